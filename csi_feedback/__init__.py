@@ -1,0 +1,1 @@
+"""The CSI feedback task: channels, the Rel-16 codebook and the autoencoder."""

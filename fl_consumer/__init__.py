@@ -1,0 +1,1 @@
+"""An NWDAF with an AnLF that consumes federated models."""

@@ -1,0 +1,1 @@
+"""The Network Repository Function (TS 29.510)."""

@@ -1,0 +1,1 @@
+"""An NWDAF with an MTLF that acts as FL client."""

@@ -1,0 +1,1 @@
+"""What NFs share about learning: tasks, data, models and their files."""

@@ -1,0 +1,75 @@
+"""Samples, and which of them an NF may use for what."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Arrays
+from nwdaf_ml.seeds import derive_seed
+
+Split = Literal["train", "validation", "monitor", "test"]
+"""A client holds the first two, a consumer the last two."""
+
+# A client validates on the last tenth of a file; a consumer monitors on its first fifth.
+_SHARES: dict[Split, tuple[float, float]] = {
+    "train": (0.0, 0.9),
+    "validation": (0.9, 1.0),
+    "monitor": (0.0, 0.2),
+    "test": (0.2, 1.0),
+}
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Named arrays whose first axis counts samples."""
+
+    arrays: Arrays
+    users: NDArray[np.integer[Any]] | None = None
+    """The number of the user behind each sample, where the data says."""
+    info: dict[str, Any] = field(default_factory=dict)
+    """What holds for all samples, such as column names or the antenna geometry."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.arrays.values())))
+
+    def select(self, rows: NDArray[Any] | slice) -> "Samples":
+        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        return replace(self, arrays=arrays, users=None if self.users is None else self.users[rows])
+
+
+@dataclass(frozen=True)
+class DataRequest:
+    """Who asks a task for data, and for which use."""
+
+    seed: int
+    owner: str
+    split: Split
+    progress: Callable[[int, int], None] = lambda done, total: None
+    """For slow sources to call with the samples done and their total."""
+
+    @property
+    def stream_seed(self) -> int:
+        """The seed to generate from. No other NF or split gets the same one."""
+        return derive_seed(self.seed, "data", self.owner, self.split)
+
+    def take(self, samples: Samples, *, in_time_order: bool = False) -> Samples:
+        """Return this split's share of a whole file. The shares of one owner are disjoint."""
+        count = len(samples)
+        if count < 2:
+            raise InputError(f"{count} sample(s) are too few to split: at least 2 are needed")
+        start, stop = (
+            round(share * count)
+            if share in (0, 1)
+            else min(max(round(share * count), 1), count - 1)
+            for share in _SHARES[self.split]
+        )
+        if in_time_order:
+            return samples.select(slice(start, stop))
+        order = np.random.default_rng(derive_seed(self.seed, "split", self.owner)).permutation(
+            count
+        )
+        return samples.select(np.sort(order[start:stop]))

@@ -1,0 +1,171 @@
+"""The task interface: all that the NFs know about what they are learning."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.model import Arrays, Model
+
+Sums = dict[str, float]
+"""Sufficient statistics of a score: those of two data sets add up to those of their union."""
+
+_Addend = TypeVar("_Addend")
+
+
+class TaskSettings(BaseModel):
+    """The keys of a scenario's `task`. They travel to the clients and into the model file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    analytics_id: str | None = Field(
+        None, description="The Analytics ID to train for; each task has a default."
+    )
+
+
+class DataSettings(BaseModel):
+    """The keys of an NF's `data`. They never leave it. `file` is relative to the scenario."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    higher_is_better: bool = True
+
+    def reaches(self, value: float, target: float) -> bool:
+        return value >= target if self.higher_is_better else value <= target
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The score of the task's non-learned reference."""
+
+    label: str
+    value: float
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """One client's work in one round."""
+
+    round: int
+    """From 1. Retraining starts again at 1."""
+    rounds: int
+    """The round limit, for schedules that span the run."""
+    seed: int
+    """Differs by client and round. Draw all randomness from it."""
+    config: Mapping[str, Any] = field(default_factory=dict)
+    """What the strategy set for this client, such as FedProx's `proximal-mu`."""
+    state: Arrays = field(default_factory=dict)
+    """What this client kept from its last round that counted."""
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    """Set when nobody waits for the result any more."""
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    weights: Arrays
+    metrics: dict[str, float] = field(default_factory=dict)
+    """For the strategy and the record, usually `loss`."""
+    state: Arrays = field(default_factory=dict)
+    """Stays at the client, and comes back as the next job's `state`."""
+
+
+SettingsT = TypeVar("SettingsT", bound=TaskSettings)
+DataT = TypeVar("DataT", bound=DataSettings)
+
+
+class Task(ABC, Generic[SettingsT, DataT]):
+    """A learning problem. An instance is immutable, and equal inputs give equal bits.
+
+    A process runs one call at a time, off its event loop. Unusable input raises `InputError`.
+    """
+
+    name: ClassVar[str]
+    settings_type: ClassVar[type[TaskSettings]] = TaskSettings
+    data_type: ClassVar[type[DataSettings]] = DataSettings
+    default_analytics_id: ClassVar[str] = "CUSTOM_TASK"
+    input_event: ClassVar[Mapping[str, str]] = {"afEvent": "CUSTOM_DATA"}
+    """The event that yields the training data, as a DccfEvent (TS 29.574)."""
+    needs_statistics: ClassVar[bool] = False
+    """Whether the server gathers `statistics` before it builds the first model."""
+
+    def __init__(self, settings: SettingsT) -> None:
+        self.settings = settings
+
+    @property
+    def analytics_id(self) -> str:
+        return self.settings.analytics_id or self.default_analytics_id
+
+    @property
+    def interoperability(self) -> str:
+        """The `modelInterInfo` that a server and its clients must agree on."""
+        return f"{self.name}/1;safetensors"
+
+    @property
+    @abstractmethod
+    def metric(self) -> Metric | None:
+        """The entry of `metrics` that steers training, or None if the task has no accuracy."""
+
+    @abstractmethod
+    def load(self, data: DataT, request: DataRequest) -> Samples:
+        """Generate, or read and check, one split of one NF's data."""
+
+    def default_consumer_data(self, client_data: DataT) -> DataT | None:
+        """Data for a consumer that names none, given the first client's. None: it tests nothing."""
+        return None
+
+    def statistics(self, samples: Samples) -> Arrays:
+        """Return sums over a client's training data. The server adds them up by name."""
+        return {}
+
+    @abstractmethod
+    def initial_model(self, statistics: Arrays, seed: int) -> Model:
+        """Build the first global model, with `new_model`."""
+
+    @abstractmethod
+    def train(self, model: Model, samples: Samples, job: TrainingJob) -> TrainingResult:
+        """Train for one round."""
+
+    def evaluate(self, model: Model, samples: Samples) -> Sums:
+        """Score a model as it would be deployed."""
+        return {}
+
+    def metrics(self, sums: Sums) -> dict[str, float]:
+        """Turn sums into scores. By default each sum is divided by the one named `count`."""
+        return {name: total / sums["count"] for name, total in sums.items() if name != "count"}
+
+    def percent(self, metrics: Mapping[str, float]) -> int:
+        """The accuracy from 0 to 100 that the standard's attributes carry."""
+        if self.metric is None:
+            return 0
+        value = max(metrics[self.metric.name], 0.0)
+        return round(100 * (min(value, 1.0) if self.metric.higher_is_better else 1 / (1 + value)))
+
+    def baseline(self, model: Model, samples: Samples) -> Baseline | None:
+        """Score the non-learned reference that `model` competes with."""
+        return None
+
+    def new_model(
+        self, weights: Arrays, fixed: Arrays | None = None, info: dict[str, Any] | None = None
+    ) -> Model:
+        settings = self.settings.model_dump(mode="json")
+        return Model(self.name, settings, weights, fixed or {}, info or {})
+
+
+AnyTask = Task[Any, Any]
+
+
+def add_by_name(parts: Iterable[Mapping[str, _Addend]]) -> dict[str, _Addend]:
+    """Add statistics or sums in the order given. A name that a part lacks counts as zero."""
+    totals: dict[str, Any] = {}
+    for part in parts:
+        for name, value in part.items():
+            totals[name] = totals[name] + value if name in totals else value
+    return totals

@@ -1,0 +1,1 @@
+"""What NFs share about the 3GPP service-based interface (SBI)."""

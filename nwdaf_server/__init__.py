@@ -1,0 +1,1 @@
+"""An NWDAF with an MTLF that provides models and acts as FL server."""

@@ -1,0 +1,1 @@
+"""The command line, scenarios and the launcher that runs them."""

@@ -1,0 +1,29 @@
+"""The `nwdaf-fl` command. Commands import what they need when they run, so help is instant."""
+
+import sys
+
+import click
+
+from nwdaf_ml.errors import InputError
+from nwdaf_sbi.errors import SetupError
+from nwdaf_testbed.cli.csi import csi
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="nwdaf-fl")
+def nwdaf_fl() -> None:
+    """Federated learning in an emulated 5G core, over the 3GPP Release 18 APIs."""
+
+
+nwdaf_fl.add_command(csi)
+
+
+def main() -> None:
+    try:
+        nwdaf_fl(prog_name="nwdaf-fl")
+    except (InputError, SetupError) as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
+        )
