@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.needs import lacking
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder with the official OpenAPI files, captured traffic and reference channels."""
+    folder = os.environ.get("NWDAF_FL_TEST_DATA")
+    if not folder or not Path(folder, "3gpp").is_dir():
+        lacking("NWDAF_FL_TEST_DATA to name a folder with 3gpp/, interop/ and csi/")
+    return Path(folder)
