@@ -1,0 +1,179 @@
+"""The web application that every NF mounts its routes on."""
+
+import time
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
+from pydantic import ValidationError
+from sqlalchemy.exc import OperationalError
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.routing import Match
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.problem import Problem, validation_problem
+from nwdaf_sbi.routing import called_over_http1, nf_of, sbi_json
+from nwdaf_sbi.sbi_client import PRODUCT, Reply, trace_entry
+
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+
+probes = APIRouter(include_in_schema=False)
+
+
+@probes.get("/healthz")
+async def healthz() -> Response:
+    return sbi_json({"status": "alive"})
+
+
+@probes.get("/readyz")
+async def readyz(request: Request) -> Response:
+    if waiting := nf_of(request).not_ready:
+        raise Problem(503, None, f"waiting for {', '.join(sorted(waiting))}")
+    return sbi_json({"status": "ready"})
+
+
+@probes.get("/metrics")
+async def metrics(request: Request) -> Response:
+    return Response(generate_latest(nf_of(request).metrics), media_type=CONTENT_TYPE_LATEST)
+
+
+def build_app(nf: NetworkFunction, title: str, routers: Iterable[APIRouter]) -> FastAPI:
+    """Routes find their NF, and whatever else is put there, in `app.state`."""
+    app = FastAPI(
+        title=title,
+        version=version(PRODUCT),
+        lifespan=lambda _: nf.running(),
+        redirect_slashes=False,
+        # FastAPI's own pages load their scripts from the internet.
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.nf = nf
+    # The routes are shared, not copied, so that one more NF in a process costs next to nothing.
+    app.router.routes[:0] = [route for router in (*routers, probes) for route in router.routes]
+    for kind in (
+        Problem,
+        RequestValidationError,
+        ValidationError,
+        HTTPException,
+        OperationalError,
+        Exception,
+    ):
+        app.add_exception_handler(kind, _answer_with_problem)
+    app.add_middleware(_Observed, nf=nf)
+    return app
+
+
+async def _answer_with_problem(request: Request, error: Exception) -> Response:
+    nf, problem = nf_of(request), _as_problem(request, error)
+    return sbi_json(
+        problem.details,
+        problem.status,
+        headers=problem.headers | {"Server": f"{nf.nf_type}-{nf.id}"},
+        content_type="application/problem+json",
+    )
+
+
+def _as_problem(request: Request, error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case RequestValidationError():
+            return validation_problem(error.errors())
+        case ValidationError():
+            # A part of the body that is read later, such as a vendor-specific member.
+            faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()]
+            return validation_problem(faults)
+        case HTTPException(status_code=404 | 405):
+            return _unrouted(request)
+        case HTTPException():
+            return Problem(error.status_code, "INVALID_MSG_FORMAT", str(error.detail))
+        case OperationalError():
+            detail = "the database is unavailable"
+            return Problem(503, "NF_CONGESTION", detail, headers={"Retry-After": "1"})
+    nf_of(request).log.error("request failed", exc_info=error)
+    return Problem(500, "SYSTEM_FAILURE", "an internal error; the NF's log has the details")
+
+
+def _unrouted(request: Request) -> Problem:
+    """Tell apart the ways in which a request can miss every route (TS 29.500 clause 5.2.7.2)."""
+    routes, path = request.app.router.routes, request.scope["path"]
+    api = "/".join(path.split("/")[:3]) + "/"
+    of_api = [route for route in routes if (route.path + "/").startswith(api)]
+    if not of_api and request.scope.get("route") is None and "/v" in api[1:]:
+        return Problem(400, "INVALID_API", "this NF has no API of that name and version")
+    allowed = [
+        method
+        for method in _METHODS
+        if any(r.matches(dict(request.scope, method=method))[0] == Match.FULL for r in routes)
+    ]
+    if request.method not in _METHODS:
+        return Problem(501, None, "no resource of this API supports the method")
+    if allowed:
+        detail = f"this resource does not support {request.method}"
+        return Problem(405, None, detail, headers={"Allow": ", ".join(allowed)})
+    return Problem(404, "RESOURCE_URI_STRUCTURE_NOT_FOUND", "there is no such resource")
+
+
+class _Observed:
+    """Counts requests, and traces those of peers that are not nwdaf-fl and so trace nothing."""
+
+    def __init__(self, app: ASGIApp, nf: NetworkFunction) -> None:
+        self._app = app
+        self._nf = nf
+        self._requests = Counter(
+            "nwdaf_fl_requests",
+            "Requests answered",
+            ["method", "route", "status"],
+            registry=nf.metrics,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def counting(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = scope.get("route")
+                method = scope["method"] if scope["method"] in _METHODS else "other"
+                self._requests.labels(method, route.path if route else "", message["status"]).inc()
+            await send(message)
+
+        traced = scope["type"] == "http" and self._nf.host.trace
+        if traced and not Headers(scope=scope).get("user-agent", "").endswith(PRODUCT):
+            await self._traced(scope, receive, counting)
+        else:
+            await self._app(scope, receive, counting)
+
+    async def _traced(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, start = time.time(), dict[str, Any]()
+        received, sent = bytearray(), bytearray()
+
+        async def tap_request() -> Message:
+            message = await receive()
+            received.extend(message.get("body", b""))
+            return message
+
+        async def tap_reply(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                start.update(message)
+            sent.extend(message.get("body", b""))
+            await send(message)
+
+        await self._app(scope, tap_request, tap_reply)
+        if start and self._nf.host.trace and scope.get("route") not in probes.routes:
+            request = Request(scope)
+            url = str(request.url)
+            reply = Reply(url, start["status"], dict(Headers(raw=start["headers"])), bytes(sent))
+            entry = trace_entry(
+                started,
+                request.method,
+                url,
+                dict(request.headers),
+                bytes(received),
+                called_over_http1(request),
+                reply,
+            )
+            self._nf.host.trace.append({"from": "external", "to": self._nf.name} | entry)

@@ -1,0 +1,52 @@
+"""What the NFs of one process share."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from pyreqwest.client import Client
+from sqlalchemy import Engine
+
+from nwdaf_sbi.database import open_database
+from nwdaf_sbi.record import RecordFile
+from nwdaf_sbi.sbi_client import build_transport
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+class Host:
+    def __init__(
+        self, record_dir: Path | None = None, names: Mapping[str, str] | None = None
+    ) -> None:
+        """`record_dir` gets `events.jsonl` and `trace.jsonl`; `names` maps host:port to NFs."""
+        self.events = RecordFile(record_dir / "events.jsonl") if record_dir else None
+        self.trace = RecordFile(record_dir / "trace.jsonl") if record_dir else None
+        self.names = dict(names or {})
+        self._engines: dict[str, Engine] = {}
+        self._transports: dict[bool, Client] = {}
+        # One job at a time: torch's and Sionna's random state is process-wide.
+        self._worker = ThreadPoolExecutor(1, "compute")
+
+    def engine(self, url: str) -> Engine:
+        if url not in self._engines:
+            self._engines[url] = open_database(url)
+        return self._engines[url]
+
+    def transport(self, http1: bool) -> Client:
+        if http1 not in self._transports:
+            self._transports[http1] = build_transport(http1=http1)
+        return self._transports[http1]
+
+    async def compute(
+        self,
+        job: Callable[_Arguments, _Result],
+        *args: _Arguments.args,
+        **kwargs: _Arguments.kwargs,
+    ) -> _Result:
+        """Run a task's work off the event loop, so that heartbeats and probes go on."""
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._worker, partial(job, *args, **kwargs))

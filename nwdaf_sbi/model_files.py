@@ -1,0 +1,134 @@
+"""Model files by reference: keeping and serving our own, and fetching a peer's."""
+
+import asyncio
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from blake3 import blake3
+from fastapi import Request, Response
+from pydantic import BaseModel
+
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.routing import nf_of, sbi_router
+from nwdaf_sbi.secrecy import SECRET_PATTERN, new_secret
+from nwdaf_sbi.types.provision import MLEventNotif, MLModelAddr, ModelLocation
+from nwdaf_sbi.types.vendor import FileDigest
+
+# Below this size a thread costs more than the work that it takes off the event loop.
+_INLINE_BYTES = 1 << 20
+
+router = sbi_router("/models", tags=["Model files"])
+
+
+class StoredFile(BaseModel, frozen=True):
+    name: str
+    """`<folder>/<secret>`."""
+    size: int
+    blake3: str
+
+    @property
+    def model_id(self) -> int:
+        """A `modelUniqueId` that is unique across the core, and exact in any JSON reader."""
+        return int(self.blake3[:13], 16)
+
+
+class DownloadRefused(Exception):
+    """A model's address is not acceptable, or the file is not what was announced."""
+
+
+class ModelFiles:
+    """The files of one FL process or subscription."""
+
+    def __init__(self, nf: NetworkFunction, folder: str) -> None:
+        self._nf = nf
+        self._folder = folder
+        self._root = _root(nf)
+
+    async def put(self, content: bytes) -> StoredFile:
+        """Store a file. A kill may leave a part of it, but no state names it until this returns."""
+        name = f"{self._folder}/{new_secret()}"
+
+        def write() -> StoredFile:
+            (self._root / self._folder).mkdir(parents=True, exist_ok=True)
+            (self._root / name).write_bytes(content)
+            return StoredFile(name=name, size=len(content), blake3=blake3(content).hexdigest())
+
+        return write() if len(content) < _INLINE_BYTES else await asyncio.to_thread(write)
+
+    def read(self, file: StoredFile) -> bytes:
+        return (self._root / file.name).read_bytes()
+
+    def retain(self, files: Iterable[StoredFile | None]) -> None:
+        """Delete every file but these."""
+        kept = {self._root / file.name for file in files if file}
+        folder = self._root / self._folder
+        for path in set(folder.glob("*")) - kept:
+            path.unlink(missing_ok=True)
+        if not kept and folder.exists():
+            folder.rmdir()
+
+    def address(self, file: StoredFile) -> MLModelAddr:
+        return MLModelAddr(mLModelUrl=f"{self._nf.api_root}/models/{file.name}")
+
+    def announce(self, event: str, file: StoredFile) -> MLEventNotif:
+        notif = MLEventNotif(
+            event=event, modelUniqueId=file.model_id, mLFileAddr=self.address(file)
+        )
+        return self._nf.vendor.attach(notif, FileDigest(size=file.size, blake3=file.blake3))
+
+
+@router.get("/{folder}/{secret}", response_class=Response)
+async def get_model_file(folder: str, secret: str, request: Request) -> Response:
+    """Download a model. Whoever was given its URL may: the request carries no token."""
+    path = _root(nf_of(request)) / folder / secret
+    try:
+        if not (re.fullmatch(r"[\w-]{1,64}", folder) and re.fullmatch(SECRET_PATTERN, secret)):
+            raise FileNotFoundError
+        small = path.stat().st_size < _INLINE_BYTES
+        content = path.read_bytes() if small else await asyncio.to_thread(path.read_bytes)
+    except FileNotFoundError:
+        raise Problem(404, "RESOURCE_NOT_FOUND", "there is no such model, or no longer") from None
+    return Response(content, media_type="application/octet-stream")
+
+
+async def fetch_model(
+    nf: NetworkFunction,
+    location: ModelLocation,
+    *,
+    announced_by: Collection[str],
+    timeout_s: float = 600,
+    max_bytes: int | None = None,
+    http1: bool = False,
+) -> bytes:
+    """Download and check a model. `announced_by` holds URLs of the peer that named it."""
+    url = await _url_of(nf, location, announced_by)
+    limit = min(nf.settings.limits.model_bytes, max_bytes or nf.settings.limits.model_bytes)
+    digest = nf.vendor.read(location, FileDigest) or FileDigest()
+    if digest.size is not None and digest.size > limit:
+        raise DownloadRefused(f"the file has {digest.size} bytes, and the limit is {limit}")
+    content = await nf.client.download(url, max_bytes=limit, timeout_s=timeout_s, http1=http1)
+    if digest.size not in (None, len(content)):
+        raise DownloadRefused(f"the file has {len(content)} bytes, not the {digest.size} announced")
+    if digest.blake3 is not None:
+        small = len(content) < _INLINE_BYTES
+        hashed = blake3(content) if small else await asyncio.to_thread(blake3, content)
+        if hashed.hexdigest() != digest.blake3:
+            raise DownloadRefused("the file's digest is not the one announced")
+    return content
+
+
+async def _url_of(nf: NetworkFunction, location: ModelLocation, peers: Collection[str]) -> str:
+    url = location.mLFileAddr.mLModelUrl if location.mLFileAddr else None
+    if url is None:
+        raise DownloadRefused("the model has no URL")
+    host = urlsplit(url).hostname
+    if host not in {urlsplit(peer).hostname for peer in peers} | set(nf.settings.model_hosts):
+        raise DownloadRefused(f"{host} is neither the peer that named it nor in `model_hosts`")
+    return url
+
+
+def _root(nf: NetworkFunction) -> Path:
+    return nf.settings.state_path / "models"

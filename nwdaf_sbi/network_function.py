@@ -1,0 +1,125 @@
+"""One running NF: its identity, state, outgoing calls and background work."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from prometheus_client import CollectorRegistry
+
+from nwdaf_sbi.host import Host
+from nwdaf_sbi.outbox import Outbox
+from nwdaf_sbi.sbi_client import PRODUCT, PeerError, SbiClient
+from nwdaf_sbi.secrecy import new_secret
+from nwdaf_sbi.settings import NfSettings
+from nwdaf_sbi.store import Store
+from nwdaf_sbi.types.vendor import VendorMember
+
+_FAREWELL_S = 3
+
+_Result = TypeVar("_Result")
+
+
+class NetworkFunction:
+    """Roles attach their work with `background` and `on_stop` while the app is being wired."""
+
+    def __init__(self, nf_type: str, settings: NfSettings, host: Host | None = None) -> None:
+        self.nf_type = nf_type
+        self.settings = settings
+        self.name = settings.name
+        self.api_root = settings.api_root
+        self.host = host or Host()
+        settings.state_path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        url = settings.database_url or f"sqlite:///{settings.state_path / 'state.sqlite'}"
+        self.store = Store(self.host.engine(url), settings.name)
+        self.id = settings.instance_id or self.store.constant("id", lambda: str(uuid.uuid4()))
+        self.vendor = VendorMember(settings.enterprise_number)
+        self.metrics = CollectorRegistry()
+        self.log = logging.LoggerAdapter(
+            logging.getLogger("nwdaf_fl"), {"nf": self.name, "nf_id": self.id}
+        )
+        self.client = SbiClient(
+            f"{nf_type}-{self.id} {PRODUCT}",
+            self.host.transport,
+            self._trace_sent if self.host.trace else None,
+        )
+        self.outbox = Outbox(self.store, self.client, self.spawn, self.emit)
+        self.not_ready: set[str] = set()
+        """What the NF still waits for. It is ready when this is empty."""
+        self.failure: asyncio.Future[BaseException] | None = None
+        """Gets the error that ended a piece of background work. The NF cannot go on without it."""
+        self._background: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self._farewells: list[Callable[[], Awaitable[None]]] = []
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def background(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run `work` from the start until the NF stops. If it raises, the NF fails."""
+        self._background.append(work)
+
+    def on_stop(self, farewell: Callable[[], Awaitable[None]]) -> None:
+        """Run `farewell` at a clean stop, once all other work is cancelled."""
+        self._farewells.append(farewell)
+
+    def spawn(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Task[_Result]:
+        """Start work that nobody awaits. An error in it is logged, and the NF goes on."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    def emit(self, event: str, **fields: Any) -> None:
+        """Put a decision or result into the log and the run's event record."""
+        extra = {"nf": self.name, "nf_id": self.id, "fields": fields}
+        self.log.logger.info(event, extra=extra)
+        if self.host.events:
+            self.host.events.append({"nf": self.name, "event": event} | fields)
+
+    def callback_secret(self, purpose: str) -> str:
+        """The unguessable part of a callback URI, the same after a restart."""
+        return self.store.constant(f"callback/{purpose}", new_secret)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self.failure = asyncio.get_running_loop().create_future()
+        self.emit("started", id=self.id, type=self.nf_type, url=self.api_root)
+        self.outbox.resume()
+        for work in self._background:
+            self.spawn(self._vital(work))
+        try:
+            yield
+        finally:
+            await self._cancel_work()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_FAREWELL_S):
+                    for farewell in reversed(self._farewells):
+                        with suppress(PeerError):
+                            await farewell()
+            await self._cancel_work()
+            self.emit("stopped")
+
+    async def _vital(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        try:
+            await work()
+        except Exception as error:
+            if self.failure and not self.failure.done():
+                self.failure.set_result(error)
+
+    async def _cancel_work(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _reap(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.log.error("background work failed", exc_info=error)
+
+    def _trace_sent(self, entry: dict[str, Any]) -> None:
+        assert self.host.trace
+        authority = urlsplit(entry["url"]).netloc
+        self.host.trace.append(
+            {"from": self.name, "to": self.host.names.get(authority, authority)} | entry
+        )

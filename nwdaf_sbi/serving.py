@@ -1,0 +1,80 @@
+"""Serves an NF over HTTP/2, with HTTP/1.1 on the same port."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from ipaddress import ip_address
+
+from fastapi import FastAPI
+from granian.constants import Interfaces
+from granian.log import LogLevels
+from granian.server.embed.asyncio import Server
+from starlette.types import ASGIApp
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from nwdaf_sbi.errors import SetupError
+from nwdaf_sbi.settings import NfSettings
+
+
+def reserve_port(host: str, port: int = 0) -> socket.socket:
+    """Hold a free port, or the given one, until the socket is closed. An NF can still serve on it."""
+    holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    if port:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        # granian sets SO_REUSEPORT, and would silently share the port with another granian.
+        holder.bind((host, port))
+    except OSError as error:
+        holder.close()
+        raise SetupError(f"cannot listen on {host} port {port}: {error.strerror}") from error
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    return holder
+
+
+@asynccontextmanager
+async def listening(app: ASGIApp, host: str, port: int) -> AsyncIterator[None]:
+    """Answer requests for as long as the context lasts."""
+    reserve_port(host, port).close()
+    server = Server(
+        app,
+        address=host,
+        port=port,
+        interface=Interfaces.ASGINL,
+        websockets=False,
+        backlog=4096,
+        log_level=LogLevels.error,
+        log_dictconfig={"incremental": True, "handlers": {}},
+    )
+    serve = asyncio.create_task(server.serve())
+    try:
+        await _accepts_connections(host, port)
+        yield
+    finally:
+        server.stop()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(serve, 2)
+
+
+@asynccontextmanager
+async def serving(app: FastAPI) -> AsyncIterator[None]:
+    """Run an NF. It listens before it registers, and until it has said its farewells."""
+    settings: NfSettings = app.state.nf.settings
+    if not (settings.on_loopback or settings.insecure):
+        raise SetupError(f"listening on {settings.host} needs TLS and tokens, or --insecure")
+    async with listening(app, settings.host, settings.port), app.router.lifespan_context(app):
+        yield
+
+
+@retry(
+    retry=retry_if_exception_type(ConnectionError),
+    wait=wait_fixed(0.002),
+    stop=stop_after_delay(30),
+    reraise=True,
+)
+async def _accepts_connections(host: str, port: int) -> None:
+    if ip_address(host).is_unspecified:
+        host = "::1" if ":" in host else "127.0.0.1"
+    _, writer = await asyncio.open_connection(host, port)
+    writer.close()
