@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays
+from nwdaf_ml.partition import Share, groups_of
 from nwdaf_ml.seeds import derive_seed
 
 Split = Literal["train", "validation", "monitor", "test"]
@@ -50,26 +51,50 @@ class DataRequest:
     split: Split
     progress: Callable[[int, int], None] = lambda done, total: None
     """For slow sources to call with the samples done and their total."""
+    share: Share | None = None
+    """Set when NFs divide one file among them. They must all have the same `seed`."""
 
     @property
     def stream_seed(self) -> int:
         """The seed to generate from. No other NF or split gets the same one."""
         return derive_seed(self.seed, "data", self.owner, self.split)
 
-    def take(self, samples: Samples, *, in_time_order: bool = False) -> Samples:
-        """Return this split's share of a whole file. The shares of one owner are disjoint."""
+    def take(
+        self, samples: Samples, *, in_time_order: bool = False, series: str | None = None
+    ) -> Samples:
+        """Return this split's part of a whole file. No two splits or shares overlap.
+
+        With `in_time_order`, earlier rows train and later ones score. `series` names an array
+        that tells several time series apart, each of which is then cut on its own.
+        """
+        samples = self.owned(samples, in_time_order=in_time_order, series=series)
         count = len(samples)
         if count < 2:
             raise InputError(f"{count} sample(s) are too few to split: at least 2 are needed")
+        if not in_time_order:
+            random = np.random.default_rng(derive_seed(self.seed, "split", self.owner))
+            return samples.select(np.sort(random.permutation(count)[self._part(count)]))
+        if series is None:
+            return samples.select(self._part(count))
+        parts = [rows[self._part(len(rows))] for rows in groups_of(samples.arrays[series])]
+        return samples.select(np.sort(np.concatenate(parts)))
+
+    def owned(
+        self, samples: Samples, *, in_time_order: bool = False, series: str | None = None
+    ) -> Samples:
+        """Return the rows of a file that belong to this NF, over all of its splits."""
+        if self.share is None:
+            return samples
+        columns = samples.arrays | ({} if samples.users is None else {"users": samples.users})
+        return samples.select(
+            self.share.rows(columns, self.seed, in_time_order=in_time_order, series=series)
+        )
+
+    def _part(self, count: int) -> slice:
         start, stop = (
             round(share * count)
             if share in (0, 1)
             else min(max(round(share * count), 1), count - 1)
             for share in _SHARES[self.split]
         )
-        if in_time_order:
-            return samples.select(slice(start, stop))
-        order = np.random.default_rng(derive_seed(self.seed, "split", self.owner)).permutation(
-            count
-        )
-        return samples.select(np.sort(order[start:stop]))
+        return slice(start, stop)
