@@ -49,11 +49,26 @@ class NetworkFunction:
         self.outbox = Outbox(self.store, self.client, self.spawn, self.emit)
         self.not_ready: set[str] = set()
         """What the NF still waits for. It is ready when this is empty."""
+        self._arrival = asyncio.Event()
         self.failure: asyncio.Future[BaseException] | None = None
         """Gets the error that ended a piece of background work. The NF cannot go on without it."""
         self._background: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self._farewells: list[Callable[[], Awaitable[None]]] = []
         self._tasks: set[asyncio.Task[Any]] = set()
+
+    def wait_for(self, what: str) -> None:
+        """Keep the NF unready, and unregistered, until `arrived` is called with the same name."""
+        self.not_ready.add(what)
+
+    def arrived(self, what: str) -> None:
+        self.not_ready.discard(what)
+        self._arrival.set()
+
+    async def ready_but_for(self, *names: str) -> None:
+        """Return once the NF waits for nothing but these."""
+        while not self.not_ready <= set(names):
+            self._arrival.clear()
+            await self._arrival.wait()
 
     def background(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run `work` from the start until the NF stops. If it raises, the NF fails."""

@@ -1,5 +1,6 @@
 """Common data types (TS 29.571). Attributes carry their names on the wire, odd spellings and all."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -13,6 +14,16 @@ class SbiModel(BaseModel):
 
     def wire(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True, by_alias=True)
+
+
+@dataclass(frozen=True)
+class StrictPattern:
+    """Marks a string that real peers get wrong: only `strict` holds it to this pattern."""
+
+    pattern: str
+
+
+FQDN_PATTERN = r"([0-9A-Za-z]([-0-9A-Za-z]{0,61}[0-9A-Za-z])?\.)+[A-Za-z]{2,63}\.?"
 
 
 def _callable_uri(uri: str) -> str:
