@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -41,6 +41,8 @@ TorchSettingsT = TypeVar("TorchSettingsT", bound=TorchSettings)
 class TorchTask(Task[TorchSettingsT, DataT]):
     """Supply `load`, `metric`, `build_module`, `loss` and `score`. The rest can be replaced."""
 
+    settings_type: ClassVar[type[TaskSettings]] = TorchSettings
+
     def __init__(self, settings: TorchSettingsT) -> None:
         super().__init__(settings)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -64,6 +66,13 @@ class TorchTask(Task[TorchSettingsT, DataT]):
     def training_arrays(self, model: Model, samples: Samples) -> Arrays:
         """The arrays that training batches are drawn from."""
         return samples.arrays
+
+    def example_inputs(self, model: Model) -> tuple[Tensor, ...] | None:
+        """Two or more samples' worth of the module's arguments, for export to ONNX.
+
+        With None, they are taken from the call that `score` makes on some of the task's data.
+        """
+        return None
 
     def build_optimizer(self, module: nn.Module) -> torch.optim.Optimizer:
         return torch.optim.AdamW(

@@ -7,6 +7,7 @@ import click
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.errors import SetupError
 from nwdaf_testbed.cli.csi import csi
+from nwdaf_testbed.cli.export import export
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -16,6 +17,7 @@ def nwdaf_fl() -> None:
 
 
 nwdaf_fl.add_command(csi)
+nwdaf_fl.add_command(export)
 
 
 def main() -> None:

@@ -1,0 +1,66 @@
+"""`nwdaf-fl export`."""
+
+from pathlib import Path
+
+import click
+
+from nwdaf_ml.errors import InputError
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL", type=_FILE)
+@click.option(
+    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The ONNX file."
+)
+@click.option("--task-file", type=_FILE, help="The Python file of your own task.")
+@click.option(
+    "--data",
+    default="{}",
+    metavar="YAML",
+    help="An NF's `data`, such as '{file: a.npy}', if your task needs it to show its inputs.",
+)
+def export(model_file: Path, out: Path, task_file: Path | None, data: str) -> None:
+    """Write a trained model as ONNX."""
+    import yaml
+    from pydantic import ValidationError
+
+    from nwdaf_ml.data import DataRequest, Samples
+    from nwdaf_ml.model import decode_model
+    from nwdaf_ml.onnx_export import export_model
+    from nwdaf_ml.registry import TaskSpec, with_settings
+
+    if out.exists() and out.samefile(model_file):
+        raise InputError(f"{out}: --out would overwrite the model")
+    try:
+        model = decode_model(model_file.read_bytes())
+    except InputError as error:
+        raise InputError(f"{model_file}: {error}") from error
+    try:
+        task_type = TaskSpec(name=model.task, file=task_file).task_type()
+    except InputError as error:
+        if task_file is not None:
+            raise
+        raise InputError(f"task {model.task!r} is not installed: give its --task-file") from error
+    if task_type.name != model.task:
+        raise InputError(f"the model is of task {model.task!r}, not {task_type.name!r}")
+
+    def samples() -> Samples:
+        try:
+            settings = task.data_type.model_validate(yaml.safe_load(data))
+        except yaml.YAMLError as error:
+            raise InputError(f"--data is not YAML: {' '.join(str(error).split())}") from error
+        return task.load(settings, DataRequest(0, "export", "validation"))
+
+    source = "the model's settings"
+    try:
+        task = with_settings(task_type, model.settings)
+        source = "--data"
+        content = export_model(task, model, samples)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(": ".join(map(str, (source, *first["loc"], first["msg"])))) from error
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(content)
+    click.echo(f"Wrote {out} ({len(content):,} bytes)")
