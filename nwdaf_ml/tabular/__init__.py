@@ -1,0 +1,1 @@
+"""The `tabular` task: regression, forecasting or classification from CSV files."""

@@ -1,0 +1,122 @@
+"""The columns, labels and scaling that the clients have in common, from federated statistics."""
+
+import json
+import logging
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nwdaf_ml.data import Samples
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.metrics import Moments, moment_sums
+from nwdaf_ml.model import Arrays
+
+logger = logging.getLogger(__name__)
+
+
+def local_statistics(samples: Samples) -> Arrays:
+    """Sums and counts under names that carry the column and label, so that they add by name."""
+    inputs, target, info = samples.arrays["inputs"], samples.arrays["target"], samples.info
+    latest = inputs[:, -1] if inputs.ndim == 3 else inputs
+    sums = {"clients": 1.0}
+    for name, values in zip(info["columns"], latest.T, strict=True):
+        if name in info["categories"]:
+            sums[_key("text", name)] = 1
+            sums |= _counts(values, info["categories"][name], "category", name)
+        else:
+            sums[_key("number", name)] = 1
+            sums |= moment_sums(f"column/{name}", values)
+    if info["classes"]:
+        sums |= _counts(target, info["classes"], "class")
+    else:
+        sums |= moment_sums("target", target[:, -1] - latest[:, 0] if inputs.ndim == 3 else target)
+    return {name: np.array([total], np.float64) for name, total in sums.items()}
+
+
+def derive_schema(statistics: Arrays, first: str | None) -> tuple[Arrays, dict[str, Any]]:
+    """Return the scaling, and the model's `columns` (`first` leading), categories and classes."""
+    sums = {name: float(total.sum()) for name, total in statistics.items()}
+    if "clients" not in sums:
+        raise InputError("no client sent the statistics that a tabular model is built from")
+    counts: dict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
+    for name in sorted(sums):
+        if name.startswith("["):
+            *group, label = json.loads(name)
+            counts[tuple(group)][label] = sums[name]
+    numbers, texts = _shared_columns(counts["number",], counts["text",], sums["clients"])
+    numbers.sort(key=lambda name: name != first)
+    columns = [Moments.of(f"column/{name}", sums) for name in numbers]
+    fixed = {
+        "mean": np.array([column.mean for column in columns]),
+        "scale": np.array([_scale(column) for column in columns]),
+    }
+    classes = counts["class",]
+    info = {
+        "columns": numbers + texts,
+        "categories": {name: list(counts["category", name]) for name in texts},
+        "classes": list(classes),
+    }
+    if classes:
+        return fixed, info | {"majority": max(classes, key=classes.__getitem__)}
+    target = Moments.of("target", sums)
+    scaling = {"target_mean": np.array([target.mean]), "target_scale": np.array([_scale(target)])}
+    return fixed | scaling, info
+
+
+def model_inputs(info: dict[str, Any], samples: Samples) -> NDArray[np.float64]:
+    """The samples' inputs in the model's column order, and with its category numbers."""
+    inputs, own = samples.arrays["inputs"], samples.info
+    if own["columns"] == info["columns"] and own["categories"] == info["categories"]:
+        return inputs
+    places = {name: at for at, name in enumerate(own["columns"])}
+    for name in info["columns"]:
+        if name not in places or (name in own["categories"]) != (name in info["categories"]):
+            kind = "text" if name in info["categories"] else "numeric"
+            raise InputError(f"the data has no {kind} column {name!r}, which the model needs")
+    inputs = inputs[..., [places[name] for name in info["columns"]]]
+    for at, name in enumerate(info["columns"]):
+        if name in info["categories"]:
+            inputs[:, at] = recoded(
+                inputs[:, at], own["categories"][name], info["categories"][name]
+            )
+    return inputs
+
+
+def recoded(codes: NDArray[Any], own: list[str], shared: list[str]) -> NDArray[np.int64]:
+    """Places in `own` as places in `shared`, or -1 for a label that it lacks."""
+    places = {label: at for at, label in enumerate(shared)}
+    return np.array([places.get(label, -1) for label in own], np.int64)[codes.astype(np.intp)]
+
+
+def _shared_columns(
+    numbers: dict[str, float], texts: dict[str, float], clients: float
+) -> tuple[list[str], list[str]]:
+    """A column that most clients have is lacking at the others. Any other is an extra."""
+    for name in sorted(numbers.keys() & texts.keys()):
+        raise InputError(f"column {name!r} holds numbers at some clients and text at others")
+    for name, holders in (numbers | texts).items():
+        held = f"only {holders:.0f} of {clients:.0f} clients have a numeric column {name!r}"
+        if clients / 2 < holders < clients:
+            raise InputError(f"{held}: add it to the others, or list the `features` without it")
+        if holders < clients:
+            logger.warning("Not using a column: %s", held)
+    shared = [[name for name in kind if kind[name] == clients] for kind in (numbers, texts)]
+    if not any(shared):
+        raise InputError("the clients have no feature column in common")
+    return shared[0], shared[1]
+
+
+def _scale(column: Moments) -> float:
+    return math.sqrt(column.variance) or 1.0
+
+
+def _key(*parts: str) -> str:
+    return json.dumps(parts)
+
+
+def _counts(codes: NDArray[Any], labels: list[str], *group: str) -> dict[str, float]:
+    counts = np.bincount(codes.astype(np.intp))
+    return {_key(*group, labels[at]): float(counts[at]) for at in counts.nonzero()[0]}

@@ -1,0 +1,74 @@
+"""The keys of the tabular task, and of an NF's `data` for it."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, PositiveInt, model_validator
+
+from nwdaf_ml.tabular.cells import canonical
+from nwdaf_ml.task import DataSettings
+from nwdaf_ml.torch_task import TorchSettings
+
+CLASSIFICATION_METRICS = ("accuracy", "precision", "recall", "f1")
+REGRESSION_METRICS = ("rmse", "mae", "mse", "r2")
+
+
+class TabularSettings(TorchSettings):
+    # YAML reads a column called 2024 as a number.
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    kind: Literal["regression", "forecasting", "classification"]
+    target: str = Field(min_length=1, description="The column to predict.")
+    features: tuple[str, ...] | None = Field(
+        None,
+        description="The columns to predict from. By default: every other numeric column, "
+        "or for forecasting only the target's own past.",
+    )
+    metric: str | None = Field(None, description="What steers training: accuracy or rmse if unset.")
+    positive: str | None = Field(
+        None, description="The class that precision, recall and F1 are about; else all, averaged."
+    )
+    window: int = Field(24, ge=1, le=10_000, description="The past values that a forecast sees.")
+    horizon: int = Field(6, ge=1, le=100, description="The steps that a forecast looks ahead.")
+    hidden: tuple[PositiveInt, ...] = Field(
+        (64,), description="The width of each hidden layer. None gives a linear model."
+    )
+    learning_rate: float = Field(1e-2, gt=0, description="The peak of the schedule.")
+    weight_decay: float = Field(0.1, ge=0, description="AdamW's decoupled weight decay.")
+
+    @model_validator(mode="after")
+    def _keys_suit_kind(self) -> Self:
+        classifies = self.kind == "classification"
+        choices = CLASSIFICATION_METRICS if classifies else REGRESSION_METRICS
+        if self.metric not in (None, *choices):
+            raise ValueError(f"the metric of {self.kind} is one of {', '.join(choices)}")
+        if self.positive is not None and not classifies:
+            raise ValueError("`positive` applies to classification only")
+        if self.kind != "forecasting" and self.features is not None:
+            if not self.features:
+                raise ValueError("`features` is empty: leave it out to use every numeric column")
+            if canonical(self.target) in map(canonical, self.features):
+                raise ValueError(f"the target {self.target!r} cannot be one of its own features")
+        return self
+
+
+class TabularData(DataSettings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    file: Path = Field(description="A CSV file with a row of column names.")
+    encoding: str = Field("utf-8-sig", description="Such as cp1252 or utf-16.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark, for a file whose numbers do not show it."
+    )
+    missing: Literal["error", "drop"] = Field(
+        "error", description="What to do about a row that lacks a needed value."
+    )
+    time: Literal[False] | str | None = Field(
+        None,
+        description="The column that orders a time series. By default one called time, "
+        "timestamp, datetime or date; false keeps the file's order.",
+    )
+    time_format: str | None = Field(None, description="Such as %d/%m/%Y %H:%M.")
+    series: str | None = Field(
+        None, description="The column that tells apart several time series in one file."
+    )

@@ -1,0 +1,86 @@
+"""Puts the rows of a time series in order."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nwdaf_ml.tabular.cells import number_of
+from nwdaf_ml.tabular.table import bad_value
+
+_DATES = (
+    *(f"{pair}{mark}{year}".replace(" ", mark)
+      for pair in ("%d %m", "%m %d") for mark in "/.-" for year in ("%Y", "%y")),
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y-%m", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%b %Y"),
+)  # fmt: skip
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+
+_Parser = Callable[[str], float]
+
+
+def read_times(
+    name: str, cells: Sequence[str], lines: NDArray[np.intp], time_format: str | None
+) -> NDArray[np.float64]:
+    """Numbers that order the rows. The whole column must be written in one way."""
+    cells = [cell.strip() for cell in cells]
+    if time_format is None and any(_fits(partial(_formatted, each), cells[0]) for each in _CLOCKS):
+        return np.arange(len(cells), dtype=np.float64)  # A time of day starts again every day.
+    parsers = [partial(_formatted, time_format)] if time_format else _parsers(cells[0])
+    readings, furthest = [], 0
+    for parser in parsers:
+        times: list[float] = []
+        try:
+            times.extend(map(parser, cells))
+            readings.append(np.array(times))
+        except ValueError:
+            furthest = max(furthest, len(times))
+    if not readings:
+        problem = "is not a time like those above it" if furthest else "is not a known form of time"
+        raise bad_value(lines[furthest], name, cells[furthest], f"{problem}; see `time_format`")
+    # Day first or month first does not matter as long as both give one order.
+    first, *others = (np.argsort(reading, kind="stable") for reading in readings)
+    for other in others:
+        if (other != first).any():
+            row = max(first[(other != first).argmax()], other[(other != first).argmax()])
+            problem = "may be day first or month first: set `time_format`, such as '%d/%m/%Y %H:%M'"
+            raise bad_value(lines[row], name, cells[row], problem)
+    return readings[0]
+
+
+def _parsers(first: str) -> list[_Parser]:
+    for parser in (_number, _iso):
+        if _fits(parser, first):
+            return [parser]
+    clocks = ("", *(f"{gap}{clock}" for gap in (" ", "T", ", ") for clock in _CLOCKS))
+    formats = (date + clock for date in _DATES for clock in clocks)
+    return [parser for each in formats if _fits(parser := partial(_formatted, each), first)]
+
+
+def _fits(parser: _Parser, cell: str) -> bool:
+    try:
+        parser(cell)
+    except ValueError:
+        return False
+    return True
+
+
+def _number(cell: str) -> float:
+    number = float(cell) if cell.isdecimal() else number_of(cell, "," if "," in cell else ".")
+    if number is None:
+        raise ValueError(cell)
+    return number
+
+
+def _iso(cell: str) -> float:
+    return _seconds(datetime.fromisoformat(cell))
+
+
+def _formatted(time_format: str, cell: str) -> float:
+    return _seconds(datetime.strptime(cell, time_format))
+
+
+def _seconds(time: datetime) -> float:
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
