@@ -1,5 +1,6 @@
 """The web application that every NF mounts its routes on."""
 
+import re
 import time
 from collections.abc import Iterable
 from importlib.metadata import version
@@ -12,13 +13,16 @@ from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.official_files import Operation
 from nwdaf_sbi.problem import Problem, validation_problem
-from nwdaf_sbi.routing import called_over_http1, nf_of, sbi_json
+from nwdaf_sbi.routing import SbiRoute, called_over_http1, nf_of, sbi_json
 from nwdaf_sbi.sbi_client import PRODUCT, Reply, trace_entry
+from nwdaf_sbi.strict import official_operation
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
@@ -56,17 +60,30 @@ def build_app(nf: NetworkFunction, title: str, routers: Iterable[APIRouter]) -> 
     app.state.nf = nf
     # The routes are shared, not copied, so that one more NF in a process costs next to nothing.
     app.router.routes[:0] = [route for router in (*routers, probes) for route in router.routes]
+    app.state.operations = _official_operations(nf, app)
     for kind in (
         Problem,
         RequestValidationError,
         ValidationError,
         HTTPException,
+        ClientDisconnect,
         OperationalError,
         Exception,
     ):
         app.add_exception_handler(kind, _answer_with_problem)
     app.add_middleware(_Observed, nf=nf)
     return app
+
+
+def _official_operations(nf: NetworkFunction, app: FastAPI) -> dict[int, Operation]:
+    """For `strict`, by the id of each route. Loading now reports a missing file at the start."""
+    files, operations = nf.official_files, {}
+    for route in app.router.routes:
+        if files and isinstance(route, SbiRoute) and (found := official_operation(files, route)):
+            operations[id(route)] = found
+            for schema in files.request_bodies(found).values():
+                files.validator(schema)
+    return operations
 
 
 async def _answer_with_problem(request: Request, error: Exception) -> Response:
@@ -87,12 +104,13 @@ def _as_problem(request: Request, error: Exception) -> Problem:
             return validation_problem(error.errors())
         case ValidationError():
             # A part of the body that is read later, such as a vendor-specific member.
-            faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors()]
-            return validation_problem(faults)
+            return validation_problem(error.errors(), "body")
         case HTTPException(status_code=404 | 405):
             return _unrouted(request)
         case HTTPException():
             return Problem(error.status_code, "INVALID_MSG_FORMAT", str(error.detail))
+        case ClientDisconnect():
+            return Problem(400, "INVALID_MSG_FORMAT", "the request ended before its body did")
         case OperationalError():
             detail = "the database is unavailable"
             return Problem(503, "NF_CONGESTION", detail, headers={"Retry-After": "1"})
@@ -105,7 +123,7 @@ def _unrouted(request: Request) -> Problem:
     routes, path = request.app.router.routes, request.scope["path"]
     api = "/".join(path.split("/")[:3]) + "/"
     of_api = [route for route in routes if (route.path + "/").startswith(api)]
-    if not of_api and request.scope.get("route") is None and "/v" in api[1:]:
+    if not of_api and re.fullmatch(r"/[^/]+/v[0-9]+/", api):
         return Problem(400, "INVALID_API", "this NF has no API of that name and version")
     allowed = [
         method

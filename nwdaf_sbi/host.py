@@ -11,8 +11,10 @@ from pyreqwest.client import Client
 from sqlalchemy import Engine
 
 from nwdaf_sbi.database import open_database
+from nwdaf_sbi.official_files import OfficialFiles
 from nwdaf_sbi.record import RecordFile
 from nwdaf_sbi.sbi_client import build_transport
+from nwdaf_sbi.settings import SecuritySettings
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -27,7 +29,8 @@ class Host:
         self.trace = RecordFile(record_dir / "trace.jsonl") if record_dir else None
         self.names = dict(names or {})
         self._engines: dict[str, Engine] = {}
-        self._transports: dict[bool, Client] = {}
+        self._transports: dict[tuple[bool, Path | None, Path | None], Client] = {}
+        self._official_files: dict[Path, OfficialFiles] = {}
         # One job at a time: torch's and Sionna's random state is process-wide.
         self._worker = ThreadPoolExecutor(1, "compute")
 
@@ -36,10 +39,14 @@ class Host:
             self._engines[url] = open_database(url)
         return self._engines[url]
 
-    def transport(self, http1: bool) -> Client:
-        if http1 not in self._transports:
-            self._transports[http1] = build_transport(http1=http1)
-        return self._transports[http1]
+    def transport(self, http1: bool, security: SecuritySettings | None = None) -> Client:
+        key = (http1, security.certificate, security.ca) if security else (http1, None, None)
+        if key not in self._transports:
+            self._transports[key] = build_transport(http1=http1, security=security)
+        return self._transports[key]
+
+    def official_files(self, folder: Path) -> OfficialFiles:
+        return self._official_files.setdefault(folder, OfficialFiles(folder))
 
     async def compute(
         self,

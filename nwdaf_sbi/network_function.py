@@ -8,14 +8,22 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from fastapi import Request
 from prometheus_client import CollectorRegistry
 
+from nwdaf_sbi.authorization import Caller
+from nwdaf_sbi.certificates import identity_in
+from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.host import Host
+from nwdaf_sbi.keys import Credentials, VerifyingKey, public_key_from, read_pem
 from nwdaf_sbi.outbox import Outbox
+from nwdaf_sbi.rate_limit import RateLimit
 from nwdaf_sbi.sbi_client import PRODUCT, PeerError, SbiClient
 from nwdaf_sbi.secrecy import new_secret
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.store import Store
+from nwdaf_sbi.token_check import TokenCheck
+from nwdaf_sbi.tokens import Tokens
 from nwdaf_sbi.types.vendor import VendorMember
 
 _FAREWELL_S = 3
@@ -35,7 +43,8 @@ class NetworkFunction:
         settings.state_path.mkdir(mode=0o700, parents=True, exist_ok=True)
         url = settings.database_url or f"sqlite:///{settings.state_path / 'state.sqlite'}"
         self.store = Store(self.host.engine(url), settings.name)
-        self.id = settings.instance_id or self.store.constant("id", lambda: str(uuid.uuid4()))
+        self.credentials = Credentials.load(settings.security)
+        self.id = self._instance_id()
         self.vendor = VendorMember(settings.enterprise_number)
         self.metrics = CollectorRegistry()
         self.log = logging.LoggerAdapter(
@@ -43,9 +52,19 @@ class NetworkFunction:
         )
         self.client = SbiClient(
             f"{nf_type}-{self.id} {PRODUCT}",
-            self.host.transport,
+            lambda http1: self.host.transport(http1, settings.security),
             self._trace_sent if self.host.trace else None,
         )
+        self.tokens = Tokens(nf_type, self.id, settings, self.credentials, self.client)
+        self.client.authorizer = self.tokens
+        self.client.tls_only = self.credentials is not None and not settings.insecure
+        self.authenticate: Callable[[Request, str], Caller | None] = TokenCheck(
+            nf_type, self.id, settings, self._token_key()
+        )
+        """Called with each request to a service, and that service's name."""
+        self.rate_limit = RateLimit(settings.limits.requests_per_s)
+        spec_dir = settings.spec_dir if settings.strict else None
+        self.official_files = self.host.official_files(spec_dir) if spec_dir else None
         self.outbox = Outbox(self.store, self.client, self.spawn, self.emit)
         self.not_ready: set[str] = set()
         """What the NF still waits for. It is ready when this is empty."""
@@ -114,6 +133,24 @@ class NetworkFunction:
                             await farewell()
             await self._cancel_work()
             self.emit("stopped")
+
+    def _instance_id(self) -> str:
+        """The one in the settings, else the one in the certificate, else a lasting random one."""
+        certified, given = None, self.settings.instance_id
+        if self.credentials:
+            with suppress(ValueError):
+                certified = identity_in(self.credentials.chain[0]).nf_id
+        if given and certified and given != certified:
+            raise SetupError(f"the certificate is that of NF {certified}, not of {given}")
+        return given or certified or self.store.constant("id", lambda: str(uuid.uuid4()))
+
+    def _token_key(self) -> VerifyingKey | None:
+        security = self.settings.security
+        if security and security.nrf_certificate:
+            return read_pem(security.nrf_certificate, public_key_from, "certificate or public key")
+        if self.settings.needs_tokens and self.nf_type != "NRF":
+            raise SetupError("checking tokens needs `security.nrf_certificate`")
+        return None
 
     async def _vital(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         try:

@@ -47,10 +47,10 @@ def check_room(count: int, limit: int, what: str) -> None:
         raise Problem(503, "NF_CONGESTION", detail, headers={"Retry-After": "60"})
 
 
-def validation_problem(errors: Sequence[Mapping[str, Any]]) -> Problem:
-    """Translate pydantic's errors, whose `loc` starts with `body`, `query`, `header` or `path`."""
-    invalid = {_param(error["loc"]): str(error["msg"]) for error in errors[:20]}
-    place, missing = errors[0]["loc"][0], errors[0]["type"] == "missing"
+def validation_problem(errors: Sequence[Mapping[str, Any]], *within: str) -> Problem:
+    """Translate pydantic's errors, whose `within` + `loc` starts with `body`, `query`, etc."""
+    invalid = {_param((*within, *error["loc"])): str(error["msg"]) for error in errors[:20]}
+    place, missing = (*within, *errors[0]["loc"])[0], errors[0]["type"] == "missing"
     if place == "query":
         cause = "MANDATORY_QUERY_PARAM_MISSING" if missing else "OPTIONAL_QUERY_PARAM_INCORRECT"
     elif missing:
@@ -61,8 +61,12 @@ def validation_problem(errors: Sequence[Mapping[str, Any]]) -> Problem:
     return Problem(400, cause, f"{param or 'the body'}: {reason}", invalid)
 
 
+def json_pointer(path: Sequence[str | int]) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+
+
 def _param(location: Sequence[str | int]) -> str:
     place, *path = location
     if place == "body":
-        return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+        return json_pointer(path)
     return f"{{{path[0]}}}" if place == "path" else f"{place}: {path[0]}"

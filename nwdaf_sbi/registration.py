@@ -34,6 +34,8 @@ class Registration:
     def __init__(self, nf: NetworkFunction) -> None:
         self._nf = nf
         self._url = f"{nf.settings.nrf.rstrip('/')}/{NF_MANAGEMENT}/v1/nf-instances/{nf.id}"
+        if nf.client.tls_only and not self._url.startswith("https:"):
+            raise SetupError(f"this NF uses TLS, and so must its NRF: {nf.settings.nrf} does not")
         self._address, self._endpoint = _addresses(nf.settings.address, nf.settings.port)
         self._services: dict[str, dict[str, Any]] = {}
         self._ml_analytics: dict[str, list[MlAnalyticsInfo]] = {}
@@ -56,6 +58,7 @@ class Registration:
             "versions": [{"apiVersionInUri": version, "apiFullVersion": full_version}],
             "scheme": self._nf.settings.scheme,
             "nfServiceStatus": "REGISTERED",
+            "oauth2Required": self._nf.settings.needs_tokens,
         }
         self._changed.set()
 
@@ -71,7 +74,7 @@ class Registration:
         self._changed.set()
 
     def set_load(self, percent: int) -> None:
-        self._load = max(0, min(100, round(percent)))
+        self._load = max(0, min(100, percent))
         self._changed.set()
 
     def profile(self) -> dict[str, Any]:
@@ -140,6 +143,9 @@ class Registration:
         answer = reply.parse(RegistrationAnswer) if reply.content else RegistrationAnswer()
         if answer.heartBeatTimer and answer.heartBeatTimer > 0:
             self._period_s = answer.heartBeatTimer
+        # This is how free5GC's NRF says that every request in its core needs a token.
+        if answer.customInfo and isinstance(answer.customInfo.get("oauth2"), bool):
+            self._nf.tokens.announced = answer.customInfo["oauth2"]
         self._at_nrf = profile
 
     async def _deregister(self) -> None:

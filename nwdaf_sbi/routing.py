@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Coroutine, Mapping
-from itertools import accumulate
 from typing import Annotated, Any, TypeVar
 
 import orjson
@@ -12,6 +11,8 @@ from pydantic import BeforeValidator
 
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.request_body import read_json
+from nwdaf_sbi.strict import check_body, check_query
 from nwdaf_sbi.types.common import SbiModel
 
 _Item = TypeVar("_Item")
@@ -21,8 +22,7 @@ OneOrMany = Annotated[
 ]
 """A callback's body. Drafts of Release 18 sent arrays where the frozen version sends one object."""
 
-_JSON_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_SERVICE = re.compile(r"/(n[a-z0-9]+[-_][a-z0-9_-]+)/v[0-9]+(?=/|$)")
 
 
 def nf_of(request: Request) -> NetworkFunction:
@@ -53,18 +53,28 @@ def no_content() -> Response:
 
 
 class SbiRoute(APIRoute):
+    """A route under `/<service name>/v<n>` needs a token. Callbacks and model files carry none."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        media_type = (
-            getattr(self.body_field.field_info, "media_type", None) if self.body_field else None
-        )
+        body = self.body_field.field_info if self.body_field else None
+        media_type = getattr(body, "media_type", "application/json")
         known_query = {parameter.alias for parameter in self.dependant.query_params}
+        service = _SERVICE.match(self.path)
 
         async def checked(request: Request) -> Response:
-            if request.method != "GET" and request.scope["query_string"]:
+            nf, scope = nf_of(request), request.scope
+            nf.rate_limit.admit((scope.get("client") or ("",))[0])
+            if service:
+                scope["caller"] = nf.authenticate(request, service[1])
+            if scope["method"] != "GET" and scope["query_string"]:
                 _refuse_unknown_query(request, known_query)
-            if media_type:
-                await _read_body(request, media_type)
+            if nf.settings.strict:
+                check_query(request)
+            if body:
+                content = await read_json(request, media_type)
+                if nf.settings.strict:
+                    check_body(request, content, body.annotation)
             return await handle(request)
 
         return checked
@@ -78,35 +88,3 @@ def _refuse_unknown_query(request: Request, known: set[str]) -> None:
     if unknown := sorted(set(request.query_params) - known):
         invalid = {f"query: {name}": "not a parameter of this operation" for name in unknown}
         raise Problem(400, "INVALID_QUERY_PARAM", f"unknown query parameter {unknown[0]}", invalid)
-
-
-async def _read_body(request: Request, media_type: str) -> None:
-    """Read and parse the body within the limits, and leave it where FastAPI looks for it."""
-    limits = nf_of(request).settings.limits
-    sent_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if sent_type != media_type.lower():
-        headers = {"Accept-Patch": media_type} if request.method == "PATCH" else {}
-        detail = f"the content type must be {media_type}"
-        raise Problem(415, "UNSUPPORTED_MEDIA_TYPE", detail, headers=headers)
-    content = bytearray()
-    async for chunk in request.stream():
-        content += chunk
-        if len(content) > limits.body_bytes:
-            raise Problem(413, None, f"the body exceeds the limit of {limits.body_bytes} bytes")
-    request._body = body = bytes(content)
-    if "json" not in media_type:
-        return
-    if _nests_deeper(body, limits.nesting):
-        detail = f"the body is nested deeper than the limit of {limits.nesting}"
-        raise Problem(400, "INVALID_MSG_FORMAT", detail)
-    try:
-        request._json = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise Problem(400, "INVALID_MSG_FORMAT", f"the body is not JSON: {error}") from error
-
-
-def _nests_deeper(body: bytes, limit: int) -> bool:
-    if body.count(b"[") + body.count(b"{") <= limit:
-        return False
-    brackets = _JSON_STRING.sub(b"", body).translate(None, _NOT_BRACKETS)
-    return any(depth > limit for depth in accumulate(1 if b in b"[{" else -1 for b in brackets))

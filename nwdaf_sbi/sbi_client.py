@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 import orjson
@@ -14,11 +14,13 @@ from pyreqwest.client import Client, ClientBuilder
 from pyreqwest.exceptions import PyreqwestError
 from pyreqwest.response import Response
 
+from nwdaf_sbi.settings import SecuritySettings
 from nwdaf_sbi.types.common import ProblemDetails, SbiModel
 
 PRODUCT = "nwdaf-fl"
 MERGE_PATCH = "application/merge-patch+json"
 
+_SECRET_HEADERS = ("authorization", "3gpp-sbi-client-credentials")
 _MAX_REDIRECTS = 3
 _MAX_REPLY_BYTES = 64_000_000
 _WINDOW_BYTES = 16 << 20
@@ -68,7 +70,7 @@ class Reply:
 
 
 class PeerError(Exception):
-    """A peer was unreachable (then the request may still have arrived), refused or talked nonsense."""
+    """A peer refused, talked nonsense or was unreachable (the request may still have arrived)."""
 
     def __init__(self, message: str, reply: Reply | None = None) -> None:
         super().__init__(message)
@@ -84,9 +86,20 @@ class PeerError(Exception):
         return self.status in (None, 408, 429, 502, 503, 504)
 
 
-def build_transport(*, http1: bool) -> Client:
+class Authorizer(Protocol):
+    async def headers(self, access: Access) -> dict[str, str]: ...
+
+    async def after_refusal(
+        self, access: Access, sent: dict[str, str]
+    ) -> dict[str, str] | None: ...
+
+
+def build_transport(*, http1: bool, security: SecuritySettings | None = None) -> Client:
     builder = ClientBuilder().no_proxy().follow_redirects(False)
     builder = builder.connect_timeout(timedelta(seconds=5))
+    if security and security.certificate and security.private_key and security.ca:
+        identity = security.private_key.read_bytes() + b"\n" + security.certificate.read_bytes()
+        builder = builder.add_root_certificate_pem(security.ca.read_bytes()).identity_pem(identity)
     if http1:
         return builder.http1_only().build()
     return (
@@ -109,6 +122,8 @@ class SbiClient:
         self._user_agent = user_agent
         self._transport = transport
         self._trace = trace
+        self.authorizer: Authorizer | None = None
+        self.tls_only = False
 
     async def call(
         self,
@@ -127,11 +142,27 @@ class SbiClient:
             body = body.wire()
         content = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
         sent = dict(headers or {}) | ({} if content is None else {"content-type": content_type})
-        for _ in range(_MAX_REDIRECTS + 1):
-            reply = await self._send(method, url, sent, content, http1, timeout_s, _MAX_REPLY_BYTES)
-            if reply.status not in (307, 308):
-                break
-            url = reply.location
+
+        async def send(credentials: dict[str, str]) -> Reply:
+            target = url
+            for _ in range(_MAX_REDIRECTS + 1):
+                reply = await self._send(
+                    method, target, sent | credentials, content, http1, timeout_s, _MAX_REPLY_BYTES
+                )
+                if reply.status not in (307, 308):
+                    break
+                target = reply.location
+            return reply
+
+        if access is None or self.authorizer is None:
+            return _successful(await send({}))
+        credentials = await self.authorizer.headers(access)
+        reply = await send(credentials)
+        # A 401 means that nothing was done, so any method can be repeated.
+        if reply.status == 401 and (
+            better := await self.authorizer.after_refusal(access, credentials)
+        ):
+            reply = await send(better)
         return _successful(reply)
 
     async def download(self, url: str, *, max_bytes: int, timeout_s: float, http1: bool) -> bytes:
@@ -152,6 +183,8 @@ class SbiClient:
         headers = headers | {"user-agent": self._user_agent}
         started, reply, failure = time.time(), None, "cancelled"
         try:
+            if self.tls_only and not url.lower().startswith("https:"):
+                raise ValueError("its URL is not https, and this NF uses TLS")
             request = self._transport(http1).request(method, url).headers(headers)
             request = request.timeout(timedelta(seconds=timeout_s))
             if content is not None:
@@ -199,7 +232,7 @@ def trace_entry(
 
 def _traced_message(headers: Mapping[str, str], content: bytes) -> dict[str, Any]:
     shown = {
-        name: "hidden" if name.lower() == "authorization" else value
+        name: "hidden" if name.lower() in _SECRET_HEADERS else value
         for name, value in headers.items()
     }
     message: dict[str, Any] = {"headers": shown, "bytes": len(content)}

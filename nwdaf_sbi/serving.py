@@ -14,11 +14,11 @@ from starlette.types import ASGIApp
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.settings import NfSettings
+from nwdaf_sbi.settings import NfSettings, SecuritySettings
 
 
 def reserve_port(host: str, port: int = 0) -> socket.socket:
-    """Hold a free port, or the given one, until the socket is closed. An NF can still serve on it."""
+    """Hold a free port, or the given one, until the socket closes. An NF can still serve on it."""
     holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     if port:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -34,9 +34,12 @@ def reserve_port(host: str, port: int = 0) -> socket.socket:
 
 
 @asynccontextmanager
-async def listening(app: ASGIApp, host: str, port: int) -> AsyncIterator[None]:
+async def listening(
+    app: ASGIApp, host: str, port: int, security: SecuritySettings | None = None
+) -> AsyncIterator[None]:
     """Answer requests for as long as the context lasts."""
     reserve_port(host, port).close()
+    security = security or SecuritySettings()
     server = Server(
         app,
         address=host,
@@ -44,6 +47,10 @@ async def listening(app: ASGIApp, host: str, port: int) -> AsyncIterator[None]:
         interface=Interfaces.ASGINL,
         websockets=False,
         backlog=4096,
+        ssl_cert=security.certificate,
+        ssl_key=security.private_key,
+        ssl_ca=security.ca if security.mutual_tls else None,
+        ssl_client_verify=security.mutual_tls and security.ca is not None,
         log_level=LogLevels.error,
         log_dictconfig={"incremental": True, "handlers": {}},
     )
@@ -52,7 +59,7 @@ async def listening(app: ASGIApp, host: str, port: int) -> AsyncIterator[None]:
         await _accepts_connections(host, port)
         yield
     finally:
-        server.stop()
+        server.stop()  # type: ignore[no-untyped-call]
         with suppress(TimeoutError):
             await asyncio.wait_for(serve, 2)
 
@@ -61,9 +68,13 @@ async def listening(app: ASGIApp, host: str, port: int) -> AsyncIterator[None]:
 async def serving(app: FastAPI) -> AsyncIterator[None]:
     """Run an NF. It listens before it registers, and until it has said its farewells."""
     settings: NfSettings = app.state.nf.settings
-    if not (settings.on_loopback or settings.insecure):
+    secured = settings.scheme == "https" and settings.needs_tokens
+    if not (settings.on_loopback or secured or settings.insecure):
         raise SetupError(f"listening on {settings.host} needs TLS and tokens, or --insecure")
-    async with listening(app, settings.host, settings.port), app.router.lifespan_context(app):
+    async with (
+        listening(app, settings.host, settings.port, settings.security),
+        app.router.lifespan_context(app),
+    ):
         yield
 
 

@@ -1,15 +1,25 @@
 """The settings that every NF has."""
 
+import re
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 from platformdirs import user_state_path
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from nwdaf_sbi.types.common import HttpUri, NfInstanceId, PlmnId, VendorId
+from nwdaf_sbi.types.common import FQDN_PATTERN, HttpUri, NfInstanceId, PlmnId, VendorId
 
 IpAddress = Annotated[str, AfterValidator(lambda text: str(ip_address(text)))]
+
+
+def _reachable(address: str) -> str:
+    if len(address) <= 253 and re.fullmatch(FQDN_PATTERN, address):
+        return address
+    try:
+        return str(ip_address(address))
+    except ValueError:
+        raise ValueError("a profile can hold only an IP address or a name with a domain") from None
 
 
 class Settings(BaseModel):
@@ -23,6 +33,31 @@ class Limits(Settings):
     nesting: int = Field(32, ge=8, description="The deepest JSON nesting in a request.")
     model_bytes: int = Field(2_000_000_000, ge=1, description="The largest model to download.")
     subscriptions: int = Field(10_000, ge=1, description="The most subscriptions of one kind.")
+    profiles: int = Field(50_000, ge=1, description="The most NF profiles at the NRF.")
+    profile_bytes: int = Field(
+        256_000, ge=1, description="The largest NF profile or status subscription at the NRF."
+    )
+    requests_per_s: int = Field(5000, ge=1, description="The most requests from one address.")
+
+
+class SecuritySettings(Settings):
+    """The first three together turn TLS on. All are PEM files."""
+
+    certificate: Path | None = Field(None, description="This NF's certificate, then its chain.")
+    private_key: Path | None = Field(None, description="Its key, in PKCS #8 and unencrypted.")
+    ca: Path | None = Field(None, description="The authorities that peers' certificates are from.")
+    mutual_tls: bool = Field(True, description="Refuse callers without a certificate from `ca`.")
+    tokens: bool = Field(True, description="Send access tokens, and refuse callers without one.")
+    nrf_certificate: Path | None = Field(
+        None, description="The certificate or public key that verifies the NRF's tokens."
+    )
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        given = [self.certificate, self.private_key, self.ca]
+        if any(given) and not all(given):
+            raise ValueError("TLS needs all of certificate, private_key and ca")
+        return self
 
 
 class NfSettings(Settings):
@@ -32,7 +67,7 @@ class NfSettings(Settings):
     )
     host: IpAddress = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(ge=1, le=65535, description="The port to listen on.")
-    advertise: str | None = Field(
+    advertise: Annotated[str, AfterValidator(_reachable)] | None = Field(
         None, description="The address or name at which peers reach this NF. By default `host`."
     )
     nrf: HttpUri = Field("http://127.0.0.1:29510", description="The NRF's API root.")
@@ -52,6 +87,11 @@ class NfSettings(Settings):
         description="Hosts to download models from, besides the peer that announces one.",
     )
     insecure: bool = Field(False, description="Allow listening beyond loopback without security.")
+    security: SecuritySettings | None = Field(None, description="TLS and access tokens.")
+    strict: bool = Field(False, description="Refuse the schema violations of real peers too.")
+    spec_dir: Path | None = Field(
+        None, description="With `strict`: a folder of 3GPP's OpenAPI files to check requests by."
+    )
     limits: Limits = Limits()
 
     @property
@@ -60,7 +100,11 @@ class NfSettings(Settings):
 
     @property
     def scheme(self) -> str:
-        return "http"
+        return "https" if self.security and self.security.certificate else "http"
+
+    @property
+    def needs_tokens(self) -> bool:
+        return self.security is not None and self.security.tokens
 
     @property
     def address(self) -> str:

@@ -117,7 +117,7 @@ class Store:
         return (rows[0][0], rows[0][1]) if rows else None
 
     def read_all(self, kind: str) -> dict[str, str]:
-        return {key: body for key, body in self._query(_READ_ALL, of_kind=kind)}
+        return dict(self._query(_READ_ALL, of_kind=kind))
 
     def count(self, kind: str) -> int:
         return int(self._query(_COUNT, of_kind=kind)[0][0])

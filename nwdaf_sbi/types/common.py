@@ -1,4 +1,4 @@
-"""Common data types (TS 29.571). Attributes carry their names on the wire, odd spellings and all."""
+"""Common data types (TS 29.571). Attributes have their wire names, odd spellings and all."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 class SbiModel(BaseModel):
     """A JSON object. Unknown attributes are kept, and a known one must have its JSON type."""
 
-    model_config = ConfigDict(extra="allow", strict=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(extra="allow", strict=True, allow_inf_nan=False)
 
     def wire(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True, by_alias=True)

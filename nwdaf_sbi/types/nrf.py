@@ -7,7 +7,6 @@ from pydantic import Field
 from nwdaf_sbi.types.common import (
     FQDN_PATTERN,
     ChangeItem,
-    DateTime,
     NfInstanceId,
     Percent,
     PlmnId,
@@ -33,6 +32,8 @@ SERVICE_MAP_IN_DISCOVERY = 1 << 5
 
 JSON_PATCH = "application/json-patch+json"
 STATUS_NOTIFY = "Nnrf_NFManagement_NFStatusNotify"
+
+_DATE_TIME = r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)"
 
 Fqdn = Annotated[str, StrictPattern(FQDN_PATTERN)]
 Sd = Annotated[str, Field(pattern=r"^[A-Fa-f0-9]{6}$")]
@@ -196,10 +197,10 @@ class NotifCondition(SbiModel):
 
 
 class SubscriptionData(SbiModel):
-    nfStatusNotificationUri: str
+    nfStatusNotificationUri: Annotated[str, StrictPattern(r"https?://.+")]
     subscriptionId: str | None = None
     subscrCond: dict[str, Any] | None = None
-    validityTime: DateTime | None = None
+    validityTime: Annotated[str, StrictPattern(_DATE_TIME)] | None = None
     reqNotifEvents: list[str] | None = None
     notifCondition: NotifCondition | None = None
     reqNfInstanceId: NfInstanceId | None = None

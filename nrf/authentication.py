@@ -1,0 +1,67 @@
+"""Who calls the NRF: by client credentials assertion (TS 29.500 clause 6.7.5), or by token.
+
+The server cannot show the TLS client certificate to the application, hence the assertion.
+"""
+
+import base64
+import time
+from functools import lru_cache
+
+import jwt
+from cryptography import x509
+from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
+from fastapi import Request
+
+from nwdaf_sbi.authorization import Caller
+from nwdaf_sbi.certificates import identity_in
+from nwdaf_sbi.keys import algorithms_for
+from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.token_check import TokenCheck
+from nwdaf_sbi.tokens import ASSERTION_HEADER
+
+_MAX_LIFETIME_S = 3600
+_CLOCK_SKEW_S = 30
+
+
+class Authentication:
+    def __init__(self, tokens: TokenCheck, authorities: list[x509.Certificate] | None) -> None:
+        self._tokens = tokens
+        self._authorities = Store(authorities) if authorities else None
+        self._verified = lru_cache(20_000)(self._verify)
+
+    def __call__(self, request: Request, service: str) -> Caller | None:
+        return self.asserted(request) or self._tokens(request, service)
+
+    def asserted(self, request: Request) -> Caller | None:
+        assertion = self._authorities and request.headers.get(ASSERTION_HEADER)
+        if not assertion:
+            return None
+        try:
+            caller, expires = self._verified(assertion)
+            if expires + _CLOCK_SKEW_S <= time.time():
+                raise ValueError("it has expired")
+        except (jwt.PyJWTError, VerificationError, ValueError, LookupError, TypeError) as error:
+            detail = f"the client credentials assertion is not valid: {error}"
+            raise Problem(403, "CCA_VERIFICATION_FAILURE", detail) from error
+        return caller
+
+    def _verify(self, assertion: str) -> tuple[Caller, float]:
+        assert self._authorities
+        chain = jwt.get_unverified_header(assertion)["x5c"]
+        own, *between = [x509.load_der_x509_certificate(base64.b64decode(each)) for each in chain]
+        PolicyBuilder().store(self._authorities).build_client_verifier().verify(own, between)
+        key, algorithms = algorithms_for(own.public_key())
+        claims = jwt.decode(
+            assertion,
+            key,
+            algorithms,
+            audience="NRF",
+            leeway=_CLOCK_SKEW_S,
+            options={"require": ["sub", "exp"]},
+        )
+        if claims["exp"] > time.time() + _MAX_LIFETIME_S:
+            raise ValueError(f"it is valid for more than {_MAX_LIFETIME_S} s")
+        caller = identity_in(own)
+        if caller.nf_id != claims["sub"].lower():
+            raise ValueError(f"the certificate is that of NF {caller.nf_id}")
+        return caller, claims["exp"]

@@ -1,0 +1,57 @@
+"""The NRF's parts, as its routes find them."""
+
+import asyncio
+import time
+
+from fastapi import Request
+from sqlalchemy.exc import OperationalError
+
+from nrf.authentication import Authentication
+from nrf.registry import Registry
+from nrf.search import Search
+from nrf.settings import NrfSettings
+from nrf.subscriptions import Subscriptions
+from nrf.token_issuer import TokenIssuer
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.token_check import TokenCheck
+
+_SUPERVISION_S = 0.25
+_SAVE_LOADS_S = 30
+
+
+class Nrf:
+    def __init__(self, nf: NetworkFunction, settings: NrfSettings) -> None:
+        self.nf = nf
+        self.settings = settings
+        self.subscriptions = Subscriptions(nf, settings)
+        self.registry = Registry(nf, settings, self.subscriptions)
+        self.search = Search(self.registry.index, settings)
+        self.issuer = TokenIssuer(nf, settings, self.registry.index)
+        tokens = TokenCheck(nf.nf_type, nf.id, settings, self.issuer.key.public_key())
+        authorities = nf.credentials.authorities if nf.credentials else None
+        self.authentication = Authentication(tokens, authorities)
+        nf.authenticate = self.authentication
+        nf.background(self._supervise)
+        nf.on_stop(self._save_loads)
+
+    async def _supervise(self) -> None:
+        saved_at = time.monotonic()
+        while True:
+            await asyncio.sleep(_SUPERVISION_S)
+            now = time.monotonic()
+            try:
+                self.registry.supervise(now)
+                self.subscriptions.expire(time.time())
+                if now > saved_at + _SAVE_LOADS_S:
+                    self.registry.save_loads()
+                    saved_at = now
+            except OperationalError as error:
+                self.nf.log.warning("the database is unavailable: %s", error.orig)
+
+    async def _save_loads(self) -> None:
+        self.registry.save_loads()
+
+
+def nrf_of(request: Request) -> Nrf:
+    nrf: Nrf = request.app.state.nrf
+    return nrf

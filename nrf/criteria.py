@@ -1,0 +1,93 @@
+"""What a discovery query or a subscription asks of a profile, and the index that answers it."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+
+from nrf.coverage import Slices
+from nrf.instance import ANY, Instance, Tag
+from nwdaf_sbi.matching import MlTerms, any_met, tai_key
+from nwdaf_sbi.types.common import Snssai, Tai
+from nwdaf_sbi.types.nrf import ExtSnssai, MlAnalyticsInfo
+
+
+class Criteria:
+    """A profile meets them if it has one tag of each clause and passes every test."""
+
+    __slots__ = ("clauses", "tests")
+
+    def __init__(self) -> None:
+        self.clauses: list[list[Tag]] = []
+        self.tests: list[Callable[[Instance], bool]] = []
+
+    def met_by(self, instance: Instance) -> bool:
+        tagged = not any(map(instance.tags.isdisjoint, self.clauses))
+        return tagged and all(test(instance) for test in self.tests)
+
+    def one_of(self, kind: str, values: Iterable[Hashable]) -> None:
+        self.clauses.append([(kind, ANY), *[(kind, value) for value in values]])
+
+    def all_of(self, kind: str, values: Iterable[Hashable]) -> None:
+        for value in set(values):
+            self.one_of(kind, [value])
+
+    def in_area(self, tais: Sequence[Tai]) -> None:
+        self.one_of("tai", map(tai_key, tais))
+        self.tests.append(lambda instance: any(map(instance.area.covers, tais)))
+
+    def in_slices(self, slices: Sequence[Snssai | ExtSnssai]) -> None:
+        asked = Slices(slices)
+        if not asked.ranges:
+            self.one_of("slice", asked.listed)
+        self.tests.append(lambda found: found.slices is None or found.slices.overlaps(asked))
+
+    def with_ml(self, entries: Sequence[MlAnalyticsInfo]) -> None:
+        queries = [MlTerms.of(entry) for entry in entries]
+        self._narrow("mlEvent", [query.analytics_ids for query in queries])
+        self._narrow("mlArea", [query.areas for query in queries])
+        self._narrow("mlSlice", [query.slices for query in queries])
+        self._narrow("mlRole", [query.roles for query in queries])
+        self.tests.append(lambda instance: any_met(queries, instance.offers))
+
+    def _narrow(self, kind: str, asked: Sequence[frozenset[Hashable]]) -> None:
+        if all(asked):
+            self.one_of(kind, frozenset().union(*asked))
+
+
+class Index:
+    """The instances by id and by tag. It holds nothing that cannot be rebuilt from the store."""
+
+    def __init__(self) -> None:
+        self.instances: dict[str, Instance] = {}
+        self._ids: dict[Tag, set[str]] = {}
+
+    def replace(self, old: Instance | None, new: Instance | None) -> None:
+        if old and not (new and new.tags is old.tags):
+            del self.instances[old.id]
+            for tag in old.tags:
+                self._ids[tag].remove(old.id)
+                if not self._ids[tag]:
+                    del self._ids[tag]
+        if new:
+            if new.id not in self.instances:
+                for tag in new.tags:
+                    self._ids.setdefault(tag, set()).add(new.id)
+            self.instances[new.id] = new
+
+    def tagged(self, tag: Tag) -> Collection[str]:
+        return self._ids.get(tag, ())
+
+    def select(self, criteria: Criteria) -> list[Instance]:
+        """The cost follows the rarest clause, not the number of profiles."""
+        ids = self._ids
+        choices = [[ids[tag] for tag in clause if tag in ids] for clause in criteria.clauses]
+        choices.sort(key=lambda sets: sum(map(len, sets)))
+        rarest, *others = choices
+        found = rarest[0] if len(rarest) == 1 else set[str]().union(*rarest)
+        for sets in others:
+            if len(sets) == 1:
+                found = found & sets[0]
+            else:
+                found = set[str]().union(*[found & each for each in sets])
+        selected = [self.instances[nf_id] for nf_id in found]
+        for test in criteria.tests:
+            selected = list(filter(test, selected))
+        return selected

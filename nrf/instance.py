@@ -1,0 +1,177 @@
+"""One registered NF: its profile exactly as given, and what matching needs to know of it."""
+
+import copy
+import hashlib
+from collections.abc import Hashable, Iterable, Iterator, Set
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from nrf.audience import Audience, Requester
+from nrf.coverage import Area, Slices, plmn_key
+from nwdaf_sbi.matching import ml_offers
+from nwdaf_sbi.types.nrf import NFProfile, ServedArea
+
+Tag = tuple[str, Hashable]
+"""A kind and a value, such as ("service", "nudm-sdm"). Profiles are indexed by their tags."""
+
+ANY = None
+"""The value in the tag of a profile that may match every value of that kind."""
+
+_NOT_SHOWN = {"heartBeatTimer", "nrfInfo", "nfServices", "nfServiceList"}
+_CACHED_VIEWS = 4
+_INFO_TAGS = {"groupId": "group", "amfSetId": "amfSet", "amfRegionId": "amfRegion"}
+
+
+@dataclass(slots=True)
+class Service:
+    name: str
+    audience: Audience | None
+
+
+class Instance:
+    """Never changes: an update makes a new one."""
+
+    def __init__(self, document: dict[str, Any], profile: NFProfile, home_plmn: str) -> None:
+        self.text = orjson.dumps(document)
+        self.id = profile.nfInstanceId
+        self.name = profile.nfInstanceName or self.id
+        self.nf_type = profile.nfType
+        self.status = profile.nfStatus
+        self.load = profile.load
+        self.vendor_id = profile.vendorId
+        self.rank = (profile.priority or 0, self.id)
+        self.offers = ml_offers(profile)
+        plmns = {plmn_key(plmn) for plmn in profile.plmnList or ()} or {home_plmn}
+        self.slices = Slices(profile.sNssais) if profile.sNssais else None
+        self.as_requester = Requester(self.nf_type, plmns, profile.fqdn or None, self.slices)
+        self._audience = Audience.of(profile, plmns, "")
+        pointers = [f"/nfServiceList/{key}" for key in profile.nfServiceList or ()] or [
+            f"/nfServices/{position}" for position in range(len(profile.services))
+        ]
+        self._services = [
+            Service(service.serviceName, Audience.of(service, plmns, pointer))
+            for service, pointer in zip(profile.services, pointers, strict=True)
+        ]
+        info_name = f"{self.nf_type.lower().replace('_', '')}Info"
+        infos = _infos(document, info_name)
+        self.area = Area(list(_served_areas(infos)), f"/{info_name}/taiRangeList")
+        self.tags = frozenset(self._tags(profile, infos, plmns))
+        self._views: dict[tuple[tuple[int, ...], bool], bytes] = {}
+
+    @property
+    def etag(self) -> str:
+        return etag_of(self.text)
+
+    def document(self) -> dict[str, Any]:
+        """A copy of the profile that the caller may change."""
+        document: dict[str, Any] = orjson.loads(self.text)
+        return document
+
+    def with_load(self, load: int) -> "Instance":
+        changed = copy.copy(self)
+        changed.load, changed._views = load, {}
+        changed.text = orjson.dumps(self.document() | {"load": load})
+        return changed
+
+    def open_to(self, who: Requester, names: Set[str] | None = None) -> tuple[int, ...] | None:
+        """The positions of the services that a requester may use, or None if it is barred.
+
+        A service's own rules take the place of the profile's.
+        """
+        by_default = self._audience is None or self._audience.admits(who)
+        positions = tuple(
+            [
+                position
+                for position, service in enumerate(self._services)
+                if (not names or service.name in names)
+                and (service.audience.admits(who) if service.audience else by_default)
+            ]
+        )
+        return positions if positions or (by_default and not names) else None
+
+    def view(self, services: tuple[int, ...], as_map: bool) -> bytes:
+        """The profile as other NFs get it: with these services, and without its access rules."""
+        view = self._views.get((services, as_map))
+        if view is None:
+            document = self.document()
+            offered = services_in(document)
+            kept = [_without_rules(offered[position]) for position in services]
+            shown = {k: v for k, v in _without_rules(document).items() if k not in _NOT_SHOWN}
+            view = orjson.dumps(shown | service_form(kept, as_map))
+            if len(self._views) < _CACHED_VIEWS:
+                self._views[services, as_map] = view
+        return view
+
+    def _tags(self, profile: NFProfile, infos: list[Any], plmns: Set[str]) -> Iterator[Tag]:
+        yield from (("id", self.id), ("type", self.nf_type), ("status", self.status))
+        yield from tags("vendor", [profile.vendorId] if profile.vendorId else ())
+        yield from tags("fqdn", [profile.fqdn.lower().rstrip(".")] if profile.fqdn else ())
+        yield from tags("plmn", plmns)
+        yield from tags("service", (service.name for service in self._services))
+        yield from tags("set", profile.nfSetIdList or ())
+        yield from tags("nsi", profile.nsiList or [ANY])
+        exact_slices = self.slices.listed if self.slices and not self.slices.ranges else None
+        yield from tags("slice", exact_slices or [ANY])
+        yield from tags("tai", [ANY] if self.area.has_ranges else self.area.listed or [ANY])
+        for info in infos:
+            for name, kind in _INFO_TAGS.items():
+                if isinstance(value := info.get(name), str):
+                    yield kind, value.lower()
+        for nwdaf in profile.nwdaf_infos:
+            # An NWDAF that names neither kind of event serves all of them.
+            unnamed = () if nwdaf.nwdafEvents or nwdaf.eventIds else [ANY]
+            yield from tags("nwdafEvent", nwdaf.nwdafEvents or unnamed)
+            yield from tags("eventId", nwdaf.eventIds or unnamed)
+            yield from tags("servingType", nwdaf.servingNfTypeList or [ANY])
+            yield from tags("servingSet", nwdaf.servingNfSetIdList or [ANY])
+            able = (name for name, value in nwdaf.nwdafCapability or () if value is True)
+            yield from tags("capability", able)
+        if not profile.nwdaf_infos:
+            yield from ((k, ANY) for k in ("nwdafEvent", "eventId", "servingType", "servingSet"))
+        for offer in self.offers:
+            yield from tags("mlRole", offer.roles)
+            yield from tags("mlEvent", offer.analytics_ids or [ANY])
+            yield from tags("mlArea", offer.areas or [ANY])
+            yield from tags("mlSlice", offer.slices or [ANY])
+
+
+def etag_of(content: bytes) -> str:
+    return f'"{hashlib.blake2b(content, digest_size=12).hexdigest()}"'
+
+
+def tags(kind: str, values: Iterable[Hashable]) -> list[Tag]:
+    return [(kind, value) for value in values]
+
+
+def services_in(document: dict[str, Any]) -> list[dict[str, Any]]:
+    return list((document.get("nfServiceList") or {}).values()) or document.get("nfServices") or []
+
+
+def service_form(services: list[dict[str, Any]], as_map: bool) -> dict[str, Any]:
+    if not services:
+        return {}
+    if as_map:
+        return {"nfServiceList": {service["serviceInstanceId"]: service for service in services}}
+    return {"nfServices": services}
+
+
+def _without_rules(document: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in document.items() if not name.startswith("allowed")}
+
+
+def _infos(document: dict[str, Any], name: str) -> list[Any]:
+    """The objects that describe this type of NF, such as `amfInfo` and those in `amfInfoList`."""
+    several = document.get(f"{name}List")
+    found = [document.get(name), *(several.values() if isinstance(several, dict) else ())]
+    return [info for info in found if isinstance(info, dict)]
+
+
+def _served_areas(infos: list[Any]) -> Iterator[ServedArea]:
+    for info in infos:
+        # Only NwdafInfo is checked on registration. Another type's malformed area names none.
+        with suppress(ValidationError):
+            yield ServedArea.model_validate(info)

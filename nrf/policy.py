@@ -1,0 +1,39 @@
+"""What the NRF lets a caller do, given who it has proved to be."""
+
+from nrf.instance import Instance
+from nrf.settings import NrfSettings
+from nwdaf_sbi.authorization import Caller
+from nwdaf_sbi.problem import Problem
+
+
+def barred(settings: NrfSettings, requester_type: str | None, target_type: str | None) -> bool:
+    allowed = settings.allowed_requesters.get(target_type or "")
+    return allowed is not None and requester_type not in allowed
+
+
+def false_claim(
+    caller: Caller | None,
+    nf_id: str | None = None,
+    nf_type: str | None = None,
+    vendor_id: str | None = None,
+) -> str | None:
+    """How what a request says of its sender contradicts the sender's credentials, if it does."""
+    if caller is None:
+        return None
+    if nf_id and nf_id != caller.nf_id:
+        return f"the credentials are those of NF {caller.nf_id}, not of {nf_id}"
+    if nf_type and caller.nf_types and nf_type not in caller.nf_types:
+        return f"the credentials are not those of an NF of type {nf_type}"
+    if vendor_id and caller.vendor_id and vendor_id != caller.vendor_id:
+        return f"the credentials are not those of an NF of vendor {vendor_id}"
+    return None
+
+
+def require_owner(caller: Caller | None, owner_id: str | None) -> None:
+    if caller and owner_id and caller.nf_id != owner_id:
+        raise Problem(403, "MODIFICATION_NOT_ALLOWED", "the resource belongs to another NF")
+
+
+def require_true_profile(caller: Caller | None, instance: Instance) -> None:
+    if claim := false_claim(caller, instance.id, instance.nf_type, instance.vendor_id):
+        raise Problem(403, "MODIFICATION_NOT_ALLOWED", claim)

@@ -1,0 +1,147 @@
+"""NFRegister, NFUpdate, heartbeat, suspension and NFDeregister (TS 29.510 clause 5.2.2)."""
+
+from typing import Any
+
+import orjson
+
+from nrf.coverage import plmn_key
+from nrf.criteria import Index
+from nrf.instance import Instance, service_form, services_in
+from nrf.liveness import Liveness
+from nrf.patching import check_size, patched
+from nrf.settings import NrfSettings
+from nrf.subscriptions import Subscriptions
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.problem import Problem, check_room, missing_attribute
+from nwdaf_sbi.types.nrf import NFProfile
+
+_KIND = "nf-profile"
+_ADDRESSES = ("fqdn", "ipv4Addresses", "ipv6Addresses")
+_ABOUT_THE_EXCHANGE = (
+    "nfProfileChangesSupportInd",
+    "nfProfilePartialUpdateChangesSupportInd",
+    "nfProfileChangesInd",
+)
+
+
+class Registry:
+    def __init__(
+        self, nf: NetworkFunction, settings: NrfSettings, subscriptions: Subscriptions
+    ) -> None:
+        self._nf = nf
+        self._settings = settings
+        self._subscriptions = subscriptions
+        self._home_plmn = plmn_key(settings.plmn)
+        self.index = Index()
+        self._alive = Liveness(settings.heartbeat_s * settings.missed_heartbeats)
+        self._suspended = Liveness(settings.forget_after_s)
+        self._unsaved_loads: set[str] = set()
+        for text in nf.store.read_all(_KIND).values():
+            self._install(None, self._instance(orjson.loads(text)))
+
+    def get(self, nf_id: str) -> Instance:
+        instance = self.index.instances.get(nf_id)
+        if instance is None:
+            raise Problem(404, "RESOURCE_NOT_FOUND", f"NF instance {nf_id} is not registered")
+        return instance
+
+    def prepare(self, nf_id: str, document: dict[str, Any]) -> Instance:
+        """Check a profile and return what it would be registered as."""
+        document = {k: v for k, v in document.items() if k not in _ABOUT_THE_EXCHANGE}
+        instance = self._instance(document | {"heartBeatTimer": self._settings.heartbeat_s})
+        if instance.id != nf_id:
+            invalid = {"/nfInstanceId": "differs from the id in the URI"}
+            raise Problem(400, "MANDATORY_IE_INCORRECT", "the body is of another NF", invalid)
+        if not any(document.get(name) for name in _ADDRESSES):
+            raise missing_attribute("/fqdn", f"one of {', '.join(_ADDRESSES)} is needed")
+        return instance
+
+    def patched(self, old: Instance, operations: list[dict[str, Any]]) -> dict[str, Any]:
+        before = old.document()
+        document = patched(old.document(), operations, self._settings.limits)
+        for name in ("nfInstanceId", "nfType"):
+            if document.get(name) != before[name]:
+                invalid = {f"/{name}": "cannot be changed"}
+                raise Problem(403, "MODIFICATION_NOT_ALLOWED", f"{name} cannot change", invalid)
+        return _with_service_forms_agreeing(before, document)
+
+    def put(self, new: Instance) -> bool:
+        """Register or update, and return whether the NF is new."""
+        old = self.index.instances.get(new.id)
+        if old is None:
+            check_room(len(self.index.instances), self._settings.limits.profiles, "NF profiles")
+        self._commit(old, new)
+        return old is None
+
+    def heartbeat(self, instance: Instance, operations: list[dict[str, Any]]) -> bool:
+        """Take a patch that changes the load at most, without SQL. Return whether it was one."""
+        load = instance.load
+        for operation in operations:
+            path, value = operation["path"], operation.get("value")
+            if operation["op"] != "replace":
+                return False
+            if path == "/load" and load is not None and type(value) is int and 0 <= value <= 100:
+                load = value
+            elif path != "/nfStatus" or value != instance.status or value == "SUSPENDED":
+                return False
+        if load is None or load == instance.load:
+            self._alive.touch(instance.id)
+            return True
+        changed = instance.with_load(load)
+        if self._subscriptions.follow(instance):
+            self._commit(instance, changed)
+        else:
+            self._install(instance, changed)
+            self._unsaved_loads.add(instance.id)
+        return True
+
+    def deregister(self, instance: Instance) -> None:
+        self._commit(instance, None)
+
+    def supervise(self, now: float) -> None:
+        """Suspend the silent, forget the long suspended, and store the loads that changed."""
+        for nf_id in self._alive.silent(now):
+            old = self.get(nf_id)
+            self._commit(old, self._instance(old.document() | {"nfStatus": "SUSPENDED"}))
+            self._nf.emit("suspended", id=nf_id, name=old.name)
+        for nf_id in self._suspended.silent(now):
+            self.deregister(self.get(nf_id))
+
+    def save_loads(self) -> None:
+        with self._nf.store.transaction() as transaction:
+            for nf_id in self._unsaved_loads & self.index.instances.keys():
+                transaction.put(_KIND, nf_id, self.get(nf_id).text.decode())
+        self._unsaved_loads.clear()
+
+    def _instance(self, document: dict[str, Any]) -> Instance:
+        check_size(orjson.dumps(document), self._settings.limits)
+        profile = NFProfile.model_validate(document)
+        return Instance(document | {"nfInstanceId": profile.nfInstanceId}, profile, self._home_plmn)
+
+    def _commit(self, old: Instance | None, new: Instance | None) -> None:
+        with self._nf.store.transaction() as transaction:
+            if new:
+                transaction.put(_KIND, new.id, new.text.decode())
+            elif old:
+                transaction.delete(_KIND, old.id)
+            self._subscriptions.notify(transaction, old, new)
+        self._install(old, new)
+
+    def _install(self, old: Instance | None, new: Instance | None) -> None:
+        self.index.replace(old, new)
+        if old:
+            self._alive.forget(old.id)
+            self._suspended.forget(old.id)
+        if new:
+            (self._suspended if new.status == "SUSPENDED" else self._alive).touch(new.id)
+
+
+def _with_service_forms_agreeing(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    """Where a profile has both forms of its services and a patch changed one, copy it over."""
+    forms = ("nfServices", "nfServiceList")
+    changed = [form for form in forms if before.get(form) != after.get(form)]
+    if len(changed) != 1 or not all(before.get(form) and after.get(form) for form in forms):
+        return after
+    NFProfile.model_validate(after)
+    services = services_in({changed[0]: after[changed[0]]})
+    return after | service_form(services, as_map=changed == ["nfServices"])

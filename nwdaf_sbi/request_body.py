@@ -1,0 +1,60 @@
+"""Reading a request's body within the limits (TS 29.500 clause 5.2.7.2)."""
+
+import re
+from itertools import accumulate
+from typing import Any
+
+import orjson
+from fastapi import Request
+
+from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.settings import NfSettings
+
+_JSON_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+
+async def read_body(request: Request, media_type: str) -> bytes:
+    settings: NfSettings = request.app.state.nf.settings
+    _check_type(request, media_type, settings.strict)
+    limit, content = settings.limits.body_bytes, bytearray()
+    async for chunk in request.stream():
+        content += chunk
+        if len(content) > limit:
+            raise Problem(413, None, f"the body exceeds the limit of {limit} bytes")
+    # Left where FastAPI looks for it.
+    request._body = bytes(content)
+    return request._body
+
+
+async def read_json(request: Request, media_type: str) -> Any:
+    body, limit = await read_body(request, media_type), request.app.state.nf.settings.limits.nesting
+    if nests_deeper(body, limit):
+        detail = f"the body is nested deeper than the limit of {limit}"
+        raise Problem(400, "INVALID_MSG_FORMAT", detail)
+    try:
+        request._json = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise Problem(400, "INVALID_MSG_FORMAT", f"the body is not JSON: {error}") from error
+    return request._json
+
+
+def nests_deeper(body: bytes, limit: int) -> bool:
+    if body.count(b"[") + body.count(b"{") <= limit:
+        return False
+    brackets = _JSON_STRING.sub(b"", body).translate(None, _NOT_BRACKETS)
+    return any(depth > limit for depth in accumulate(1 if b in b"[{" else -1 for b in brackets))
+
+
+def _check_type(request: Request, media_type: str, strict: bool) -> None:
+    sent = dict(request.scope["headers"])
+    if sent.get(b"content-encoding", b"identity").lower() != b"identity":
+        headers = {"Accept-Encoding": "identity"}
+        raise Problem(415, "UNSUPPORTED_MEDIA_TYPE", "the body must not be coded", headers=headers)
+    sent_type = sent.get(b"content-type", b"").partition(b";")[0].strip().lower().decode("latin-1")
+    # OpenAirInterface labels its patches as plain JSON.
+    tolerated = not strict and request.method == "PATCH" and sent_type == "application/json"
+    if sent_type != media_type.lower() and not tolerated:
+        headers = {"Accept-Patch": media_type} if request.method == "PATCH" else {}
+        detail = f"the content type must be {media_type}"
+        raise Problem(415, "UNSUPPORTED_MEDIA_TYPE", detail, headers=headers)

@@ -1,0 +1,50 @@
+"""Stored subscriptions of any ML service, each usable only by the NF that made it."""
+
+from typing import Generic, TypeVar
+
+from fastapi import Request
+from pydantic import BaseModel
+
+from nwdaf_sbi.authorization import caller_of
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.problem import check_room, subscription_not_found
+from nwdaf_sbi.routing import called_over_http1
+from nwdaf_sbi.store import Documents
+
+
+class Subscriber(BaseModel):
+    nf_id: str | None = None
+    """Known only where tokens are in use."""
+    vendor_id: str | None = None
+    http1: bool = False
+
+    @classmethod
+    def of(cls, request: Request) -> "Subscriber":
+        caller = caller_of(request)
+        return cls(
+            nf_id=caller.nf_id if caller else None,
+            vendor_id=caller.vendor_id if caller else None,
+            http1=called_over_http1(request),
+        )
+
+
+class Subscription(BaseModel):
+    subscriber: Subscriber
+
+
+_Kind = TypeVar("_Kind", bound=Subscription)
+
+
+class Subscriptions(Documents[_Kind], Generic[_Kind]):
+    def __init__(self, nf: NetworkFunction, kind: str, model: type[_Kind]) -> None:
+        super().__init__(nf.store, kind, model)
+        self._limit = nf.settings.limits.subscriptions
+
+    def check_room(self) -> None:
+        check_room(len(self), self._limit, "subscriptions")
+
+    def owned(self, key: str, subscriber: Subscriber) -> _Kind:
+        found = self.get(key)
+        if found is None or found.subscriber.nf_id not in (None, subscriber.nf_id):
+            raise subscription_not_found()
+        return found

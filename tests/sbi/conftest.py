@@ -1,0 +1,3 @@
+from tests.nrf.core import core, nrf
+
+__all__ = ["core", "nrf"]

@@ -1,0 +1,205 @@
+"""An NF's side of the NRF: registration, discovery and status, against ours and others'."""
+
+import asyncio
+
+import pytest
+
+from nwdaf_sbi.discovery import Discovery, api_root
+from nwdaf_sbi.errors import SetupError
+from nwdaf_sbi.nf_status import StatusWatch
+from nwdaf_sbi.sbi_client import Access, PeerError
+from nwdaf_sbi.settings import SecuritySettings
+from nwdaf_sbi.types.common import Snssai
+from nwdaf_sbi.types.nrf import NFProfile, NwdafCapability
+from nwdaf_sbi.types.training import TRAINING
+from tests.nrf.core import (
+    INSTANCES,
+    TRAINING_SUBSCRIPTIONS,
+    body_of,
+    ml,
+    profile,
+    service,
+    tai,
+    training_subscription,
+    until,
+)
+from tests.support.foreign_nrfs import free5gc_nrf, open5gs_nrf
+from tests.support.official_schemas import check_trace
+
+
+def watching(app):
+    changes = asyncio.Queue()
+    watch = StatusWatch(app.state.nf, TRAINING, lambda *change: changes.put_nowait(change))
+    app.state.status_watches.append(watch)
+    return watch, changes
+
+
+async def hears(changes, expected):
+    async with asyncio.timeout(60):
+        while await changes.get() != expected:
+            pass
+
+
+def at_nrf(core, nf):
+    instance = core.nrf_app.state.nrf.registry.index.instances.get(nf.id)
+    return instance.document() if instance else {}
+
+
+async def test_an_nfs_whole_life_is_valid_on_the_wire(core, test_data):
+    nrf = await core.nrf(heartbeat_s=1, strict=True, spec_dir=test_data / "3gpp")
+    server = core.nwdaf("server", nrf.url, [ml("FL_SERVER")])
+    watch, changes = watching(server)
+    await core.registered(server)
+    await until(lambda: watch.active)
+    app = core.nwdaf("client", nrf.url, [ml(trackingAreaList=[tai("000001")])])
+    client = await core.registered(app)
+    await hears(changes, (client.id, True))
+
+    (peer,) = await Discovery(server.state.nf).find("NWDAF", TRAINING, ml=ml())
+    assert (peer.id, peer.name, peer.api_root) == (client.id, "client", client.api_root)
+    app.state.registration.set_load(40)
+    await until(lambda: at_nrf(core, client)["load"] == 40)
+    await core.stop(app)
+    await hears(changes, (client.id, False))
+    await core.stop(server)
+
+    assert set(check_trace(core.trace(), test_data)) == {
+        f"PUT {INSTANCES}/{{nfInstanceID}}",
+        f"PATCH {INSTANCES}/{{nfInstanceID}}",
+        f"DELETE {INSTANCES}/{{nfInstanceID}}",
+        "GET /nnrf-disc/v1/nf-instances",
+        "POST /nnrf-nfm/v1/subscriptions",
+        "DELETE /nnrf-nfm/v1/subscriptions/{subscriptionID}",
+        "callback NotificationData",
+    }
+
+
+async def test_registers_once_its_data_and_the_nrf_are_there(core):
+    port = core.port()
+    early, waiting = (core.nwdaf(name, f"http://127.0.0.1:{port}") for name in ("early", "waiting"))
+    waiting.state.nf.wait_for("data")
+    await core.start(waiting)
+    await core.start(early)
+    assert (await core.api(early.state.nf.api_root).call("GET", "/readyz")).status == 503
+    nrf = await core.nrf(port=port)
+    await early.state.nf.ready_but_for()
+    assert await nrf.found() == {early.state.nf.id}
+    waiting.state.nf.arrived("data")
+    await waiting.state.nf.ready_but_for()
+    assert len(await nrf.found()) == 2
+
+
+async def test_comes_back_to_an_nrf_that_lost_its_state(core):
+    nrf = await core.nrf(heartbeat_s=1)
+    app = core.nwdaf("a", nrf.url, heartbeat_s=1)
+    _, changes = watching(app)
+    nf = await core.registered(app)
+    await core.restart_nrf(name="another")
+    await until(lambda: at_nrf(core, nf) and core.nrf_app.state.nrf.subscriptions._by_id)
+    newcomer = await nrf.register(nfServices=[service(TRAINING)])
+    await hears(changes, (newcomer, True))
+
+
+async def test_roles_share_one_profile(core, nrf):
+    app = core.nwdaf("both", nrf.url, [ml(trackingAreaList=[tai("000001")]), ml(event="NF_LOAD")])
+    nf, registration = await core.registered(app), app.state.registration
+    capability = NwdafCapability(mlModelAccuracyChecking=True)
+    registration.describe(sNssais=[Snssai(sst=1)], nwdafInfo={"nwdafCapability": capability})
+    registration.set_ml_analytics("server", [ml("FL_SERVER")])
+    await until(lambda: "sNssais" in at_nrf(core, nf))
+    stored = body_of(await nrf.call("GET", f"{INSTANCES}/{nf.id}"))
+    assert stored["nwdafInfo"] == {
+        "nwdafCapability": {"mlModelAccuracyChecking": True},
+        "mlAnalyticsList": [
+            ml("FL_SERVER_AND_CLIENT", trackingAreaList=[tai("000001")]).wire(),
+            ml(event="NF_LOAD").wire(),
+        ],
+    }
+    assert stored["nfServices"] == list(stored["nfServiceList"].values())
+
+
+async def test_discovery_caches_all_but_empty_results(core, nrf):
+    discovery = Discovery(core.nwdaf("seeker", nrf.url).state.nf)
+
+    async def names(**options):
+        return [peer.name for peer in await discovery.find("NWDAF", TRAINING, **options)]
+
+    assert await names() == []
+    await nrf.register(nfInstanceName="b", nfServices=[service(TRAINING)])
+    assert await names() == ["b"]
+    first = await nrf.register(nfInstanceName="a", nfServices=[service(TRAINING)])
+    assert await names() == ["b"]
+    assert await names(fresh=True) == ["a", "b"]
+    assert await names(instance_id=first) == ["a"]
+    await core.stop(core.nrf_app)
+    assert await names() == ["a", "b"]
+
+
+async def test_discovery_without_an_nrf_is_a_peer_error(core):
+    nf = core.nwdaf("seeker", f"http://127.0.0.1:{core.port()}").state.nf
+    with pytest.raises(PeerError, match="cannot reach"):
+        await Discovery(nf).find("NWDAF", TRAINING)
+
+
+@pytest.mark.parametrize("foreign_nrf", [free5gc_nrf, open5gs_nrf])
+async def test_works_with_a_foreign_nrf(core, foreign_nrf):
+    url = await core.enter_async_context(foreign_nrf())
+    app = core.nwdaf("server", url, [ml("FL_SERVER")])
+    watch, changes = watching(app)
+    server = await core.registered(app)
+    await until(lambda: watch.active)
+    client_app = core.nwdaf("client", url, [ml()])
+    client = await core.registered(client_app)
+    await hears(changes, (client.id, True))
+
+    # With no nwdafInfo to go by, the server too is a candidate.
+    peers = await Discovery(server).find("NWDAF", TRAINING, ml=ml())
+    assert {peer.api_root for peer in peers} == {server.api_root, client.api_root}
+    access = Access(TRAINING, "NWDAF", client.id, "CSI_FEEDBACK")
+    target = client.api_root + TRAINING_SUBSCRIPTIONS
+    await server.client.call("POST", target, training_subscription(), access=access)
+    (sent,) = [line["request"]["headers"] for line in core.trace() if line["url"] == target]
+    assert ("authorization" in sent) == (foreign_nrf is free5gc_nrf)
+    await core.stop(client_app)
+    await hears(changes, (client.id, False))
+
+
+async def test_verifies_free5gc_tokens_and_survives_its_restart(core):
+    key, port = core.folder / "nrf.pem", core.port()
+    async with free5gc_nrf(public_key_file=key, port=port) as url:
+        app = core.nwdaf("a", url, heartbeat_s=1, security=SecuritySettings(nrf_certificate=key))
+        nf = await core.registered(app)
+        access = Access(TRAINING, "NWDAF", nf.id, "CSI_FEEDBACK")
+        target = nf.api_root + TRAINING_SUBSCRIPTIONS
+        await nf.client.call("POST", target, training_subscription(), access=access)
+        assert [caller.nf_id for caller in app.state.callers] == [nf.id]
+
+    def registrations():
+        return [
+            line for line in core.trace() if (line["method"], line.get("status")) == ("PUT", 201)
+        ]
+
+    async with free5gc_nrf(port=port):
+        await until(lambda: len(registrations()) == 2)
+
+
+@pytest.mark.parametrize(
+    ("of_profile", "of_service", "expected"),
+    [
+        ({}, {}, "http://127.0.0.1:80"),
+        ({"fqdn": "a.example"}, {"scheme": "https"}, "https://a.example:443"),
+        ({}, {"ipEndPoints": [{"ipv6Address": "::1", "port": 81}]}, "http://[::1]:81"),
+        ({}, {"fqdn": "b.example", "apiPrefix": "/p/"}, "http://b.example:80/p"),
+        ({}, {"apiPrefix": "http://127.0.0.2:8000"}, "http://127.0.0.2:8000"),
+    ],
+)
+def test_api_root(of_profile, of_service, expected):
+    read = NFProfile.model_validate(profile(nfServices=[service("s", **of_service)], **of_profile))
+    assert api_root(read, read.services[0]) == expected
+
+
+async def test_an_address_that_no_peer_can_use_is_refused(core):
+    with pytest.raises(SetupError, match="advertise"):
+        core.nwdaf("a", "http://127.0.0.1:1", host="0.0.0.0")
+    with pytest.raises(ValueError, match="a name with a domain"):
+        core.nwdaf("a", "http://127.0.0.1:1", advertise="localhost")
