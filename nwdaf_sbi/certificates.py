@@ -1,5 +1,6 @@
 """A certificate authority for one deployment, and the NF identity that a certificate states."""
 
+import hashlib
 import os
 import re
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ _URN = "urn:uuid:"
 _VENDOR = "vendor "
 _AUTHORITY_DAYS = 3650
 _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
+_DNS_NAME = re.compile(r"(\*\.)?[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*\.?")
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,14 @@ def issue(folder: Path, nfs: Sequence[Identity], days: int = 365) -> dict[str, S
     Tokens are verified with the certificate of the NF whose type is NRF, now or in an earlier call.
     """
     folder = folder.resolve()
+    nrf_certificate = folder / "token-signer.crt"
+    if not (nrf_certificate.exists() or any(nf.nf_type == "NRF" for nf in nfs)):
+        raise SetupError(f"one NF must be the NRF, or {nrf_certificate} the certificate of yours")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     authority, authority_key = _authority(folder)
-    nrf_certificate = folder / "token-signer.crt"
     issued = {}
     for nf in nfs:
-        # A scenario may name an NF anything, and a file name may not be anything.
-        plain = _NAME.fullmatch(nf.name) and nf.name.lower() not in ("ca", "token-signer")
-        stem = nf.name if plain else nf.instance_id
+        stem = _stem(nf.name)
         key_file, certificate_file = folder / f"{stem}.key", folder / f"{stem}.crt"
         # Renewing the NRF's certificate must not void the copies that verify its tokens.
         key = _key_at(key_file)
@@ -58,8 +60,6 @@ def issue(folder: Path, nfs: Sequence[Identity], days: int = 365) -> dict[str, S
         if nf.nf_type == "NRF":
             nrf_certificate.write_bytes(_pem(certificate))
         issued[nf.name] = certificate_file, key_file
-    if not nrf_certificate.exists():
-        raise SetupError(f"an NRF is needed, or the certificate of yours as {nrf_certificate}")
     return {
         name: SecuritySettings(
             certificate=certificate_file,
@@ -69,6 +69,14 @@ def issue(folder: Path, nfs: Sequence[Identity], days: int = 365) -> dict[str, S
         )
         for name, (certificate_file, key_file) in issued.items()
     }
+
+
+def certified(folder: Path, name: str) -> Caller | None:
+    """What an earlier call of `issue` has certified for the NF of this name."""
+    path = folder / f"{_stem(name)}.crt"
+    if not path.exists():
+        return None
+    return read_pem(path, lambda pem: identity_in(x509.load_pem_x509_certificate(pem)), "NF's certificate")
 
 
 def identity_in(certificate: x509.Certificate) -> Caller:
@@ -90,6 +98,13 @@ def identity_in(certificate: x509.Certificate) -> Caller:
         next(vendors, "").removeprefix(_VENDOR) or None,
         nf_types=frozenset(name.decode() for name in nf_types),
     )
+
+
+def _stem(name: str) -> str:
+    """A scenario may name an NF anything, and a file's name may not be anything."""
+    if _NAME.fullmatch(name) and name.lower() not in ("ca", "token-signer"):
+        return name
+    return f"nf-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
 def _authority(folder: Path) -> tuple[x509.Certificate, SigningKey]:
@@ -172,7 +187,9 @@ def _host_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ip_address(host))
     except ValueError:
-        return x509.DNSName(host)
+        if not _DNS_NAME.fullmatch(host):
+            raise SetupError(f"{host!r} is neither a host name nor an IP address") from None
+        return x509.DNSName(host.rstrip("."))
 
 
 def _key_at(path: Path) -> SigningKey:

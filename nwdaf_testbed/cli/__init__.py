@@ -6,6 +6,7 @@ import click
 
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.errors import SetupError
+from nwdaf_testbed.cli.certificates import certificates
 from nwdaf_testbed.cli.csi import csi
 from nwdaf_testbed.cli.export import export
 
@@ -16,6 +17,7 @@ def nwdaf_fl() -> None:
     """Federated learning in an emulated 5G core, over the 3GPP Release 18 APIs."""
 
 
+nwdaf_fl.add_command(certificates)
 nwdaf_fl.add_command(csi)
 nwdaf_fl.add_command(export)
 
