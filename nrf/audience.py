@@ -4,7 +4,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 from nrf.coverage import Slices, plmn_key
-from nrf.patterns import any_of
+from nrf.patterns import Patterns
 from nwdaf_sbi.types.nrf import Restricted
 
 
@@ -21,20 +21,26 @@ class Audience:
 
     __slots__ = ("_domain", "_nf_types", "_plmns", "_slices")
 
-    def __init__(self, rules: Restricted, own_plmns: Set[str], pointer: str) -> None:
+    def __init__(
+        self, rules: Restricted, own_plmns: Set[str], pointer: str, patterns: Patterns
+    ) -> None:
         domains, plmns = rules.allowedNfDomains, rules.allowedPlmns
         self._nf_types = rules.allowedNfTypes
         self._plmns = {*map(plmn_key, plmns), *own_plmns} if plmns else None
         self._slices = Slices(rules.allowedNssais) if rules.allowedNssais else None
         self._domain = (
-            any_of(domains, f"{pointer}/allowedNfDomains", whole=False) if domains else None
+            patterns.any_of(domains, f"{pointer}/allowedNfDomains", whole=False)
+            if domains
+            else None
         )
 
     @classmethod
-    def of(cls, rules: Restricted, own_plmns: Set[str], pointer: str) -> "Audience | None":
+    def of(
+        cls, rules: Restricted, own_plmns: Set[str], pointer: str, patterns: Patterns
+    ) -> "Audience | None":
         """None stands for everybody."""
         restricted = any(getattr(rules, name) for name in Restricted.model_fields)
-        return cls(rules, own_plmns, pointer) if restricted else None
+        return cls(rules, own_plmns, pointer, patterns) if restricted else None
 
     def admits(self, who: Requester) -> bool:
         if self._nf_types and who.nf_type not in self._nf_types:

@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError
 from nrf.coverage import Area
 from nrf.criteria import Criteria
 from nrf.instance import ANY, tags
+from nrf.patterns import Patterns
 from nwdaf_sbi.problem import Problem, validation_problem
 from nwdaf_sbi.types.common import NfInstanceId, Snssai
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, ServedArea
@@ -104,7 +105,7 @@ def _criteria(condition: Condition) -> Criteria:
     if condition.snssaiList:
         criteria.in_slices(condition.snssaiList)
     if condition.taiList or condition.taiRangeList:
-        area = Area([condition], "/subscrCond/taiRangeList")
+        area = Area([condition], "/subscrCond/taiRangeList", Patterns())
         criteria.tests.append(lambda instance: instance.area.overlaps(area))
     if condition.mlAnalyticsList:
         criteria.with_ml(condition.mlAnalyticsList)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from nrf.patterns import any_of
+from nrf.patterns import Patterns
 from nwdaf_sbi.matching import NO_SD, slice_key, tai_key
 from nwdaf_sbi.types.common import PlmnId, Snssai, Tai
 from nwdaf_sbi.types.nrf import ExtSnssai, ServedArea
@@ -15,21 +15,20 @@ def plmn_key(plmn: PlmnId) -> str:
 class Area:
     __slots__ = ("_matches", "_ranges", "listed")
 
-    def __init__(self, parts: Sequence[ServedArea], pointer: str) -> None:
+    def __init__(self, parts: Sequence[ServedArea], pointer: str, patterns: Patterns) -> None:
         self.listed = {tai_key(tai): tai for part in parts for tai in part.taiList or ()}
         self._ranges: list[tuple[str, int, int]] = []
-        patterns: dict[str, list[str]] = {}
+        by_plmn: dict[str, list[str]] = {}
         for tai_range in (each for part in parts for each in part.taiRangeList or ()):
             plmn = plmn_key(tai_range.plmnId)
             for tacs in tai_range.tacRangeList:
                 if tacs.start and tacs.end:
                     self._ranges.append((plmn, int(tacs.start, 16), int(tacs.end, 16)))
                 elif tacs.pattern:
-                    patterns.setdefault(plmn, []).append(tacs.pattern)
-        if len(patterns) > 1:
-            # The limit on patterns holds for the whole profile, not for each of its PLMNs.
-            any_of([each for group in patterns.values() for each in group], pointer, whole=True)
-        self._matches = {plmn: any_of(of, pointer, whole=True) for plmn, of in patterns.items()}
+                    by_plmn.setdefault(plmn, []).append(tacs.pattern)
+        self._matches = {
+            plmn: patterns.any_of(of, pointer, whole=True) for plmn, of in by_plmn.items()
+        }
 
     @property
     def has_ranges(self) -> bool:

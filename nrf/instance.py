@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from nrf.audience import Audience, Requester
 from nrf.coverage import Area, Slices, plmn_key
+from nrf.patterns import Patterns
 from nwdaf_sbi.matching import ml_offers
 from nwdaf_sbi.types.nrf import NFProfile, ServedArea
 
@@ -48,17 +49,18 @@ class Instance:
         plmns = {plmn_key(plmn) for plmn in profile.plmnList or ()} or {home_plmn}
         self.slices = Slices(profile.sNssais) if profile.sNssais else None
         self.as_requester = Requester(self.nf_type, plmns, profile.fqdn or None, self.slices)
-        self._audience = Audience.of(profile, plmns, "")
+        patterns = Patterns()
+        self._audience = Audience.of(profile, plmns, "", patterns)
         pointers = [f"/nfServiceList/{key}" for key in profile.nfServiceList or ()] or [
             f"/nfServices/{position}" for position in range(len(profile.services))
         ]
         self._services = [
-            Service(service.serviceName, Audience.of(service, plmns, pointer))
+            Service(service.serviceName, Audience.of(service, plmns, pointer, patterns))
             for service, pointer in zip(profile.services, pointers, strict=True)
         ]
         info_name = f"{self.nf_type.lower().replace('_', '')}Info"
         infos = _infos(document, info_name)
-        self.area = Area(list(_served_areas(infos)), f"/{info_name}/taiRangeList")
+        self.area = Area(list(_served_areas(infos)), f"/{info_name}/taiRangeList", patterns)
         self.tags = frozenset(self._tags(profile, infos, plmns))
         self._views: dict[tuple[tuple[int, ...], bool], bytes] = {}
 

@@ -47,6 +47,7 @@ class Registry:
 
     def prepare(self, nf_id: str, document: dict[str, Any]) -> Instance:
         """Check a profile and return what it would be registered as."""
+        check_size(orjson.dumps(document), self._settings.limits)
         document = {k: v for k, v in document.items() if k not in _ABOUT_THE_EXCHANGE}
         instance = self._instance(document | {"heartBeatTimer": self._settings.heartbeat_s})
         if instance.id != nf_id:
@@ -114,7 +115,6 @@ class Registry:
         self._unsaved_loads.clear()
 
     def _instance(self, document: dict[str, Any]) -> Instance:
-        check_size(orjson.dumps(document), self._settings.limits)
         profile = NFProfile.model_validate(document)
         return Instance(document | {"nfInstanceId": profile.nfInstanceId}, profile, self._home_plmn)
 

@@ -76,7 +76,9 @@ def certified(folder: Path, name: str) -> Caller | None:
     path = folder / f"{_stem(name)}.crt"
     if not path.exists():
         return None
-    return read_pem(path, lambda pem: identity_in(x509.load_pem_x509_certificate(pem)), "NF's certificate")
+    return read_pem(
+        path, lambda pem: identity_in(x509.load_pem_x509_certificate(pem)), "NF's certificate"
+    )
 
 
 def identity_in(certificate: x509.Certificate) -> Caller:

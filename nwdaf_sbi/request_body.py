@@ -36,6 +36,9 @@ async def read_json(request: Request, media_type: str) -> Any:
         request._json = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise Problem(400, "INVALID_MSG_FORMAT", f"the body is not JSON: {error}") from error
+    if request._json is None:
+        # FastAPI would take it for no body at all.
+        raise Problem(400, "INVALID_MSG_FORMAT", "the body is null")
     return request._json
 
 

@@ -1,8 +1,9 @@
 """Nnrf_NFManagement and Nnrf_NFDiscovery (TS 29.510), as far as profiles are read here."""
 
+from ipaddress import IPv4Address, IPv6Address
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from nwdaf_sbi.types.common import (
     FQDN_PATTERN,
@@ -36,6 +37,8 @@ STATUS_NOTIFY = "Nnrf_NFManagement_NFStatusNotify"
 _DATE_TIME = r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)"
 
 Fqdn = Annotated[str, StrictPattern(FQDN_PATTERN)]
+Ipv4Addr = Annotated[str, AfterValidator(lambda text: str(IPv4Address(text)))]
+Ipv6Addr = Annotated[str, AfterValidator(lambda text: str(IPv6Address(text)))]
 Sd = Annotated[str, Field(pattern=r"^[A-Fa-f0-9]{6}$")]
 # OpenAirInterface writes a slice differentiator in decimal, and unpadded.
 LooseSd = Annotated[
@@ -106,8 +109,8 @@ class NwdafInfo(ServedArea):
 
 
 class IpEndPoint(SbiModel):
-    ipv4Address: str | None = None
-    ipv6Address: str | None = None
+    ipv4Address: Ipv4Addr | None = None
+    ipv6Address: Ipv6Addr | None = None
     transport: str | None = None
     port: int | None = Field(None, ge=0, le=65535)
 
@@ -148,8 +151,8 @@ class NFProfile(Restricted):
     sNssais: list[ExtSnssai] | None = None
     nsiList: list[str] | None = None
     fqdn: Fqdn | None = None
-    ipv4Addresses: list[str] | None = None
-    ipv6Addresses: list[str] | None = None
+    ipv4Addresses: list[Ipv4Addr] | None = None
+    ipv6Addresses: list[Ipv6Addr] | None = None
     priority: int | None = Field(None, ge=0, le=65535)
     capacity: int | None = Field(None, ge=0, le=65535)
     load: Percent | None = None

@@ -59,6 +59,7 @@ async def test_an_nfs_whole_life_is_valid_on_the_wire(core, test_data):
     assert (peer.id, peer.name, peer.api_root) == (client.id, "client", client.api_root)
     app.state.registration.set_load(40)
     await until(lambda: at_nrf(core, client)["load"] == 40)
+    await until(lambda: any(line["method"] == "PATCH" for line in core.trace()))
     await core.stop(app)
     await hears(changes, (client.id, False))
     await core.stop(server)
@@ -200,6 +201,6 @@ def test_api_root(of_profile, of_service, expected):
 
 async def test_an_address_that_no_peer_can_use_is_refused(core):
     with pytest.raises(SetupError, match="advertise"):
-        core.nwdaf("a", "http://127.0.0.1:1", host="0.0.0.0")
+        core.nwdaf("a", f"http://127.0.0.1:{core.port()}", host="0.0.0.0")
     with pytest.raises(ValueError, match="a name with a domain"):
-        core.nwdaf("a", "http://127.0.0.1:1", advertise="localhost")
+        core.nwdaf("a", f"http://127.0.0.1:{core.port()}", advertise="localhost")

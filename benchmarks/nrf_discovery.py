@@ -1,0 +1,176 @@
+"""Discovery and heartbeat rates of the NRF, beside an empty FastAPI route. Needs h2load.
+
+One process serves all three apps with the same server: the empty route, an NRF with 100 profiles
+and one with 10,000. The cases take turns, and the median of each is reported.
+"""
+
+import argparse
+import asyncio
+import json
+import random
+import re
+import statistics
+import tempfile
+import time
+import uuid
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import uvloop
+from fastapi import FastAPI, Response
+
+from nrf.app import create_app
+from nrf.settings import NrfSettings
+from nwdaf_sbi.sbi_client import SbiClient, build_transport
+from nwdaf_sbi.serving import listening, reserve_port, serving
+from nwdaf_sbi.settings import Limits
+from nwdaf_sbi.types.nrf import JSON_PATCH
+
+HOST = "127.0.0.1"
+TRAINING = "nnwdaf-mlmodeltraining"
+MATCHES = 10
+ANALYTICS_IDS = 10
+
+
+@dataclass
+class Case:
+    name: str
+    urls: list[str]
+    patch: list[dict[str, Any]] | None = None
+    rates: list[float] = field(default_factory=list)
+    cpu_us: list[float] = field(default_factory=list)
+
+
+def ml_entry(group: int) -> dict[str, Any]:
+    """Ten profiles share each pair of Analytics ID and area, and neither alone is as selective."""
+    area = {"plmnId": {"mcc": "001", "mnc": "01"}, "tac": f"{group // ANALYTICS_IDS:06x}"}
+    return {
+        "mlAnalyticsIds": [f"ANALYTICS_{group % ANALYTICS_IDS}"],
+        "flCapabilityType": "FL_CLIENT",
+        "trackingAreaList": [area],
+        "mlModelInterInfo": {"vendorList": ["032473"]},
+    }
+
+
+def profile(number: int) -> dict[str, Any]:
+    service = {
+        "serviceInstanceId": TRAINING,
+        "serviceName": TRAINING,
+        "versions": [{"apiVersionInUri": "v1", "apiFullVersion": "1.0.5"}],
+        "scheme": "http",
+        "nfServiceStatus": "REGISTERED",
+        "ipEndPoints": [{"ipv4Address": HOST, "port": 10_000 + number}],
+    }
+    return {
+        "nfInstanceId": str(uuid.uuid4()),
+        "nfInstanceName": f"client-{number}",
+        "nfType": "NWDAF",
+        "nfStatus": "REGISTERED",
+        "ipv4Addresses": [HOST],
+        "load": 0,
+        "nfServices": [service],
+        "nfServiceList": {TRAINING: service},
+        "nwdafInfo": {"mlAnalyticsList": [ml_entry(number // MATCHES)]},
+    }
+
+
+def query(group: int, requester: str) -> str:
+    parameters = {
+        "target-nf-type": "NWDAF",
+        "requester-nf-type": "NWDAF",
+        "requester-nf-instance-id": requester,
+        "service-names": TRAINING,
+        "requester-features": "20",
+        "ml-analytics-info-list": json.dumps([ml_entry(group)], separators=(",", ":")),
+    }
+    return urlencode(parameters, quote_via=quote)
+
+
+def free_port(stack: AsyncExitStack) -> int:
+    return int(stack.enter_context(reserve_port(HOST)).getsockname()[1])
+
+
+async def empty_route(stack: AsyncExitStack) -> Case:
+    app, port = FastAPI(), free_port(stack)
+
+    @app.get("/empty")
+    async def empty() -> Response:
+        return Response(status_code=204)
+
+    await stack.enter_async_context(listening(app, HOST, port))
+    return Case("empty FastAPI route", [f"http://{HOST}:{port}/empty"])
+
+
+async def filled_nrf(stack: AsyncExitStack, folder: Path, size: int) -> list[Case]:
+    settings = NrfSettings(
+        port=free_port(stack),
+        state_dir=folder / str(size),
+        heartbeat_s=3600,
+        limits=Limits(requests_per_s=10**6),
+    )
+    await stack.enter_async_context(serving(create_app(settings)))
+    transport = build_transport(http1=False)
+    client = SbiClient("NWDAF-benchmark", lambda _: transport, None)
+    instances, started = [], time.perf_counter()
+    for document in map(profile, range(size)):
+        instances.append(f"{settings.api_root}/nnrf-nfm/v1/nf-instances/{document['nfInstanceId']}")
+        await client.call("PUT", instances[-1], document)
+    print(f"{size:,} registrations, one after another: {time.perf_counter() - started:.1f} s")
+    draw, root = random.Random(1), f"{settings.api_root}/nnrf-disc/v1/nf-instances"
+    searches = [
+        f"{root}?{query(draw.randrange(size // MATCHES), draw.choice(instances)[-36:])}"
+        for _ in range(5000)
+    ]
+    for url in searches[:50]:
+        assert len(json.loads((await client.call("GET", url)).content)["nfInstances"]) == MATCHES
+    beat = [{"op": "replace", "path": "/nfStatus", "value": "REGISTERED"}]
+    return [
+        Case(f"discovery, {size:,} profiles", searches),
+        Case(f"heartbeat, {size:,} profiles", instances, beat),
+    ]
+
+
+async def measure(case: Case, folder: Path, requests: int) -> None:
+    (folder / "urls").write_text("\n".join(case.urls))
+    command = ["h2load", "-n", str(requests), "-c", "4", "-m", "8", "-i", str(folder / "urls")]
+    if case.patch:
+        (folder / "body").write_text(json.dumps(case.patch))
+        command += ["-d", str(folder / "body"), "-H", ":method: PATCH"]
+        command += ["-H", f"content-type: {JSON_PATCH}"]
+    cpu = time.process_time()
+    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    output = (await process.communicate())[0].decode()
+    case.cpu_us.append(1e6 * (time.process_time() - cpu) / requests)
+    rate = re.search(r"([\d.]+) req/s", output)
+    if rate is None or f"status codes: {requests} 2xx" not in output:
+        raise SystemExit(f"{case.name} did not succeed:\n{output}")
+    case.rates.append(float(rate[1]))
+
+
+async def main(requests: int, repeats: int, sizes: list[int]) -> None:
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        cases = [await empty_route(stack)]
+        for size in sizes:
+            cases += await filled_nrf(stack, folder, size)
+        for _ in range(repeats):
+            for case in cases:
+                await measure(case, folder, requests)
+    base_rate, base_us = statistics.median(cases[0].rates), statistics.median(cases[0].cpu_us)
+    print(f"{'':30}{'requests/s':>12}{'of empty':>10}{'CPU us':>9}{'by CPU':>8}")
+    for case in cases:
+        rate, cpu_us = statistics.median(case.rates), statistics.median(case.cpu_us)
+        ratios = f"{rate / base_rate:10.2f}{cpu_us:9.0f}{base_us / cpu_us:8.2f}"
+        print(f"{case.name:30}{rate:12,.0f}{ratios}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000])
+    options = parser.parse_args()
+    uvloop.run(main(options.requests, options.repeats, options.sizes))
