@@ -7,6 +7,7 @@ import click
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.errors import SetupError
 from nwdaf_testbed.cli.certificates import certificates
+from nwdaf_testbed.cli.conform import conform
 from nwdaf_testbed.cli.csi import csi
 from nwdaf_testbed.cli.export import export
 
@@ -18,6 +19,7 @@ def nwdaf_fl() -> None:
 
 
 nwdaf_fl.add_command(certificates)
+nwdaf_fl.add_command(conform)
 nwdaf_fl.add_command(csi)
 nwdaf_fl.add_command(export)
 

@@ -1,0 +1,80 @@
+"""A check, the groups that checks come in, and the result of running one."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nwdaf_testbed.conformance.exchange import Exchange
+from nwdaf_testbed.conformance.session import Run, Session
+from nwdaf_testbed.conformance.verdicts import NotReached, Violation
+
+Procedure = Callable[[Session], Awaitable[None]]
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    WARNED = "warned"
+    """The NF departs from a "should". That is legal."""
+    NOT_REACHED = "not reached"
+
+
+@dataclass(frozen=True)
+class Check:
+    group: str
+    name: str
+    clause: str
+    title: str
+    procedure: Procedure
+    binding: bool
+
+    @property
+    def id(self) -> str:
+        return f"{self.group}/{self.name}"
+
+    async def perform(self, run: Run) -> "Result":
+        session, started = Session(run, self.id), time.monotonic()
+        outcome, explanation, evidence = Outcome.PASSED, "", tuple[Exchange, ...]()
+        try:
+            await self.procedure(session)
+        except Violation as violation:
+            outcome = Outcome.FAILED if self.binding else Outcome.WARNED
+            explanation, evidence = str(violation), violation.evidence
+        except NotReached as reason:
+            outcome, explanation = Outcome.NOT_REACHED, str(reason)
+        finally:
+            await session.close()
+        return Result(self, outcome, explanation, evidence, time.monotonic() - started)
+
+
+@dataclass(frozen=True)
+class Result:
+    check: Check
+    outcome: Outcome
+    explanation: str
+    """What was expected, or why the check was not reached."""
+    evidence: tuple[Exchange, ...]
+    seconds: float
+
+
+@dataclass
+class Group:
+    name: str
+    checks: list[Check] = field(default_factory=list)
+
+    def shall(
+        self, clause: str, title: str, name: str = "", *, binding: bool = True
+    ) -> Callable[[Procedure], Procedure]:
+        """Add a requirement. By default the check is named after its function."""
+
+        def add(procedure: Procedure) -> Procedure:
+            called = name or procedure.__name__.replace("_", "-")
+            self.checks.append(Check(self.name, called, clause, title, procedure, binding))
+            return procedure
+
+        return add
+
+    def should(self, clause: str, title: str, name: str = "") -> Callable[[Procedure], Procedure]:
+        """Add a recommendation: departing from it is a warning, not a failure."""
+        return self.shall(clause, title, name, binding=False)

@@ -1,0 +1,106 @@
+"""The FL clients that the suite plays for an FL server. They hand each model back unchanged."""
+
+from functools import partial
+from typing import Any, Literal
+
+from nwdaf_testbed.conformance.checks.ml_subscription import model_url
+from nwdaf_testbed.conformance.exchange import Exchange, Message, dig
+from nwdaf_testbed.conformance.peers import Document, ml_analytics, offering, stay_registered, tai
+from nwdaf_testbed.conformance.session import Session
+from nwdaf_testbed.conformance.wire import Answer, problem
+
+Conduct = Literal["steady", "slow", "leaving", "idle"]
+"""A slow client announces a delay in its first round, and a leaving one leaves in it."""
+
+TARGET_ACCURACY = 90
+
+_TRAINING_S = 0.05
+
+
+def own_area(s: Session) -> Document:
+    """A filter that no earlier run has used, so that the server has to train anew."""
+    return s.config.event_filter or {"networkArea": {"tais": [tai(s, s.unique(6))]}}
+
+
+class FlClient:
+    def __init__(self, s: Session, peer: int, conduct: Conduct) -> None:
+        self.service = s.endpoint(self._answer, "service")
+        self.sent_label = f"sent-{self.service.label}"
+        self.peer = peer
+        self._s = s
+        self._conduct = conduct
+        self._files = s.endpoint(lambda _: (200, self._model), "model")
+        self._model = Message.of(s.run.topic.model, "application/octet-stream")
+        self._subscriptions: dict[str, Document] = {}
+        self._begun: set[tuple[str, str]] = set()
+
+    async def register(self, event_filter: Document) -> None:
+        s = self._s
+        entry = {
+            "mlAnalyticsIds": [s.run.topic.analytics_id],
+            "flCapabilityType": "FL_CLIENT",
+            "mlModelInterInfo": {"vendorList": sorted({s.config.vendor_id, *s.run.vendors})},
+        }
+        if area := dig(event_filter, "networkArea", "tais"):
+            entry["trackingAreaList"] = area
+        services = offering(s, "nnwdaf-mlmodeltraining", at=self.service)
+        await stay_registered(s, self.peer, **ml_analytics(entry), **services)
+
+    def _answer(self, request: Exchange) -> Answer:
+        key = request.url.rpartition("/")[2]
+        if request.method != "DELETE" and not isinstance(request.body, dict):
+            return problem(400, "INVALID_MSG_FORMAT")
+        if request.method == "POST":
+            key = self._s.unique(16)
+            self._update(key, request.body)
+            location = {
+                "location": f"{self.service.url}/nnwdaf-mlmodeltraining/v1/subscriptions/{key}"
+            }
+            return 201, Message.of(request.body | {"suppFeats": "0"}, headers=location)
+        if key not in self._subscriptions:
+            return problem(404, "SUBSCRIPTION_NOT_FOUND")
+        if request.method == "DELETE":
+            del self._subscriptions[key]
+        else:
+            kept = self._subscriptions[key] if request.method == "PATCH" else {}
+            self._update(key, kept | request.body)
+        return 204, Message()
+
+    def _update(self, key: str, subscription: Document) -> None:
+        self._subscriptions[key] = subscription
+        if (
+            self._conduct == "idle"
+            or subscription.get("mLPreFlag")
+            or subscription.get("skipFlInd")
+        ):
+            return
+        # The same round with a new deadline is not a new round.
+        this_round = key, str(subscription.get("roundInd", subscription.get("mLModelInfos")))
+        if this_round not in self._begun:
+            self._begun.add(this_round)
+            self._s.in_background(partial(self._train, subscription, len(self._begun)))
+
+    async def _train(self, subscription: Document, count: int) -> None:
+        wire, given = self._s.run.wire, dig(subscription, "mLModelInfos", 0)
+        await wire.pause(_TRAINING_S)
+        if self._conduct == "leaving":
+            return await self._notify(subscription, termTrainReq="NOT_AVAILABLE_ML_TRAIN")
+        if self._conduct == "slow" and count == 1:
+            delay = {"delayEventInd": True, "delayCause": "NEED_MORE_TIME", "expCompTime": 1}
+            await self._notify(subscription, delayEventNotif=delay)
+        if url := model_url(given):
+            fetched = await wire.send(self.sent_label, self.peer, "GET", url, Message(), False)
+            if fetched.succeeded:
+                self._model = Message.of(fetched.reply.content, "application/octet-stream")
+        address = {"mLModelUrl": f"{self._files.url}/{count}"}
+        return await self._notify(
+            subscription,
+            mLModelInfos=[{"event": self._s.run.topic.analytics_id, "mLFileAddr": address}],
+            statusReport={"mlModelAcc": min(40 + 12 * count, TARGET_ACCURACY + 5)},
+        )
+
+    async def _notify(self, subscription: Document, **content: Any) -> None:
+        echoed = ("notifCorreId", "mlCorreId", "roundInd")
+        body = {name: subscription[name] for name in echoed if name in subscription} | content
+        url, wire = str(subscription.get("notifUri")), self._s.run.wire
+        await wire.send(self.sent_label, self.peer, "POST", url, Message.of(body), False)

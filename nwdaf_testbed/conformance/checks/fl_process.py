@@ -1,0 +1,98 @@
+"""One FL process at the server under test, with the suite as its consumer and all its clients."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from nwdaf_testbed.conformance.checks.fl_clients import TARGET_ACCURACY, Conduct, FlClient, own_area
+from nwdaf_testbed.conformance.checks.ml_subscription import download
+from nwdaf_testbed.conformance.checks.provision import subscription
+from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.peers import Document
+from nwdaf_testbed.conformance.session import Endpoint, Session
+from nwdaf_testbed.conformance.verdicts import NotReached
+
+
+@dataclass
+class Subscriber:
+    answer: Exchange
+    callback: Endpoint
+    notifications: list[Exchange] = field(default_factory=list)
+
+
+@dataclass
+class FlProcess:
+    """What happened. The parts that the server gave no occasion for stay empty."""
+
+    progress: Subscriber
+    """Asked for a report every round."""
+    plain: Subscriber
+    """Offered no feature, and so only waits for the model. Its callback redirects."""
+    redirected: list[Exchange] = field(default_factory=list)
+    requests: list[list[Exchange]] = field(default_factory=list)
+    """What each client received."""
+    sent: list[Exchange] = field(default_factory=list)
+    """The clients' notifications and downloads."""
+    stray: Exchange | None = None
+    malformed: Exchange | None = None
+    final_model: Exchange | None = None
+    immediate: Exchange | None = None
+
+
+def event_notifs(notification: Exchange) -> list[Any]:
+    return [info for entry in items(notification.body) for info in items(entry, "eventNotifs")]
+
+
+def model_id(info: Any) -> Any:
+    return dig(dig(info, "addModelInfo", 0) or info, "modelUniqueId")
+
+
+async def fl_process(s: Session) -> FlProcess:
+    area = own_area(s)
+    steady: list[Conduct] = ["steady"] * (s.config.fl_clients - 1)
+    conducts: list[Conduct] = ["slow", *steady, "leaving"]
+    clients = [FlClient(s, peer, conduct) for peer, conduct in enumerate(conducts, 1)]
+    for client in clients:
+        await client.register(area)
+    conditions = {"mlTrainRound": 1, "mlAccuracyThreshold": TARGET_ACCURACY}
+    progress = await _subscribe(s, subscription(s, area, mlEvRepCon=conditions).body, s.endpoint())
+    target, plain = s.endpoint(), {"mLEvent": s.run.topic.analytics_id, "mLEventFilter": area}
+    body = subscription(s, area).body | {"mLEventSubscs": [plain], "suppFeats": "0"}
+    process = FlProcess(progress, await _subscribe(s, body, s.redirect_to(target)))
+
+    if contact := await s.received(clients[0].service):
+        await _send_faulty_notifications(s, process, contact[0])
+    if delivered := await s.received(process.plain.callback, timeout_s=s.waits.training_s):
+        process.redirected = await s.received(target)
+        with suppress(NotReached):
+            process.final_model = await download(s, dig(event_notifs(delivered[-1]), 0))
+        again = subscription(s, area)
+        process.immediate = await again.send(s, again.body | {"eventReq": {"immRep": True}})
+        await s.received(progress.callback)
+    await s.delete_created("/subscriptions/")
+
+    for subscriber in (process.progress, process.plain):
+        subscriber.notifications = await s.received(subscriber.callback, timeout_s=0)
+    for client in clients:
+        process.requests.append(await s.received(client.service, _all_deleted))
+        process.sent += await s.run.wire.watch(client.sent_label, bool, 0)
+    return process
+
+
+async def _subscribe(s: Session, body: Document, callback: Endpoint) -> Subscriber:
+    answer = await subscription(s, {}).send(s, body | {"notifUri": callback.url})
+    s.created(answer)
+    return Subscriber(answer, callback)
+
+
+async def _send_faulty_notifications(s: Session, process: FlProcess, contact: Exchange) -> None:
+    url = contact.get("notifUri")
+    if isinstance(url, str):
+        stray = {"notifCorreId": s.unique(), "mlCorreId": s.unique(), "termTrainReq": "OTHERS"}
+        process.stray = await s.send("POST", url, stray, peer=1, authorize=False)
+        process.malformed = await s.send("POST", url, {"roundInd": "1"}, peer=1, authorize=False)
+
+
+def _all_deleted(requests: list[Exchange]) -> bool:
+    methods = [request.method for request in requests]
+    return methods.count("DELETE") >= methods.count("POST")

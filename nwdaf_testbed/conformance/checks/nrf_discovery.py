@@ -1,0 +1,358 @@
+"""Nnrf_NFDiscovery. Only the suite's own NFs are judged, so the NRF may hold others."""
+
+from collections.abc import Callable
+from typing import Any
+
+from nwdaf_testbed.conformance.check import Group
+from nwdaf_testbed.conformance.checks.nrf_registration import BEAT, VENDOR_MEMBER
+from nwdaf_testbed.conformance.checks.resource import feature_bits
+from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.peers import (
+    Document,
+    discover,
+    discovery_url,
+    ml_analytics,
+    offering,
+    patch_profile,
+    register,
+    replacing,
+    tai,
+)
+from nwdaf_testbed.conformance.session import Session
+from nwdaf_testbed.conformance.verdicts import NotReached
+
+DISCOVER = "TS 29.510 5.3.2.2.2"
+QUERY = "TS 29.510 6.2.3.2.3.1"
+RESULT = "TS 29.510 6.2.6.2.2"
+ML_INFO = "TS 29.510 6.1.6.2.84"
+
+_ML = "ml-analytics-info-list"
+_TRAINING, _PROVISION = "nnwdaf-mlmodeltraining", "nnwdaf-mlmodelprovision"
+# The optional features that these parameters belong to (TS 29.510 clause 6.2.9).
+_FEATURES = {
+    "limit": 2,
+    "nwdaf-event-list": 3,
+    _ML: 17,
+    "exclude-nfinst-list": 26,
+    "ml-accuracy-checking-ind": 36,
+    "vendor-ids": 50,
+}
+
+results = Group("discovery")
+filters = Group("discovery-filters")
+
+
+def found(s: Session, search: Exchange, peer: int = 1) -> Document | None:
+    profiles = items(search.body, "nfInstances")
+    return next((p for p in profiles if dig(p, "nfInstanceId") == s.run.peer_ids[peer]), None)
+
+
+def _demand_found(s: Session, search: Exchange, peer: int = 1) -> Document:
+    profile = found(s, search, peer)
+    s.demand(profile, f"the profile of {s.run.peer_ids[peer]}", search)
+    return profile or {}
+
+
+def _skip_if_ignored(search: Exchange, query: Document) -> None:
+    """An NRF may ignore any parameter. One that claims its feature must apply it."""
+    supported = feature_bits(search.get("nrfSupportedFeatures")) or 0
+    for name in query:
+        unclaimed = name in _FEATURES and not supported >> (_FEATURES[name] - 1) & 1
+        if unclaimed or name in items(search.body, "ignoredQueryParams"):
+            raise NotReached(f"the NRF does not claim to support {name}")
+
+
+@results.shall(DISCOVER, "A registered NF is found by its type, and not by another")
+async def by_type(s: Session) -> None:
+    await register(s)
+    _demand_found(s, await discover(s))
+    other = await discover(s, {"target-nf-type": "UDM"})
+    s.demand(not found(s, other), "no NWDAF among the UDMs", other)
+
+
+@results.shall(DISCOVER, "A search without a match gets 200 and an empty array")
+async def no_match(s: Session) -> None:
+    search = await discover(s, {"target-nf-instance-id": s.uuid()})
+    s.demand(search.get("nfInstances") == [], "nfInstances: []", search)
+
+
+@results.shall(RESULT, "validityPeriod equals the max-age in Cache-Control")
+async def validity_period(s: Session) -> None:
+    search = await discover(s)
+    directives = search.header("cache-control").replace(" ", "").split(",")
+    equal = f"max-age={search.get('validityPeriod')}" in directives
+    s.demand(equal, "a validityPeriod, and the same max-age in Cache-Control", search)
+
+
+@results.shall(BEAT, "An UNDISCOVERABLE NF is not found")
+async def undiscoverable(s: Session) -> None:
+    await register(s)
+    patch = s.expect(await patch_profile(s, replacing("/nfStatus", "UNDISCOVERABLE")), 200, 204)
+    search = await discover(s)
+    s.demand(not found(s, search), "a result without that NF", patch, search)
+
+
+@results.shall(DISCOVER, "Vendor-specific attributes and nwdafInfo are returned")
+async def whole_profile(s: Session) -> None:
+    attributes = ml_analytics({"flCapabilityType": "FL_CLIENT"}) | {VENDOR_MEMBER: {"a": 1}}
+    await register(s, 1, **attributes)
+    search = await discover(s)
+    profile = _demand_found(s, search)
+    for name, value in attributes.items():
+        s.demand(profile.get(name) == value, f"{name} as it was registered", search)
+
+
+@results.shall(RESULT, "Authorization attributes are not returned")
+async def no_allowed_attributes(s: Session) -> None:
+    await register(s, allowedNfTypes=["NWDAF"])
+    search = await discover(s)
+    s.demand("allowedNfTypes" not in _demand_found(s, search), "no allowedNfTypes", search)
+
+
+@results.shall("TS 29.510 6.1.6.2.2", "An NF is hidden from types that allowedNfTypes leaves out")
+async def not_allowed(s: Session) -> None:
+    registered = await register(s, allowedNfTypes=["AMF"])
+    search = s.expect(await s.send("GET", discovery_url(s)), 200, 403)
+    s.demand(not found(s, search), "a result without that NF", registered, search)
+
+
+async def _services_found(s: Session, query: Document) -> tuple[Exchange, Document]:
+    await register(s, nfServiceList=offering(s, _TRAINING, _PROVISION)["nfServiceList"])
+    search = await discover(s, query)
+    return search, _demand_found(s, search)
+
+
+@results.shall("TS 29.510 6.2.9", "A requester with Service-Map gets the services as a map")
+async def service_map(s: Session) -> None:
+    search, profile = await _services_found(s, {"requester-features": "20"})
+    s.demand(dig(profile, "nfServiceList", _TRAINING), "nfServiceList, keyed by ID", search)
+
+
+@results.shall("TS 29.510 6.2.6.2.3", "A requester without Service-Map gets them as an array")
+async def service_array(s: Session) -> None:
+    search, profile = await _services_found(s, {})
+    s.demand(len(items(profile, "nfServices")) == 2, "both services in nfServices", search)
+
+
+@results.shall(QUERY, "service-names trims a profile to those services")
+async def services_trimmed(s: Session) -> None:
+    search, profile = await _services_found(s, {"service-names": _TRAINING})
+    _skip_if_ignored(search, {"service-names": None})
+    names = [dig(service, "serviceName") for service in items(profile, "nfServices")]
+    s.demand(names == [_TRAINING], f"{_TRAINING} alone in nfServices", search)
+
+
+@results.shall(DISCOVER, "An unknown query parameter is ignored")
+async def unknown_parameter(s: Session) -> None:
+    await register(s)
+    _demand_found(s, await discover(s, {"parameter-of-a-later-release": "1"}))
+
+
+@results.shall(QUERY, "limit caps the number of profiles")
+async def limit(s: Session) -> None:
+    await register(s, 1)
+    await register(s, 2)
+    search = await discover(s, {"limit": "1"})
+    if len(items(search.body, "nfInstances")) != 1:
+        _skip_if_ignored(search, {"limit": None})
+    s.demand(len(items(search.body, "nfInstances")) == 1, "one profile", search)
+
+
+def _add_refusal(name: str, title: str, query: Document, *causes: str) -> None:
+    @results.shall(DISCOVER, title, name)
+    async def refused(s: Session) -> None:
+        search = await s.send("GET", discovery_url(s, query))
+        if search.succeeded:
+            _skip_if_ignored(search, query)
+        s.expect_problem(search, 400, *causes, "INVALID_MSG_FORMAT")
+
+
+for _name in ("target-nf-type", "requester-nf-type"):
+    _title = f"A search without {_name} gets 400"
+    _add_refusal(f"no-{_name}", _title, {_name: None}, "MANDATORY_QUERY_PARAM_MISSING")
+for _name, _value in ((_ML, "[{"), ("tai", {"tac": 1})):
+    _title = f"A malformed {_name} gets 400"
+    _add_refusal(f"bad-{_name}", _title, {_name: _value}, "OPTIONAL_QUERY_PARAM_INCORRECT")
+
+
+Case = tuple[Document, Document, Document]
+"""A query, the attributes of a profile that meets it, and those of one that does not."""
+
+
+def _filter(clause: str, title: str) -> Callable[[Callable[[Session], Case]], None]:
+    def add(case: Callable[[Session], Case]) -> None:
+        @filters.shall(clause, title, case.__name__.replace("_", "-"))
+        async def separates(s: Session) -> None:
+            query, meeting, failing = case(s)
+            first, second = await register(s, 1, **meeting), await register(s, 2, **failing)
+            search = await discover(s, query)
+            s.demand(found(s, search, 1), "a result with this NF", first, search)
+            if found(s, search, 2):
+                _skip_if_ignored(search, query)
+            s.demand(not found(s, search, 2), "a result without this NF", second, search)
+
+    return add
+
+
+def _ml(asked: list[Document], meeting: list[Document], failing: list[Document]) -> Case:
+    return {_ML: asked}, ml_analytics(*meeting), ml_analytics(*failing)
+
+
+def _overlap(name: str, values: list[Any], wrap: Callable[[list[Any]], Any] = list) -> Case:
+    """The query shares one of its two values with one profile, and none with the other."""
+    asked, meeting, failing = (
+        [{"flCapabilityType": "FL_CLIENT", name: wrap(chosen)}]
+        for chosen in (values[:2], values[1:3], values[2:])
+    )
+    return _ml(asked, meeting, failing)
+
+
+def _entry(event: str, capability: str = "FL_CLIENT") -> Document:
+    return {"mlAnalyticsIds": [event], "flCapabilityType": capability}
+
+
+@_filter(QUERY, "target-nf-instance-id selects one NF")
+def instance_id(s: Session) -> Case:
+    return {"target-nf-instance-id": s.run.peer_ids[1]}, {}, {}
+
+
+@_filter(QUERY, "exclude-nfinst-list leaves NFs out")
+def excluded(s: Session) -> Case:
+    return {"exclude-nfinst-list": f"{s.uuid()},{s.run.peer_ids[2]}"}, {}, {}
+
+
+@_filter(QUERY, "service-names needs one of the services")
+def service_names(s: Session) -> Case:
+    query = {"service-names": f"nnwdaf-mlmodelmonitor,{_TRAINING}"}
+    return query, offering(s, _TRAINING), offering(s, _PROVISION)
+
+
+@_filter(QUERY, "snssais needs one of the slices")
+def slices(s: Session) -> Case:
+    query = {"snssais": [{"sst": 1}, {"sst": 2}]}
+    return query, {"sNssais": [{"sst": 2}, {"sst": 3}]}, {"sNssais": [{"sst": 3}]}
+
+
+@_filter(QUERY, "tai is matched against taiList")
+def tai_list(s: Session) -> Case:
+    here, there = tai(s, "000001"), tai(s, "000002")
+    return {"tai": here}, {"nwdafInfo": {"taiList": [here]}}, {"nwdafInfo": {"taiList": [there]}}
+
+
+@_filter(QUERY, "tai is matched against taiRangeList")
+def tai_range(s: Session) -> Case:
+    def serving(start: str, end: str) -> Document:
+        ranges = {"plmnId": s.config.plmn.wire(), "tacRangeList": [{"start": start, "end": end}]}
+        return {"nwdafInfo": {"taiRangeList": [ranges]}}
+
+    return {"tai": tai(s, "000015")}, serving("000010", "00001F"), serving("000020", "00002F")
+
+
+@_filter(QUERY, "nwdaf-event-list needs all of the events")
+def nwdaf_events(s: Session) -> Case:
+    both = ["NF_LOAD", "UE_MOBILITY"]
+    meeting, failing = ({"nwdafInfo": {"nwdafEvents": events}} for events in (both, both[:1]))
+    return {"nwdaf-event-list": ",".join(both)}, meeting, failing
+
+
+@_filter(QUERY, "vendor-ids is matched against the NF's vendor")
+def vendor_ids(s: Session) -> Case:
+    return {"vendor-ids": "000001,000002"}, {"vendorId": "000002"}, {"vendorId": "000003"}
+
+
+@_filter(QUERY, "ml-accuracy-checking-ind needs that capability")
+def accuracy_checking(s: Session) -> Case:
+    meeting, failing = (
+        {"nwdafInfo": {"nwdafCapability": {"mlModelAccuracyChecking": able}}}
+        for able in (True, False)
+    )
+    return {"ml-accuracy-checking-ind": "true"}, meeting, failing
+
+
+@_filter(QUERY, "Parameters combine with AND")
+def combined(s: Session) -> Case:
+    query = {"service-names": _TRAINING, "snssais": [{"sst": 1}]}
+    meeting, failing = (offering(s, _TRAINING) | {"sNssais": [{"sst": sst}]} for sst in (1, 2))
+    return query, meeting, failing
+
+
+@_filter(QUERY, "An FL client is told from an FL server")
+def fl_capability(s: Session) -> Case:
+    return _ml([_entry("NF_LOAD")], [_entry("NF_LOAD")], [_entry("NF_LOAD", "FL_SERVER")])
+
+
+@_filter(ML_INFO, "An NWDAF without flCapabilityType does no FL")
+def no_fl_capability(s: Session) -> Case:
+    server = [_entry("NF_LOAD", "FL_SERVER")]
+    return _ml(server, server, [{"mlAnalyticsIds": ["NF_LOAD"]}])
+
+
+@_filter(QUERY, "One Analytics ID in common is enough")
+def analytics_ids(s: Session) -> Case:
+    return _overlap("mlAnalyticsIds", ["NF_LOAD", "UE_MOBILITY", "UE_COMMUNICATION"])
+
+
+@_filter(QUERY, "One tracking area in common is enough")
+def ml_areas(s: Session) -> Case:
+    return _overlap("trackingAreaList", [tai(s, f"00000{number}") for number in (1, 2, 3)])
+
+
+@_filter(QUERY, "One slice in common is enough")
+def ml_slices(s: Session) -> Case:
+    return _overlap("snssaiList", [{"sst": number} for number in (1, 2, 3)])
+
+
+@_filter(QUERY, "One type of data source in common is enough")
+def ml_sources(s: Session) -> Case:
+    return _overlap("nfTypeList", ["AMF", "SMF", "AF"])
+
+
+@_filter(QUERY, "One vendor in common is enough")
+def ml_vendors(s: Session) -> Case:
+    vendors = ["000001", "000002", "000003"]
+    return _overlap("mlModelInterInfo", vendors, lambda chosen: {"vendorList": chosen})
+
+
+@_filter(ML_INFO, "An NWDAF without mlModelInterInfo shares with no vendor")
+def no_vendors(s: Session) -> Case:
+    sharing = [_entry("NF_LOAD") | {"mlModelInterInfo": {"vendorList": ["000001"]}}]
+    return _ml(sharing, sharing, [_entry("NF_LOAD")])
+
+
+@_filter(ML_INFO, "An NWDAF that names no Analytics ID, area or slice serves any")
+def absent_means_any(s: Session) -> Case:
+    where = {"trackingAreaList": [tai(s, "000001")], "snssaiList": [{"sst": 1}]}
+    unlimited = [{"flCapabilityType": "FL_CLIENT"}]
+    return _ml([_entry("NF_LOAD") | where], unlimited, [_entry("UE_MOBILITY")])
+
+
+@_filter(QUERY, "An FL time interval that lies elsewhere does not match")
+def fl_time_interval(s: Session) -> Case:
+    def during(year: int) -> list[Document]:
+        window = {"startTime": f"{year}-01-01T00:00:00Z", "stopTime": f"{year}-02-01T00:00:00Z"}
+        return [_entry("NF_LOAD") | {"flTimeInterval": window}]
+
+    return _ml(during(2090), during(2090), during(2091))
+
+
+@_filter(QUERY, "Meeting any one entry of ml-analytics-info-list is enough")
+def any_query_entry(s: Session) -> Case:
+    asked = [_entry("NF_LOAD"), _entry("UE_MOBILITY")]
+    return _ml(asked, [_entry("UE_MOBILITY")], [_entry("UE_COMMUNICATION")])
+
+
+@_filter(QUERY, "One single entry of the profile must meet all of a query entry")
+def one_profile_entry(s: Session) -> Case:
+    scattered = [_entry("NF_LOAD", "FL_SERVER"), _entry("UE_MOBILITY")]
+    return _ml(
+        [_entry("NF_LOAD")], [_entry("UE_MOBILITY", "FL_SERVER"), _entry("NF_LOAD")], scattered
+    )
+
+
+@_filter(QUERY, "nwdafInfoList is searched like nwdafInfo")
+def info_list(s: Session) -> Case:
+    meeting, failing = (
+        {"nwdafInfoList": {"1": {"mlAnalyticsList": [_entry(event)]}}}
+        for event in ("NF_LOAD", "UE_MOBILITY")
+    )
+    return {_ML: [_entry("NF_LOAD")]}, meeting, failing

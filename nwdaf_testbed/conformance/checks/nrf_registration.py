@@ -1,0 +1,278 @@
+"""Nnrf_NFManagement: registering, updating, reading and deregistering a profile."""
+
+from typing import Any
+
+from nwdaf_testbed.conformance.check import Group
+from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, demand_echo
+from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.peers import (
+    CUSTOM_PEER,
+    CUSTOM_TYPE,
+    HEARTBEAT,
+    instance_url,
+    instances_url,
+    ml_analytics,
+    offering,
+    patch_profile,
+    profile,
+    put_profile,
+    register,
+    replacing,
+)
+from nwdaf_testbed.conformance.session import Session
+from nwdaf_testbed.conformance.verdicts import NotReached
+
+REGISTER = "TS 29.510 5.2.2.2.2"
+REPLACE = "TS 29.510 5.2.2.3.1A"
+PATCH = "TS 29.510 5.2.2.3.1B"
+BEAT = "TS 29.510 5.2.2.3.2"
+DEREGISTER = "TS 29.510 5.2.2.4.2"
+LIST = "TS 29.510 5.2.2.8.1"
+READ = "TS 29.510 5.2.2.9.1"
+
+VENDOR_MEMBER = "vendorSpecific-010415"
+"""The example in TS 29.500 clause 6.6.3."""
+
+
+async def _creation(s: Session) -> Creation:
+    return Creation("PUT", instance_url(s, 1), profile(s, 1), peer=1)
+
+
+PROFILES = Resource(
+    "registration",
+    _creation,
+    mandatory=("nfInstanceId", "nfType", "nfStatus"),
+    malformed={"nfType": 7, "priority": "high", "sNssais": [], "load": 101, "locality": None},
+    unused_method="SEARCH",
+    refusal_clause=REGISTER,
+)
+
+registration = Group("registration")
+updates = Group("profile-update")
+retrieval = Group("retrieval")
+
+
+async def _read(s: Session, peer: int = 1) -> Exchange:
+    return s.expect(await s.send("GET", instance_url(s, peer), peer=peer), 200)
+
+
+async def _demand_stored(s: Session, cause: Exchange, peer: int = 1, /, **attributes: Any) -> None:
+    stored = await _read(s, peer)
+    for name, value in attributes.items():
+        expected = f"no {name}" if value is None else f"{name} {value}"
+        s.demand(stored.get(name) == value, f"a profile with {expected}", cause, stored)
+
+
+@registration.shall(REGISTER, "A new profile gets 201 and its URI in Location")
+async def created(s: Session) -> None:
+    exchange = await put_profile(s)
+    path = f"/nnrf-nfm/v1/nf-instances/{s.run.peer_ids[1]}"
+    s.demand(s.created(exchange).endswith(path), f"a Location that ends in {path}", exchange)
+
+
+@registration.shall(REGISTER, "The answer holds at least the mandatory attributes")
+async def representation(s: Session) -> None:
+    demand_echo(s, await register(s), "nfInstanceId", "nfType", "nfStatus")
+
+
+@registration.shall(REGISTER, "The answer sets a heartBeatTimer, though none was proposed")
+async def heartbeat_timer(s: Session) -> None:
+    exchange = await register(s)
+    timer = exchange.get("heartBeatTimer")
+    s.demand(isinstance(timer, int) and timer > 0, "a heartBeatTimer in seconds", exchange)
+
+
+@registration.shall(REGISTER, "An ID in upper case names the same NF as in lower case")
+async def upper_case_id(s: Session) -> None:
+    nf_id = s.run.peer_ids[1].upper()
+    body = profile(s, 1, nfInstanceId=nf_id)
+    exchange = s.expect(await s.send("PUT", f"{instances_url(s)}/{nf_id}", body, peer=1), 201)
+    await _demand_stored(s, exchange, nfType="NWDAF")
+
+
+@registration.shall(REGISTER, "A custom NF type is accepted, and its customInfo stored")
+async def custom_type(s: Session) -> None:
+    attributes = {"nfType": CUSTOM_TYPE, "customInfo": {"purpose": "test"}}
+    await _demand_stored(s, await register(s, CUSTOM_PEER, **attributes), CUSTOM_PEER, **attributes)
+
+
+@registration.shall(REGISTER, "A vendor-specific attribute is stored")
+async def vendor_attribute(s: Session) -> None:
+    attributes = {VENDOR_MEMBER: {"nested": [1, {"deep": True}]}}
+    await _demand_stored(s, await register(s, 1, **attributes), **attributes)
+
+
+@registration.shall(REGISTER, "A profile with no address gets 400")
+async def no_address(s: Session) -> None:
+    body = {name: profile(s, 1)[name] for name in PROFILES.mandatory}
+    s.expect_problem(await s.send("PUT", instance_url(s, 1), body, peer=1), 400)
+
+
+@registration.shall(DEREGISTER, "Deregistration gets 204, and the profile is gone")
+async def deregistered(s: Session) -> None:
+    await PROFILES.deleted(s)
+    s.expect(await s.send("GET", instance_url(s, 1)), 404)
+
+
+@registration.shall(DEREGISTER, "Deregistering an unknown NF gets 404")
+async def deregister_unknown(s: Session) -> None:
+    url, _ = await PROFILES.deleted(s)
+    s.expect_problem(await s.send("DELETE", url, peer=1), 404)
+
+
+@updates.shall(REPLACE, "A second PUT gets 200 and replaces the whole profile")
+async def replaced(s: Session) -> None:
+    await register(s, locality="old", priority=1)
+    exchange = s.expect(await put_profile(s, priority=2), 200)
+    await _demand_stored(s, exchange, priority=2, locality=None)
+
+
+@updates.shall(PATCH, "A patch adds, replaces and removes attributes")
+async def patched(s: Session) -> None:
+    await register(s, locality="old", priority=1)
+    adding = {"op": "add", "path": "/capacity", "value": 5}
+    removing = {"op": "remove", "path": "/locality"}
+    exchange = s.expect(
+        await patch_profile(s, adding, replacing("/priority", 2), removing), 200, 204
+    )
+    await _demand_stored(s, exchange, capacity=5, priority=2, locality=None)
+
+
+@updates.shall(PATCH, "A vendor-specific attribute can be patched")
+async def vendor_attribute_patched(s: Session) -> None:
+    await register(s, 1, **{VENDOR_MEMBER: {"busy": False}})
+    exchange = s.expect(await patch_profile(s, replacing(f"/{VENDOR_MEMBER}/busy", True)), 200, 204)
+    await _demand_stored(s, exchange, **{VENDOR_MEMBER: {"busy": True}})
+
+
+@updates.shall(PATCH, "Replacing an absent attribute gets 409")
+async def conflict(s: Session) -> None:
+    await register(s)
+    s.expect_problem(await patch_profile(s, replacing("/nsiList/0", "absent")), 409)
+
+
+@updates.shall(PATCH, "A patch that fails half way changes nothing")
+async def atomic(s: Session) -> None:
+    await register(s, priority=1)
+    exchange = await patch_profile(s, replacing("/priority", 2), replacing("/nsiList/0", "absent"))
+    await _demand_stored(s, exchange, priority=1)
+
+
+@updates.shall(PATCH, "A patch with another entity tag in If-Match gets 412")
+async def stale_entity_tag(s: Session) -> None:
+    await register(s, priority=1)
+    headers = {"if-match": f'"{s.unique()}"'}
+    s.expect_problem(await patch_profile(s, replacing("/priority", 2), headers=headers), 412)
+
+
+async def _entity_tag(s: Session) -> str:
+    tag = (await register(s, priority=1)).header("etag")
+    if not tag:
+        raise NotReached("the NRF sends no entity tags")
+    return tag
+
+
+@updates.shall(BEAT, "The entity tag outlives a heartbeat, and admits a patch")
+async def current_entity_tag(s: Session) -> None:
+    headers = {"if-match": await _entity_tag(s)}
+    s.expect(await patch_profile(s, *HEARTBEAT), 200, 204)
+    s.expect(await patch_profile(s, replacing("/priority", 2), headers=headers), 200, 204)
+
+
+@updates.shall(ERRORS, "A merge patch gets 415 with Accept-Patch")
+async def wrong_patch_type(s: Session) -> None:
+    await register(s)
+    url, merge_patch = instance_url(s, 1), "application/merge-patch+json"
+    exchange = s.expect(await s.send("PATCH", url, {"priority": 2}, merge_patch, peer=1), 415)
+    named = "application/json-patch+json" in exchange.header("accept-patch")
+    s.demand(named, "Accept-Patch: application/json-patch+json", exchange)
+
+
+@updates.should(ERRORS, "A patch that would break the schema gets 400")
+async def patch_off_schema(s: Session) -> None:
+    await register(s, priority=1)
+    s.expect_problem(await patch_profile(s, replacing("/priority", "high")), 400)
+
+
+@updates.should(ERRORS, "The instance ID cannot be patched (403 MODIFICATION_NOT_ALLOWED, or 400)")
+async def id_is_fixed(s: Session) -> None:
+    await register(s)
+    exchange = await patch_profile(s, replacing("/nfInstanceId", s.uuid()))
+    if exchange.status != 400:
+        s.expect_problem(exchange, 403, "MODIFICATION_NOT_ALLOWED")
+
+
+@updates.shall(BEAT, "A heartbeat gets 204, or 200 with the profile")
+async def heartbeat(s: Session) -> None:
+    await register(s)
+    exchange = s.expect(await patch_profile(s, *HEARTBEAT), 200, 204)
+    whole = exchange.status == 204 or exchange.get("nfInstanceId") == s.run.peer_ids[1]
+    s.demand(whole, "the profile in a 200", exchange)
+
+
+@updates.shall("TS 29.510 6.1.2.2.4", "The answer to a heartbeat has no entity tag")
+async def heartbeat_without_tag(s: Session) -> None:
+    await register(s)
+    exchange = s.expect(await patch_profile(s, *HEARTBEAT), 200, 204)
+    s.demand(not exchange.header("etag"), "no ETag header", exchange)
+
+
+@updates.shall(BEAT, "A heartbeat can carry the load")
+async def heartbeat_with_load(s: Session) -> None:
+    await register(s, load=10)
+    exchange = s.expect(await patch_profile(s, *HEARTBEAT, replacing("/load", 50)), 200, 204)
+    await _demand_stored(s, exchange, load=50)
+
+
+@updates.shall(BEAT, "The heartbeat of an unknown NF gets 404")
+async def heartbeat_unknown(s: Session) -> None:
+    await PROFILES.deleted(s)
+    s.expect_problem(await patch_profile(s, *HEARTBEAT), 404)
+
+
+@retrieval.shall(READ, "A profile is returned with its FL capabilities")
+async def fl_capabilities(s: Session) -> None:
+    attributes = ml_analytics({"mlAnalyticsIds": ["NF_LOAD"], "flCapabilityType": "FL_CLIENT"})
+    await _demand_stored(s, await register(s, 1, **attributes), **attributes)
+
+
+@retrieval.shall(READ, "A profile is returned with its services, in either form")
+async def services(s: Session) -> None:
+    name = "nnwdaf-mlmodeltraining"
+    await register(s, nfServiceList=offering(s, name)["nfServiceList"])
+    stored = await _read(s)
+    service = stored.get("nfServiceList", name) or stored.get("nfServices", 0)
+    s.demand(dig(service, "serviceName") == name, f"the service {name}", stored)
+
+
+async def _listed(s: Session, query: str) -> tuple[Exchange, list[str]]:
+    exchange = s.expect(await s.send("GET", f"{instances_url(s)}?{query}"), 200)
+    links = items(exchange.body, "_links", "item") or [exchange.get("_links", "item")]
+    return exchange, [str(dig(link, "href")).rpartition("/")[2] for link in links if link]
+
+
+@retrieval.shall(LIST, "The list of one NF type links to its instances, and to no others")
+async def list_by_type(s: Session) -> None:
+    await register(s)
+    exchange, listed = await _listed(s, "nf-type=NWDAF")
+    s.demand(s.run.peer_ids[1] in listed, f"a link to {s.run.peer_ids[1]}", exchange)
+    exchange, listed = await _listed(s, "nf-type=UDM")
+    s.demand(s.run.peer_ids[1] not in listed, "no link to an NWDAF", exchange)
+
+
+@retrieval.shall("TS 29.510 6.1.3.2.3.1", "The list keeps to its limit")
+async def list_limit(s: Session) -> None:
+    await register(s, 1)
+    await register(s, 2)
+    exchange, listed = await _listed(s, "nf-type=NWDAF&limit=1")
+    s.demand(len(listed) == 1, "one link", exchange)
+
+
+@retrieval.shall(LIST, "A malformed query for the list gets 400")
+async def list_bad_query(s: Session) -> None:
+    s.expect_problem(await s.send("GET", f"{instances_url(s)}?nf-type=NWDAF&limit=many"), 400)
+
+
+@retrieval.shall("TS 29.510 6.1.3.2.3.2", "OPTIONS is answered, or refused with 405 or 501")
+async def options(s: Session) -> None:
+    s.expect(await s.send("OPTIONS", instances_url(s)), 200, 204, 405, 501)

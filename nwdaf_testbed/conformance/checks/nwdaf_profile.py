@@ -1,0 +1,45 @@
+"""What an NWDAF that does FL tells the NRF about itself."""
+
+from dataclasses import replace
+
+from nwdaf_sbi.types.nrf import FL_SERVER_AND_CLIENT, NFProfile
+from nwdaf_testbed.conformance.check import Group
+from nwdaf_testbed.conformance.exchange import Exchange
+from nwdaf_testbed.conformance.peers import profile_under_test
+from nwdaf_testbed.conformance.session import Session
+from nwdaf_testbed.conformance.verdicts import NotReached
+
+
+async def _profile(s: Session) -> tuple[Exchange, NFProfile]:
+    search, profile = await s.shared(profile_under_test)
+    # The NRF answered, but the NF under test wrote the profile.
+    return replace(search, under_test=True), profile
+
+
+def checks_on(capability: str, service: str) -> Group:
+    checks = Group("profile")
+
+    @checks.shall("TS 29.510 6.1.6.2.84", f"The profile offers {capability} for the Analytics ID")
+    async def fl_capability(s: Session) -> None:
+        (search, profile), wanted = await _profile(s), s.run.topic.analytics_id
+        if not profile.nwdaf_infos:
+            raise NotReached("the NRF shows no nwdafInfo, which some NRFs drop")
+        offered = any(
+            entry.flCapabilityType in (capability, FL_SERVER_AND_CLIENT)
+            and wanted in (entry.mlAnalyticsIds or [wanted])
+            for info in profile.nwdaf_infos
+            for entry in info.mlAnalyticsList or ()
+        )
+        s.demand(offered, f"{capability} and {wanted} in {profile.nfInstanceId}", search)
+
+    @checks.shall("TS 29.510 5.2.2.2.1", f"The profile lists {service}, version v1")
+    async def service_listed(s: Session) -> None:
+        search, profile = await _profile(s)
+        listed = any(
+            offered.serviceName == service and version.apiVersionInUri == "v1"
+            for offered in profile.services
+            for version in offered.versions
+        )
+        s.demand(listed, f"{service} v1 in {profile.nfInstanceId}", search)
+
+    return checks

@@ -1,0 +1,84 @@
+"""A kind of resource that an API creates, described well enough to check it by the common rules."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nwdaf_testbed.conformance.exchange import JSON, Exchange
+from nwdaf_testbed.conformance.session import Session
+
+ERRORS = "TS 29.500 5.2.7.2"
+
+
+@dataclass(frozen=True)
+class Creation:
+    """A valid request that creates a resource."""
+
+    method: str
+    url: str
+    body: dict[str, Any]
+    peer: int = 0
+
+    async def send(
+        self,
+        s: Session,
+        body: Any = None,
+        content_type: str = JSON,
+        *,
+        url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        authorize: bool = True,
+    ) -> Exchange:
+        return await s.send(
+            self.method,
+            url or self.url,
+            self.body if body is None else body,
+            content_type,
+            peer=self.peer,
+            headers=headers,
+            authorize=authorize,
+        )
+
+
+@dataclass(frozen=True)
+class Resource:
+    name: str
+    creation: Callable[[Session], Awaitable[Creation]]
+    mandatory: tuple[str, ...]
+    malformed: Mapping[str, Any]
+    """Values that break the schema of their attribute."""
+    unused_method: str
+    """A method that no resource of the API has."""
+    refusal_clause: str | None = None
+    """Where the API requires a 400 for a faulty body. TS 29.500 only recommends it."""
+
+    async def create(self, s: Session, **changes: Any) -> Exchange:
+        creation = await self.creation(s)
+        return await creation.send(s, creation.body | changes)
+
+    async def deleted(self, s: Session) -> tuple[str, Creation]:
+        """The URI of a resource that no longer exists. Made up, it might be malformed."""
+        creation = await self.creation(s)
+        url = s.created(await creation.send(s))
+        s.expect(await s.send("DELETE", url, peer=creation.peer), 204)
+        return url, creation
+
+
+def demand_location(s: Session, exchange: Exchange, collection: str) -> None:
+    parent, _, resource_id = s.created(exchange).rpartition("/")
+    expected = f"a Location of the form {{apiRoot}}{collection}/{{id}}"
+    s.demand(parent.endswith(collection) and resource_id, expected, exchange)
+
+
+def demand_echo(s: Session, exchange: Exchange, *attributes: str) -> None:
+    """Demand that the reply represents the resource that was sent."""
+    for name in attributes:
+        sent = exchange.request.json[name]
+        s.demand(exchange.get(name) == sent, f"{name} as it was sent", exchange)
+
+
+def feature_bits(text: Any) -> int | None:
+    try:
+        return int(text or "0", 16) if isinstance(text, str) else None
+    except ValueError:
+        return None

@@ -1,0 +1,74 @@
+"""What `nwdaf-fl conform --config` can say about the NF under test and its surroundings."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_sbi.settings import IpAddress, Settings
+from nwdaf_sbi.types.common import HttpUri, PlmnId, VendorId
+
+Role = Literal["nrf", "server", "client"]
+
+
+class Callback(Settings):
+    host: IpAddress = Field("127.0.0.1", description="The address that the suite listens on.")
+    port: int = Field(0, ge=0, le=65535, description="By default a free one.")
+    advertise: str | None = Field(
+        None, description="The address or name at which the NF reaches it. By default `host`."
+    )
+
+
+class PeerCertificate(Settings):
+    certificate: Path = Field(description="It names the NF instance as a `urn:uuid:` URI.")
+    private_key: Path
+
+
+class Tls(Settings):
+    """All are PEM files."""
+
+    ca: Path = Field(description="The authority behind the certificates of all NFs.")
+    ca_key: Path | None = Field(None, description="With its key, the suite certifies its peers.")
+    peers: list[PeerCertificate] = Field([], description="Otherwise, one for each of them.")
+
+
+class Waits(Settings):
+    """The standard sets no time limits, so these are the tester's."""
+
+    reply_s: float = Field(10, gt=0, description="For a reply or a notification.")
+    training_s: int = Field(120, ge=1, description="For a round, or for an FL server's model.")
+    silence_s: float = Field(0.5, gt=0, description="To see that no notification comes.")
+    transit_s: float = Field(1, ge=0, description="How late a message with a deadline may arrive.")
+    suspension_s: float | None = Field(
+        None, gt=0, description="The silence after which the NRF is set to suspend an NF."
+    )
+
+
+class ConformConfig(Settings):
+    nrf: HttpUri = Field("http://127.0.0.1:29510", description="The NRF of the NWDAF under test.")
+    analytics_id: str | None = Field(None, description="By default the first in the NF's profile.")
+    interoperability: str | None = Field(None, description="The `modelInterInfo` that it accepts.")
+    input_events: list[dict[str, Any]] | None = Field(
+        None, min_length=1, description="The DccfEvents that an FL client has data for."
+    )
+    model_file: Path | None = Field(None, description="A model that it can train, in any format.")
+    event_filter: dict[str, Any] | None = Field(None, description="The `mLEventFilter` to send.")
+    task: TaskSpec | None = Field(
+        None, description="A nwdaf-fl task that supplies the defaults for the keys above."
+    )
+    fl_clients: int = Field(2, ge=1, le=100, description="How many an FL server needs.")
+    plmn: PlmnId = PlmnId(mcc="001", mnc="01")
+    vendor_id: VendorId = Field("032473", description="The vendor that the suite's NFs belong to.")
+    spec_dir: Path | None = Field(None, description="A folder of 3GPP's OpenAPI files.")
+    tls: Tls | None = None
+    callback: Callback = Callback()
+    waits: Waits = Waits()
+
+
+def read_config(path: Path | None, nrf: str | None) -> ConformConfig:
+    import yaml
+
+    return ConformConfig.model_validate(
+        (yaml.safe_load(path.read_bytes()) if path else {}) | ({"nrf": nrf} if nrf else {})
+    )

@@ -1,0 +1,104 @@
+"""One request and its reply, exactly as they crossed the wire."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import urljoin
+
+import orjson
+
+JSON = "application/json"
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at a path, or None. A faulty NF may send any shape at all."""
+    for step in path:
+        if isinstance(step, str) and isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(step, int) and isinstance(value, list) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
+
+
+def items(value: Any, *path: str | int) -> list[Any]:
+    """The array at a path, or an empty one."""
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
+
+
+@dataclass(frozen=True)
+class Message:
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """With lower-case names."""
+    content: bytes = b""
+
+    @classmethod
+    def of(
+        cls, body: Any, content_type: str = JSON, headers: Mapping[str, str] | None = None
+    ) -> "Message":
+        """Wrap a JSON value, bytes or nothing."""
+        if body is None:
+            return cls(dict(headers or {}))
+        content = body if isinstance(body, bytes) else orjson.dumps(body)
+        return cls({"content-type": content_type, **(headers or {})}, content)
+
+    @cached_property
+    def json(self) -> Any:
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(self.content)
+        return None
+
+    @property
+    def media_type(self) -> str:
+        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+@dataclass(frozen=True)
+class Exchange:
+    label: str
+    """The check that sent the request, or the suite's endpoint that received it."""
+    method: str
+    url: str
+    request: Message
+    started: float
+    status: int = 0
+    """0 if there was no reply, and then `error` says why."""
+    reply: Message = Message()
+    error: str | None = None
+    inbound: bool = False
+    http_version: str = "2"
+    under_test: bool = True
+    """False for the NRF that the suite only uses, while it tests an NWDAF."""
+
+    @property
+    def said(self) -> Message:
+        """The half that the other side wrote."""
+        return self.request if self.inbound else self.reply
+
+    @property
+    def body(self) -> Any:
+        return self.said.json
+
+    def get(self, *path: str | int) -> Any:
+        return dig(self.body, *path)
+
+    def header(self, name: str) -> str:
+        return self.said.headers.get(name, "")
+
+    @property
+    def location(self) -> str:
+        return urljoin(self.url, self.reply.headers.get("location", ""))
+
+    @property
+    def succeeded(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def outcome(self) -> str:
+        """The status and cause, for a one-line explanation."""
+        cause = dig(self.reply.json, "cause") or dig(self.reply.json, "error") or ""
+        return f"{self.status} {cause}".strip() if self.status else f"no reply ({self.error})"

@@ -1,0 +1,190 @@
+"""What a check works with: it sends, listens and makes demands, and is cleaned up after."""
+
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, TypeVar
+from uuid import UUID
+
+from nwdaf_sbi.official_files import OfficialFiles
+from nwdaf_testbed.conformance.config import ConformConfig, Role
+from nwdaf_testbed.conformance.exchange import JSON, Exchange, Message
+from nwdaf_testbed.conformance.topic import Topic
+from nwdaf_testbed.conformance.verdicts import NotReached, Violation
+from nwdaf_testbed.conformance.wire import Handler, Until, Wire
+
+CALLBACK = "callback"
+
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class Run:
+    """What the checks of one run share."""
+
+    role: Role
+    url: str
+    config: ConformConfig
+    wire: Wire
+    peer_ids: list[str]
+    own_root: str
+    topic: Topic = field(default_factory=Topic)
+    vendors: list[str] = field(default_factory=list)
+    """That of the NF under test, if its profile names one."""
+    official_files: OfficialFiles | None = None
+    secret: str = field(default_factory=secrets.token_hex)
+    """Every name that the suite makes up derives from it."""
+    stories: dict[object, Any] = field(default_factory=dict)
+    lasting: list["Session"] = field(default_factory=list)
+    left_behind: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    label: str
+    url: str
+
+
+class Session:
+    def __init__(self, run: Run, name: str) -> None:
+        self.run = run
+        self.name = name
+        self.config = run.config
+        self.waits = run.config.waits
+        self._random = Random(run.secret + name)
+        self._created: dict[str, int] = {}
+        self._stops: list[Callable[[], object]] = []
+
+    def unique(self, digits: int = 32) -> str:
+        return self._random.randbytes(digits // 2).hex()
+
+    def uuid(self) -> str:
+        return str(UUID(self.unique(), version=4))
+
+    async def send(
+        self,
+        method: str,
+        url: str,
+        body: Any = None,
+        content_type: str = JSON,
+        *,
+        peer: int = 0,
+        headers: Mapping[str, str] | None = None,
+        authorize: bool = True,
+    ) -> Exchange:
+        """Send a request. Whatever it creates is deleted when the session closes."""
+        request = body if isinstance(body, Message) else Message.of(body, content_type, headers)
+        exchange = await self.run.wire.send(self.name, peer, method, url, request, authorize)
+        if method == "PUT" and exchange.succeeded and "/nf-instances/" in url:
+            self._created[url.partition("?")[0]] = peer
+        elif exchange.status == 201 and exchange.header("location"):
+            self._created[exchange.location] = peer
+        elif method == "DELETE" and exchange.succeeded:
+            self._created.pop(url, None)
+        return exchange
+
+    def endpoint(self, handler: Handler | None = None, kind: str = CALLBACK) -> Endpoint:
+        """A new, unguessable URI of the suite. By default it answers 204."""
+        label = f"{kind}-{self.unique()}"
+        self.run.wire.serve(label, handler or (lambda _: (204, Message())))
+        return Endpoint(label, f"{self.run.own_root}/{label}")
+
+    def redirect_to(self, target: Endpoint) -> Endpoint:
+        return self.endpoint(lambda _: (307, Message({"location": target.url})))
+
+    async def received(
+        self, endpoint: Endpoint, until: Until = bool, timeout_s: float | None = None
+    ) -> list[Exchange]:
+        """The requests at an endpoint, once `until` holds for them or the time is up."""
+        waited = self.waits.reply_s if timeout_s is None else timeout_s
+        return await self.run.wire.watch(endpoint.label, until, waited)
+
+    async def first(
+        self,
+        endpoint: Endpoint,
+        wanted: Callable[[Exchange], object],
+        expected: str,
+        *after: Exchange,
+        timeout_s: float | None = None,
+    ) -> Exchange:
+        """Demand a request at an endpoint. `after` is what should have caused it."""
+        seen = await self.received(endpoint, lambda all_: any(map(wanted, all_)), timeout_s)
+        found = [exchange for exchange in seen if wanted(exchange)]
+        waited = self.waits.reply_s if timeout_s is None else timeout_s
+        self.demand(found, f"{expected}, within {waited:g} s", *after, *seen[-3:])
+        return found[0]
+
+    def in_background(self, work: Callable[[], Any]) -> None:
+        self._stops.append(self.run.wire.spawn(work))
+
+    async def shared(
+        self, story: Callable[["Session"], Awaitable[_Result]], *, lasting: bool = False
+    ) -> _Result:
+        """Play a story once for all checks. What a lasting one creates stays for the whole run."""
+        if story not in self.run.stories:
+            session = Session(self.run, story.__name__)
+            try:
+                self.run.stories[story] = await story(session)
+            except (Violation, NotReached) as verdict:
+                self.run.stories[story] = verdict
+            finally:
+                if lasting:
+                    self.run.lasting.append(session)
+                else:
+                    await session.close()
+        result: _Result | Exception = self.run.stories[story]
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def demand(self, holds: object, expected: str, *evidence: Exchange) -> None:
+        if holds:
+            return
+        if evidence and not any(exchange.under_test for exchange in evidence):
+            raise NotReached(f"the NRF, which is not under test, gave {evidence[0].outcome}")
+        raise Violation(expected, evidence)
+
+    def expect(self, exchange: Exchange, *statuses: int) -> Exchange:
+        """Demand one of these statuses, unless the NF refused in a way that it always may."""
+        if exchange.status not in statuses and _is_legal_refusal(exchange):
+            raise NotReached(f"the NF refused the {exchange.method} with {exchange.outcome}")
+        wanted = " or ".join(map(str, statuses))
+        self.demand(exchange.status in statuses, f"status {wanted}", exchange)
+        return exchange
+
+    def expect_problem(self, exchange: Exchange, status: int, *causes: str) -> Exchange:
+        """Demand a status with ProblemDetails, and one of the causes if any are given."""
+        self.expect(exchange, status)
+        self.demand(isinstance(exchange.body, dict), "a ProblemDetails body", exchange)
+        if causes:
+            self.demand(exchange.get("cause") in causes, f"cause {' or '.join(causes)}", exchange)
+        return exchange
+
+    def created(self, exchange: Exchange) -> str:
+        """Demand that a resource was created, and return its URI."""
+        self.expect(exchange, 201)
+        self.demand(exchange.header("location"), "a Location header", exchange)
+        return exchange.location
+
+    async def delete_created(self, part_of_url: str = "") -> None:
+        for url in [url for url in reversed(self._created) if part_of_url in url]:
+            status, peer = 0, self._created.pop(url)
+            with suppress(NotReached):
+                answer = await self.run.wire.send("clean-up", peer, "DELETE", url, Message())
+                status = answer.status
+            if status not in (200, 204, 404):
+                self.run.left_behind.append(url)
+
+    async def close(self) -> None:
+        for stop in self._stops:
+            stop()
+        await self.delete_created()
+
+
+def _is_legal_refusal(exchange: Exchange) -> bool:
+    """Policy, overload, or no model for the Analytics ID."""
+    if exchange.status == 500:
+        return str(exchange.get("cause")).startswith(("UNAVAILABLE_ML_", "INSUFFICIENT_RESOURCES"))
+    return exchange.status in (403, 429, 503)

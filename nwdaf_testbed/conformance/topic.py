@@ -1,0 +1,63 @@
+"""What the NWDAF under test is asked to train."""
+
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any
+
+from nwdaf_ml.data import DataRequest
+from nwdaf_ml.model import encode_model
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.task import AnyTask
+from nwdaf_sbi.errors import SetupError
+from nwdaf_testbed.conformance.config import ConformConfig, Role
+
+UNKNOWN_EVENT = "CONFORMANCE_UNKNOWN_EVENT"
+
+
+@dataclass(frozen=True)
+class Topic:
+    analytics_id: str = "NF_LOAD"
+    interoperability: str | None = None
+    input_events: tuple[dict[str, Any], ...] = ()
+    model: bytes = b""
+
+
+def topic_of(config: ConformConfig, role: Role, advertised_id: str | None) -> Topic:
+    """Take each value from the configuration, or else from the task with that Analytics ID."""
+    task = config.task.build() if config.task else None
+    analytics_id = config.analytics_id or (task.analytics_id if task else advertised_id)
+    if analytics_id is None:
+        raise SetupError(
+            f"the NRF at {config.nrf} names no Analytics ID for this NF: "
+            "give --nrf, or `analytics_id` in --config"
+        )
+    model = config.model_file.read_bytes() if config.model_file else b""
+    if role == "server":
+        return Topic(analytics_id, config.interoperability, model=model)
+    if config.interoperability and config.input_events and model:
+        return Topic(analytics_id, config.interoperability, tuple(config.input_events), model)
+    task = task or _task_for(analytics_id)
+    return Topic(
+        analytics_id,
+        config.interoperability or task.interoperability,
+        tuple(config.input_events or [dict(task.input_event)]),
+        model or _first_model(task),
+    )
+
+
+def _task_for(analytics_id: str) -> AnyTask:
+    for entry in entry_points(group="nwdaf_fl.tasks"):
+        if entry.load().default_analytics_id == analytics_id:
+            return TaskSpec(name=entry.name).build()
+    raise SetupError(
+        f"to train {analytics_id}, give `interoperability`, `input_events` and `model_file` "
+        "in --config"
+    )
+
+
+def _first_model(task: AnyTask) -> bytes:
+    statistics = {}
+    if task.needs_statistics:
+        samples = task.load(task.data_type(), DataRequest(1, "conformance", "train"))
+        statistics = task.statistics(samples)
+    return encode_model(task.initial_model(statistics, 1))

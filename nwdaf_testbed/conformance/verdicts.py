@@ -1,0 +1,17 @@
+"""The two ways in which a check ends without passing."""
+
+from collections.abc import Sequence
+
+from nwdaf_testbed.conformance.exchange import Exchange
+
+
+class Violation(Exception):
+    """The NF did not do what the clause says. The message says what was expected."""
+
+    def __init__(self, expected: str, evidence: Sequence[Exchange]) -> None:
+        super().__init__(expected)
+        self.evidence = tuple(evidence)
+
+
+class NotReached(Exception):
+    """A legal refusal or choice of the NF, or a gap in the set-up, kept the check from its point."""

@@ -1,0 +1,185 @@
+"""The suite's side of the network: it sends as any of its peers, answers, and logs it all."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+import orjson
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_testbed.conformance.config import ConformConfig
+from nwdaf_testbed.conformance.exchange import Exchange, Message, dig, items
+from nwdaf_testbed.conformance.identities import Identity
+from nwdaf_testbed.conformance.verdicts import NotReached
+
+FORM = "application/x-www-form-urlencoded"
+
+Answer = tuple[int, Message]
+Handler = Callable[[Exchange], Answer]
+Until = Callable[[list[Exchange]], object]
+
+
+def problem(status: int, cause: str) -> Answer:
+    return status, Message.of({"status": status, "cause": cause}, "application/problem+json")
+
+
+def form(fields: dict[str, Any]) -> Message:
+    return Message.of(urlencode(fields, doseq=True).encode(), FORM)
+
+
+def service_of(url: str) -> str | None:
+    """The API name in a URI, which is also its OAuth2 scope."""
+    steps = urlsplit(url).path.split("/")
+    return next((step for step in steps if step.startswith(("nnrf-", "nnwdaf-"))), None)
+
+
+class Wire:
+    def __init__(self, config: ConformConfig, peers: Sequence[Identity], tests_nrf: bool) -> None:
+        self.log: list[Exchange] = []
+        self.analytics_id: str | None = config.analytics_id
+        """What tokens are asked for, where a request does not name its own."""
+        self._config = config
+        self._peers = peers
+        self._tests_nrf = tests_nrf
+        self._by_label: defaultdict[str, list[Exchange]] = defaultdict(list)
+        self._logged = asyncio.Event()
+        self._handlers: dict[str, Handler] = {}
+        self._guarded: set[str] = set()
+        self._tokens: dict[tuple[int, bytes], tuple[str, float]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def send(
+        self, label: str, peer: int, method: str, url: str, request: Message, authorize: bool = True
+    ) -> Exchange:
+        """With `authorize`, the NRF gets an assertion, and whoever asks for it a token."""
+        asked = Exchange(label, method, url, request, time.time())
+        service = service_of(url) if authorize else None
+        if service is None or service not in self._guarded:
+            exchange = await self._transfer(peer, asked, authorize)
+            if service is None or exchange.status != 401:
+                return self._record(exchange)
+            self._record(replace(exchange, label="challenge"))
+            self._guarded.add(service)
+        token = await self._token(peer, service, request)
+        headers = {"authorization": f"Bearer {token}", **request.headers}
+        asked = replace(asked, request=Message(headers, request.content), started=time.time())
+        return self._record(await self._transfer(peer, asked, authorize))
+
+    async def watch(self, label: str, until: Until, timeout_s: float) -> list[Exchange]:
+        """The exchanges under a label, once they satisfy `until` or the time is up."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while not until(self._by_label[label]):
+                    self._logged.clear()
+                    await self._logged.wait()
+        return list(self._by_label[label])
+
+    async def pause(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    def serve(self, label: str, handler: Handler) -> None:
+        """Answer the requests whose path starts with the label."""
+        self._handlers[label] = handler
+
+    def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> Callable[[], object]:
+        """Start a peer's own activity, and return what stops it."""
+
+        async def guarded() -> None:
+            with suppress(NotReached):
+                await work()
+
+        task = asyncio.create_task(guarded())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task.cancel
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def token_request(self, peer: int, scope: str, events: Sequence[str] = ()) -> dict[str, Any]:
+        """An AccessTokenReq (TS 29.510 clause 6.3.5.2.2)."""
+        fields: dict[str, Any] = {
+            "grant_type": "client_credentials",
+            "nfInstanceId": self._peers[peer].id,
+            "nfType": "NWDAF",
+            "targetNfType": "NRF" if scope.startswith("nnrf-") else "NWDAF",
+            "scope": scope,
+        }
+        events = events or ([self.analytics_id] if self.analytics_id else [])
+        if fields["targetNfType"] == "NWDAF" and events:
+            vendor = self._config.vendor_id
+            shared = [{"analyticsId": event, "vendorList": [vendor]} for event in events]
+            fields |= {
+                "vendorId": vendor,
+                "analyticsIds": list(events),
+                "requesterInterIndList": orjson.dumps(shared).decode(),
+            }
+        return fields
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, started = Request(scope, receive), time.time()
+        try:
+            message = Message(dict(request.headers), await request.body())
+        except ClientDisconnect:
+            return
+        label = scope["path"].lstrip("/").partition("/")[0]
+        exchange = Exchange(label, request.method, str(request.url), message, started)
+        exchange = replace(exchange, inbound=True, http_version=scope["http_version"])
+        handler = self._handlers.get(label)
+        status, reply = handler(exchange) if handler else problem(404, "SUBSCRIPTION_NOT_FOUND")
+        if handler:
+            self._record(replace(exchange, status=status, reply=reply))
+        await Response(reply.content, status, reply.headers)(scope, receive, send)
+
+    async def _token(self, peer: int, service: str, request: Message) -> str:
+        named = [dig(event, "mLEvent") for event in items(request.json, "mLEventSubscs")]
+        asked = form(self.token_request(peer, service, [event for event in named if event]))
+        token, expiry = self._tokens.get((peer, asked.content), ("", 0.0))
+        if expiry < time.time():
+            answer = await self.send(
+                "token", peer, "POST", self._config.nrf + "/oauth2/token", asked
+            )
+            token, lifetime = answer.get("access_token"), answer.get("expires_in")
+            if not isinstance(token, str):
+                raise NotReached(f"the NRF gave no token for {service}: {answer.outcome}")
+            expiry = answer.started + (lifetime / 2 if isinstance(lifetime, int) else 30)
+            self._tokens[peer, asked.content] = token, expiry
+        return token
+
+    async def _transfer(self, peer: int, asked: Exchange, authorize: bool) -> Exchange:
+        identity = self._peers[peer]
+        at_nrf = asked.url.startswith(self._config.nrf + "/")
+        if at_nrf and authorize:
+            headers = {**await identity.assertion(), **asked.request.headers}
+            asked = replace(asked, request=Message(headers, asked.request.content))
+        asked = replace(asked, under_test=self._tests_nrf or not at_nrf)
+        try:
+            reply = await identity.client.call(
+                asked.method,
+                asked.url,
+                asked.request.content or None,
+                content_type=asked.request.headers.get("content-type", ""),
+                headers=asked.request.headers,
+                timeout_s=self._config.waits.reply_s,
+            )
+        except PeerError as error:
+            if error.reply is None:
+                return replace(asked, error=str(error))
+            reply = error.reply
+        return replace(asked, status=reply.status, reply=Message(reply.headers, reply.content))
+
+    def _record(self, exchange: Exchange) -> Exchange:
+        self.log.append(exchange)
+        self._by_label[exchange.label].append(exchange)
+        self._logged.set()
+        return exchange
