@@ -1,0 +1,257 @@
+"""The Rel-16 enhanced Type II codebook (TS 38.214 clause 5.2.2.2.5), with a UE that searches well.
+
+A report's fields have the widths of TS 38.212 Table 6.3.2.1.2-1A, at the most coefficients that
+its setting allows. One PMI covers one subband.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_feedback.bits import Bits, pack, unpack, width_of
+from csi_feedback.geometry import Geometry
+from csi_feedback.samples import Eigenvectors, unit_norm
+
+# TS 38.214 Table 5.2.2.2.5-1: L, p for ranks 1 and 2, p for ranks 3 and 4, beta.
+PARAM_COMBINATIONS = {
+    1: (2, 1 / 4, 1 / 8, 1 / 4),
+    2: (2, 1 / 4, 1 / 8, 1 / 2),
+    3: (4, 1 / 4, 1 / 8, 1 / 4),
+    4: (4, 1 / 4, 1 / 8, 1 / 2),
+    5: (4, 1 / 4, 1 / 4, 3 / 4),
+    6: (4, 1 / 2, 1 / 4, 1 / 2),
+}
+_REALIGNMENTS = 5
+
+Array = NDArray[Any]
+
+
+class _Layers(NamedTuple):
+    """Each layer's part of a report. A grid is (samples, layers, delays x polarisations x beams)."""
+
+    delays: Array
+    """Ascending, and shifted so that the strongest coefficient's is 0."""
+    strongest: Array
+    reference: Array
+    """The weaker polarisation's amplitude, in steps of 2^-1/4 below the stronger one's."""
+    bitmap: Array
+    amplitudes: Array
+    """In steps of 2^-1/2 below the polarisation's."""
+    phases: Array
+
+
+@dataclass(frozen=True)
+class ETypeII:
+    combination: int
+    geometry: Geometry
+    subbands: int
+    rank: int = 1
+
+    @property
+    def beams(self) -> int:
+        """L"""
+        return int(PARAM_COMBINATIONS[self.combination][0])
+
+    @property
+    def delays(self) -> int:
+        """M"""
+        return math.ceil(PARAM_COMBINATIONS[self.combination][1 + (self.rank > 2)] * self.subbands)
+
+    @property
+    def layer_coefficients(self) -> int:
+        """K0: the most that one layer may have."""
+        beams, share, _, beta = PARAM_COMBINATIONS[self.combination]
+        return math.ceil(2 * beams * math.ceil(share * self.subbands) * beta)
+
+    @property
+    def coefficients(self) -> int:
+        """The most in all layers together. Every layer has at least its strongest."""
+        return max(self.layer_coefficients * min(self.rank, 2), self.rank)
+
+    @property
+    def bits(self) -> int:
+        return sum(count * width for count, width in self._fields())
+
+    def encode(self, eigenvectors: Eigenvectors) -> Bits:
+        count = len(eigenvectors)
+        ports = eigenvectors[..., self.geometry.port_order].reshape(count, -1, self._elements)
+        grids = self._beam_grids()
+        covariance = ports.mT @ ports.conj()
+        flat = grids.reshape(-1, self._elements)
+        power = ((flat.conj() @ covariance) * flat).sum(-1).real.reshape(count, len(grids), -1)
+        rotation = np.sort(power)[..., -self.beams :].sum(-1).argmax(1)
+        beams = np.sort(np.argsort(power[np.arange(count), rotation])[:, -self.beams :])
+        target = ports @ grids[rotation[:, None], beams].conj().mT
+        layers = self._search(target.reshape(count, self.rank, self.subbands, -1))
+        return self._pack(rotation, beams, layers)
+
+    def decode(self, bits: Bits) -> Eigenvectors:
+        rotation, beams, layers = self._unpack(bits)
+        weights = self._beam_weights(layers).reshape(len(bits), -1, self.beams)
+        ports = weights @ self._beam_grids()[rotation[:, None], beams]
+        ports = ports.reshape(len(bits), self.rank, self.subbands, -1)
+        return unit_norm(ports[..., np.argsort(self.geometry.port_order)])
+
+    @property
+    def _elements(self) -> int:
+        return self.geometry.ports // 2
+
+    def _beam_grids(self) -> Array:
+        """(rotations, orthogonal beams, elements), oversampled four times on each axis."""
+
+        def axis(size: int) -> list[Array]:
+            places = np.arange(size)
+            turns = (np.outer(places + q / 4, places) / size for q in range(4 if size > 1 else 1))
+            return [np.exp(2j * np.pi * turn) / size**0.5 for turn in turns]
+
+        columns, rows = axis(self.geometry.columns), axis(self.geometry.rows)
+        return np.array([np.kron(c, r) for c in columns for r in rows], np.complex64)
+
+    def _tones(self) -> Array:
+        places = np.arange(self.subbands)
+        return np.exp(2j * np.pi * np.outer(places, places) / self.subbands).astype(np.complex64)
+
+    def _search(self, target: Array) -> _Layers:
+        """A subband's phase is free: align it to the wideband eigenvector, then to each attempt."""
+        guide = np.linalg.eigh(target.mT @ target.conj())[1][..., None, :, -1]
+        attempts, scores = [], []
+        for _ in range(1 + _REALIGNMENTS):
+            inner = (target.conj() * guide).sum(-1, keepdims=True)
+            attempts.append(self._quantize(target * np.exp(1j * np.angle(inner))))
+            guide = unit_norm(self._beam_weights(attempts[-1]))
+            scores.append((np.abs((target.conj() * guide).sum(-1)) ** 2).mean(-1))
+        # Above rank 2 the layers share their coefficients, so they must come from one attempt.
+        score = np.array(scores) if self.rank <= 2 else np.sum(scores, axis=2, keepdims=True)
+        best = score.argmax(0), np.arange(len(target))[:, None], np.arange(self.rank)
+        return _Layers(*(np.array(field)[best] for field in zip(*attempts, strict=True)))
+
+    def _quantize(self, target: Array) -> _Layers:
+        """Keep the strongest delays and coefficients of (samples, layers, subbands, 2 L)."""
+        spectrum = self._tones().conj() @ target
+        flat_shape = (*target.shape[:2], -1)
+        power = np.abs(spectrum) ** 2
+        shift, strongest = np.divmod(power.reshape(flat_shape).argmax(-1), 2 * self.beams)
+        shifted = (np.arange(self.subbands) + shift[..., None]) % self.subbands
+        delay_power = np.take_along_axis(power.sum(-1), shifted, -1)
+        delay_power[..., 0] = np.inf
+        delays = np.sort(np.argsort(delay_power)[..., -self.delays :])
+        rows = np.take_along_axis(shifted, delays, -1)[..., None]
+        grid = np.take_along_axis(spectrum, rows, -2).reshape(flat_shape)
+
+        is_strongest = np.arange(grid.shape[-1]) == strongest[..., None]
+        worth = np.where(is_strongest, np.inf, np.abs(grid))
+        worth[~_largest(worth, self.layer_coefficients)] = -1
+        shared = _largest(worth.reshape(len(grid), -1), self.coefficients).reshape(grid.shape)
+        bitmap = shared & (worth > 0)
+
+        peak = np.take_along_axis(grid, strongest[..., None], -1)
+        grid = grid / np.where(peak == 0, 1, peak)
+        level = -np.log2(np.maximum(np.abs(grid), 1e-9))
+        weaker = self._in_weaker_polarisation(strongest)
+        reference = np.round(4 * np.where(weaker & bitmap, level, 9).min(-1)).clip(0, 14)
+        steps = 2 * (level - weaker * reference[..., None] / 4)
+        # Below half the smallest amplitude, nothing is closer than something.
+        bitmap = is_strongest | (bitmap & (steps < 9))
+        amplitudes = np.round(steps).clip(0, 7).astype(int)
+        phases = np.round(np.angle(grid) * 8 / np.pi).astype(int) % 16
+        return _Layers(delays, strongest, reference.astype(int), bitmap, amplitudes, phases)
+
+    def _in_weaker_polarisation(self, strongest: Array) -> Array:
+        polarisation = np.arange(self.delays * 2 * self.beams) // self.beams % 2
+        return np.asarray(polarisation != strongest[..., None] // self.beams)
+
+    def _beam_weights(self, layers: _Layers) -> Array:
+        """(samples, layers, subbands, 2 L)"""
+        weaker = self._in_weaker_polarisation(layers.strongest)
+        level = layers.amplitudes / 2 + weaker * layers.reference[..., None] / 4
+        grid = layers.bitmap * 2**-level * np.exp(1j * np.pi / 8 * np.arange(16))[layers.phases]
+        grid = grid.astype(np.complex64).reshape(*grid.shape[:2], self.delays, -1)
+        return np.asarray(self._tones()[layers.delays].mT @ grid)
+
+    def _fields(self) -> list[tuple[int, int]]:
+        """The count and width of each kind of field."""
+        strongest = self.coefficients if self.rank == 1 else 2 * self.beams
+        return [
+            (1, 4 if self.geometry.rows > 1 else 2),  # i1,1
+            (1, width_of(math.comb(self._elements, self.beams))),  # i1,2
+            (self.rank, width_of(math.comb(self.subbands - 1, self.delays - 1))),  # i1,6
+            (self.rank, width_of(strongest)),  # i1,8
+            (self.rank, 4),  # i2,3
+            (self.rank * self.delays * 2 * self.beams, 1),  # i1,7
+            (self.coefficients - self.rank, 3),  # i2,4
+            (self.coefficients - self.rank, 4),  # i2,5
+        ]
+
+    def _widths(self) -> list[int]:
+        return [width for count, width in self._fields() for _ in range(count)]
+
+    def _sent_places(self, bitmap: Array, strongest: Array) -> Array:
+        """Where in the grids the reported amplitudes and phases belong; unused fields come last."""
+        sent = bitmap & (np.arange(bitmap.shape[-1]) != strongest[..., None])
+        order = np.argsort(~sent.reshape(len(sent), -1), kind="stable")
+        return order[:, : self.coefficients - self.rank]
+
+    def _pack(self, rotation: Array, beams: Array, layers: _Layers) -> Bits:
+        count, strongest = len(rotation), layers.strongest
+        places = self._sent_places(layers.bitmap, strongest)
+        if self.rank == 1:  # Counted among the coefficients that the bitmap has.
+            strongest = np.take_along_axis(layers.bitmap.cumsum(-1) - 1, strongest[..., None], -1)
+        fields = [
+            rotation,
+            _combination_index(beams),
+            _combination_index(layers.delays[..., 1:] - 1),
+            strongest,
+            15 - layers.reference,
+            layers.bitmap,
+            7 - np.take_along_axis(layers.amplitudes.reshape(count, -1), places, 1),
+            np.take_along_axis(layers.phases.reshape(count, -1), places, 1),
+        ]
+        return pack(np.hstack([field.reshape(count, -1) for field in fields]), self._widths())
+
+    def _unpack(self, bits: Bits) -> tuple[Array, Array, _Layers]:
+        ends = np.cumsum([count for count, _ in self._fields()])[:-1]
+        fields = np.split(unpack(bits, self._widths()), ends, axis=1)
+        rotation, beams, delays, strongest, reference, bitmap, amplitudes, phases = fields
+        bitmap = bitmap.reshape(len(bits), self.rank, -1).astype(bool)
+        if self.rank == 1:
+            strongest = (bitmap.cumsum(-1) > strongest[..., None]).argmax(-1)
+        grids = np.zeros((2, len(bits), bitmap[0].size), int)
+        rows, places = np.arange(len(bits))[:, None], self._sent_places(bitmap, strongest)
+        grids[:, rows, places] = 7 - amplitudes, phases
+        grids = grids.reshape(2, *bitmap.shape)
+        grids *= np.arange(bitmap.shape[-1]) != strongest[..., None]
+        later = 1 + _combination(delays, self.subbands - 1, self.delays - 1)
+        delays = np.pad(later, ((0, 0), (0, 0), (1, 0)))
+        layers = _Layers(delays, strongest, 15 - reference, bitmap, grids[0], grids[1])
+        return rotation[:, 0], _combination(beams[:, 0], self._elements, self.beams), layers
+
+
+def _largest(values: Array, count: int) -> Array:
+    """Mark the `count` largest along the last axis."""
+    marks = np.zeros(values.shape, bool)
+    np.put_along_axis(marks, np.argsort(values)[..., -count:], True, -1)
+    return marks
+
+
+def _binomials(size: int, chosen: int) -> Array:
+    return np.array([math.comb(n, chosen) for n in range(size)])
+
+
+def _combination_index(members: Array) -> Array:
+    """Number an ascending choice, in the combinatorial number system."""
+    index = np.zeros(members.shape[:-1], int)
+    for place in range(members.shape[-1]):
+        index += _binomials(members.max() + 1, place + 1)[members[..., place]]
+    return index
+
+
+def _combination(index: Array, size: int, chosen: int) -> Array:
+    members = np.zeros((*index.shape, chosen), int)
+    for place in reversed(range(chosen)):
+        binomials = _binomials(size, place + 1)
+        members[..., place] = np.searchsorted(binomials, index, side="right") - 1
+        index = index - binomials[members[..., place]]
+    return members

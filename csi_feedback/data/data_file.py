@@ -1,0 +1,66 @@
+"""The project's own CSI data file: a versioned .npz, described in docs/csi-data.md."""
+
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_feedback.data.containers import read_arrays
+from csi_feedback.samples import CsiSamples, csi_samples
+from nwdaf_ml.data import Samples
+from nwdaf_ml.errors import InputError
+
+FORMAT_KEY = "nwdaf_fl_csi_format"
+FORMAT_VERSION = 1
+
+
+def write_data_file(path: Path, samples: Samples) -> None:
+    """Write in one step. A .npy file holds the eigenvectors alone, without a lone layer's axis."""
+    vectors = samples.arrays["eigenvectors"]
+    content: dict[str, Any] = {name: array[:, None] for name, array in samples.arrays.items()}
+    content |= {FORMAT_KEY: FORMAT_VERSION, "users": samples.users, "array": samples.info["array"]}
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            if path.suffix.lower() == ".npy":
+                np.save(file, vectors[:, 0] if vectors.shape[1] == 1 else vectors)
+            else:
+                np.savez(file, **{name: item for name, item in content.items() if item is not None})
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_data_file(path: Path) -> CsiSamples:
+    return from_data_file(read_arrays(path))
+
+
+def from_data_file(arrays: Mapping[str, NDArray[Any]]) -> CsiSamples:
+    """Each slot becomes a sample of its own, under its user."""
+    version = np.ravel(arrays.get(FORMAT_KEY, [])).tolist()
+    if version != [FORMAT_VERSION]:
+        raise InputError(f"the CSI data file has format {version}: upgrade nwdaf-fl to read it")
+    vectors, values = arrays.get("eigenvectors"), arrays.get("eigenvalues")
+    users, array = arrays.get("users"), arrays.get("array")
+    if vectors is None or vectors.ndim != 5 or vectors.dtype.kind != "c":
+        raise InputError("`eigenvectors` must be complex (samples, slots, layers, subbands, ports)")
+    count, slots = vectors.shape[:2]
+    if values is not None and values.shape != vectors.shape[:-1]:
+        raise InputError(f"`eigenvalues` has shape {values.shape}, not {vectors.shape[:-1]}")
+    if users is not None and users.size != count:
+        raise InputError(f"`users` has {users.size} entries for {count} samples")
+    if array is not None and (
+        array.size != 2 or array.min() < 1 or 2 * array.astype(int).prod() != vectors.shape[-1]
+    ):
+        raise InputError(f"`array` must be [N1, N2] with 2 x N1 x N2 = {vectors.shape[-1]} ports")
+    if users is None and slots > 1:
+        users = np.arange(count)
+    return csi_samples(
+        vectors.reshape(count * slots, *vectors.shape[2:]),
+        None if values is None else values.reshape(count * slots, *values.shape[2:]),
+        None if users is None else np.repeat(users.astype(np.int64), slots),
+        None if array is None else (int(array.flat[0]), int(array.flat[1])),
+    )

@@ -1,0 +1,92 @@
+"""Eigenvectors generated from a seed, and their cache."""
+
+import hashlib
+import math
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import platformdirs
+
+from csi_feedback.data.data_file import read_data_file, write_data_file
+from csi_feedback.geometry import Geometry
+from csi_feedback.samples import CsiSamples, csi_samples, dominant_eigenvectors
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.seeds import derive_seed
+
+Channel = Literal["UMa", "UMi", "InH"]
+Progress = Callable[[int, int], None]
+
+_DROPS_AT_ONCE = 128
+# Part of every cache key: raise it whenever the same arguments start to give other samples.
+_GENERATOR_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Deployment:
+    channel: Channel = "UMa"
+    geometry: Geometry = field(default_factory=lambda: Geometry(8, 2))
+    subbands: int = 13
+    rank: int = 1
+    indoor: float = 0.8
+    """The share of UMa and UMi users who are indoors."""
+    elements_per_port: int = 4
+
+    @property
+    def tilt(self) -> float:
+        """The zenith angle that each port points at."""
+        return math.radians(110 if self.channel == "InH" else 102)
+
+
+def generate(
+    deployment: Deployment, count: int, seed: int, progress: Progress = lambda done, total: None
+) -> CsiSamples:
+    """Each sample is a drop of its own. A larger count extends a smaller one of the same seed."""
+    progress(0, count)
+    import torch
+
+    from csi_feedback.data import sionna_channels as sionna
+
+    # Both settings change the last bits of a result.
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    geometry = deployment.geometry
+    vectors = np.empty((count, deployment.rank, deployment.subbands, geometry.ports), np.complex64)
+    values = np.empty(vectors.shape[:-1], np.float32)
+    with sionna.own_sionna_settings():
+        channel = sionna.port_channel(deployment)
+        for start in range(0, count, _DROPS_AT_ONCE):
+            stop = min(start + _DROPS_AT_ONCE, count)
+            paths = sionna.impulse_responses(
+                channel, deployment, _DROPS_AT_ONCE, derive_seed(seed, "drops", start)
+            )
+            channels = sionna.subband_channels(*paths, deployment.subbands)[: stop - start]
+            vectors[start:stop], values[start:stop] = dominant_eigenvectors(
+                channels, deployment.rank
+            )
+            progress(stop, count)
+    return csi_samples(vectors, values, array=(geometry.columns, geometry.rows))
+
+
+def cache_folder() -> Path:
+    root = os.environ.get("NWDAF_FL_CACHE_DIR") or platformdirs.user_cache_dir("nwdaf-fl")
+    return Path(root, "csi")
+
+
+def generate_cached(
+    deployment: Deployment, count: int, seed: int, progress: Progress = lambda done, total: None
+) -> CsiSamples:
+    """A missing, damaged or read-only cache costs time and nothing else."""
+    key = hashlib.sha256(repr((_GENERATOR_VERSION, deployment, count, seed)).encode()).hexdigest()
+    path = cache_folder() / f"{deployment.channel}-{count}-{key[:24]}.npz"
+    with suppress(InputError):
+        return read_data_file(path)
+    samples = generate(deployment, count, seed, progress)
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_data_file(path, samples)
+    return samples

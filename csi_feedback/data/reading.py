@@ -1,0 +1,171 @@
+"""A user's file as checked eigenvectors."""
+
+import logging
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_feedback.data.containers import read_arrays
+from csi_feedback.data.data_file import FORMAT_KEY, from_data_file
+from csi_feedback.data.layouts import COST2100, arrange, guess_layout, is_raw_channel, name_axes
+from csi_feedback.geometry import MAX_RANK, PORTS, SUBBANDS
+from csi_feedback.samples import CsiSamples, csi_samples, dominant_eigenvectors, unit_norm
+from nwdaf_ml.errors import InputError
+
+DEFAULT_SUBBANDS = 13
+
+_VALUES_AT_ONCE = 2**21
+_COST2100_POINTS_PER_SUBBAND = 8
+
+logger = logging.getLogger(__name__)
+
+
+def read_csi(
+    path: Path,
+    *,
+    layout: str | None = None,
+    key: str | None = None,
+    subbands: int | None = None,
+    rank: int | None = None,
+) -> CsiSamples:
+    """Raw channels are reduced to `subbands` and `rank`. Eigenvectors keep their first layers."""
+    arrays = read_arrays(path)
+    try:
+        if FORMAT_KEY in arrays:
+            samples = from_data_file(arrays)
+        else:
+            name = _choose_variable(arrays, key)
+            samples = _from_array(arrays[name], name, layout, subbands, rank or 1)
+        return _checked(samples, rank)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _choose_variable(arrays: Mapping[str, NDArray[Any]], key: str | None) -> str:
+    if not arrays:
+        raise InputError("the file holds no numeric array")
+    listing = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+    if key is not None:
+        if key.lstrip("/") not in arrays:
+            raise InputError(f"`key` {key!r} is not in the file, which holds {listing}")
+        return key.lstrip("/")
+    smallest_sample = SUBBANDS[0] * PORTS[0]
+    tables = [
+        name
+        for name, array in arrays.items()
+        if len(arrays) == 1 or (math.prod(array.shape[1:]) >= smallest_sample and len(array) > 1)
+    ]
+    names = [name for name in tables if name in ("eigenvectors", "HT")] or tables
+    if len(names) != 1:
+        raise InputError(f"set `key` to the array with the CSI: the file holds {listing}")
+    return names[0]
+
+
+def _from_array(
+    array: NDArray[Any], name: str, layout: str | None, subbands: int | None, rank: int
+) -> CsiSamples:
+    if array.size == 0 or array.ndim == 0:
+        raise InputError(f"the array is empty (shape {array.shape})")
+    layout = (layout or guess_layout(array, name)).strip().lower()
+    array, axes = name_axes(array, layout)
+    if "samples" not in axes:
+        array, axes = array[None], ["samples", *axes]
+    first = axes.index("samples")
+    array, axes = np.moveaxis(array, first, 0), ["samples", *axes[:first], *axes[first + 1 :]]
+    lengths = dict(zip(axes, array.shape, strict=True))
+    panel = (lengths["columns"], lengths.get("rows", 1)) if "columns" in lengths else None
+    _check_finite(array)
+    values = None
+    if is_raw_channel(axes):
+        vectors, values = _reduce(array, axes, layout == COST2100, subbands, rank)
+    else:
+        vectors = arrange(array, axes)
+    users = np.arange(len(vectors)) // lengths["slots"] if "slots" in lengths else None
+    if panel and 2 * math.prod(panel) != vectors.shape[-1]:
+        raise InputError("a `layout` with columns needs a `polarizations` axis in place of `ports`")
+    samples = csi_samples(vectors, values, users, panel)
+    return samples if values is None else _without_silent_users(samples)
+
+
+def _reduce(
+    array: NDArray[Any], axes: list[str], cost2100: bool, subbands: int | None, rank: int
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The eigenvectors of each subband, and their eigenvalues relative to the sample's scale."""
+    parts = []
+    for rows in _blocks(array):
+        channels = arrange(array[rows], axes).astype(np.complex128)
+        if cost2100:
+            points = (subbands or DEFAULT_SUBBANDS) * _COST2100_POINTS_PER_SUBBAND
+            channels = np.fft.ifft(np.fft.fft(channels - (0.5 + 0.5j), points, axis=2), axis=3)
+        frequencies = channels.shape[2]
+        bands = subbands or (frequencies if frequencies in SUBBANDS else DEFAULT_SUBBANDS)
+        if frequencies < bands:
+            raise InputError(f"{frequencies} subcarriers are too few for {bands} subbands")
+        _check_size(bands, channels.shape[3])
+        channels /= np.maximum(np.abs(channels).max((1, 2, 3), keepdims=True), 1e-300)
+        edges = np.arange(bands + 1) * frequencies // bands
+        picks = edges[:-1, None] + np.arange(math.ceil(frequencies / bands))
+        # Subbands that are one subcarrier short get a row of zeros.
+        grouped = channels[:, :, picks % frequencies] * (picks < edges[1:, None])[..., None]
+        grouped = grouped.swapaxes(1, 2).reshape(len(channels), bands, -1, channels.shape[3])
+        if rank > channels.shape[1]:
+            raise InputError(f"{channels.shape[1]} receive antenna(s) cannot carry rank {rank}")
+        parts.append(dominant_eigenvectors(grouped, rank))
+    vectors, values = zip(*parts, strict=True)
+    return np.concatenate(vectors), np.concatenate(values)
+
+
+def _without_silent_users(samples: CsiSamples) -> CsiSamples:
+    """Ray tracers give an all-zero channel to a user whom no path reaches."""
+    reached = samples.arrays["eigenvalues"].any((1, 2))
+    if reached.all():
+        return samples
+    if not reached.any():
+        raise InputError("every channel is zero")
+    logger.warning("Left out %d of %d channels that are zero", (~reached).sum(), len(reached))
+    kept = samples.select(reached)
+    return CsiSamples(kept.arrays, kept.users, kept.info)
+
+
+def _checked(samples: CsiSamples, rank: int | None) -> CsiSamples:
+    source = samples.arrays["eigenvectors"]
+    if source.size == 0:
+        raise InputError(f"the array is empty (shape {source.shape})")
+    _check_size(*source.shape[2:])
+    if rank is not None and rank > source.shape[1]:
+        raise InputError(f"it has {source.shape[1]} layer(s), too few for rank {rank}")
+    arrays = {name: array[:, : rank or MAX_RANK] for name, array in samples.arrays.items()}
+    for array in arrays.values():
+        _check_finite(array)
+    source = arrays["eigenvectors"]
+    vectors = np.empty(source.shape, np.complex64)
+    for rows in _blocks(source):
+        vectors[rows] = unit_norm(source[rows])
+    if len(zero := np.argwhere(~vectors.any(-1))):
+        sample, layer, subband = zero[0]
+        raise InputError(f"sample {sample} is zero in subband {subband} of layer {layer + 1}")
+    return CsiSamples(arrays | {"eigenvectors": vectors}, samples.users, samples.info)
+
+
+def _check_size(subbands: int, ports: int) -> None:
+    if subbands not in SUBBANDS or ports not in PORTS:
+        raise InputError(
+            f"it has {subbands} subbands and {ports} ports, but {SUBBANDS[0]} to {SUBBANDS[-1]} "
+            f"subbands and an even {PORTS[0]} to {PORTS[-1]} ports are supported; check `layout`"
+        )
+
+
+def _check_finite(array: NDArray[Any]) -> None:
+    for rows in _blocks(array):
+        if not (finite := np.isfinite(array[rows])).all():
+            sample = rows.start + np.argwhere(~finite)[0, 0]
+            raise InputError(f"sample {sample} holds NaN or an infinite value")
+
+
+def _blocks(array: NDArray[Any]) -> list[slice]:
+    step = max(1, _VALUES_AT_ONCE // math.prod(array.shape[1:]))
+    return [slice(at, at + step) for at in range(0, len(array), step)]

@@ -1,0 +1,110 @@
+"""The report of `nwdaf-fl csi evaluate`."""
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from csi_feedback.codebook import ETypeII
+from csi_feedback.geometry import Geometry, find_geometry, port_similarity
+from csi_feedback.kpis import Scores, codebook_at, mean_and_margin, transmit
+from nwdaf_ml.data import Samples
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Model, decode_model
+
+if TYPE_CHECKING:
+    from csi_feedback.task import CsiFeedbackTask
+
+Report = dict[str, Any]
+
+_NMSE_FLOOR = 1e-12
+
+
+def open_model(path: Path, search: int | None = None) -> tuple["CsiFeedbackTask", Model]:
+    """Read a model file. The weights suit any `search`, so the UE may choose its own."""
+    from csi_feedback.settings import CsiSettings, first_problem
+    from csi_feedback.task import CsiFeedbackTask
+
+    changes = {} if search is None else {"search": search}
+    try:
+        model = decode_model(path.read_bytes())
+        if model.task != CsiFeedbackTask.name:
+            raise InputError(f"it is a model of the task {model.task!r}, not of CSI feedback")
+        return CsiFeedbackTask(CsiSettings.model_validate(model.settings | changes)), model
+    except ValidationError as error:
+        raise InputError(f"{path}: {first_problem(error)}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def geometry_in(samples: Samples) -> Geometry:
+    if array := samples.info.get("array"):
+        return Geometry(*array)
+    return find_geometry(port_similarity(samples.arrays["eigenvectors"][:, 0]), None)
+
+
+def codebook_report(samples: Samples, combination: int, geometry: Geometry) -> Report:
+    scores = _codebook_scores(samples, combination, geometry)
+    return _kpis(f"eType II {combination}", scores, samples)
+
+
+def model_report(
+    task: "CsiFeedbackTask", model: Model, samples: Samples, combination: int | None = None
+) -> Report:
+    """The model beside one codebook setting, or beside the codebook at the same bits."""
+    from csi_feedback.model.cost import cost_of
+    from csi_feedback.task import check_fits
+
+    check_fits(samples, model)
+    codec = task.codec(model)
+    scores, geometry = transmit(codec, samples), codec.module.geometry
+    if combination is None:
+        label, reference = "eType II", codebook_at(scores.bits, geometry, samples)
+    else:
+        label = f"eType II {combination}"
+        reference = _codebook_scores(samples, combination, geometry)
+    cost = cost_of(codec.module)
+    layers = scores.sgcs.shape[1]
+    gains = scores.sgcs - reference.sgcs
+    return {
+        **_kpis("model", scores, samples),
+        **asdict(cost),
+        "flops": layers * (cost.encoder_flops + cost.decoder_flops),
+        "search": task.settings.search,
+        "baseline": _kpis(label, reference, samples),
+        **_estimate("gain", gains.mean(1), samples),
+        "layer_gains": [_estimate("gain", layer, samples) for layer in gains.T],
+    }
+
+
+def _codebook_scores(samples: Samples, combination: int, geometry: Geometry) -> Scores:
+    _, rank, subbands, _ = samples.arrays["eigenvectors"].shape
+    return transmit(ETypeII(combination, geometry, subbands, rank), samples)
+
+
+def _kpis(label: str, scores: Scores, samples: Samples) -> Report:
+    nmse = _estimate("nmse", scores.nmse, samples)
+    interval = nmse["nmse_ci95"]
+    report = {
+        "scheme": label,
+        "samples": len(samples),
+        "bits": scores.bits,
+        **_estimate("sgcs", scores.sgcs.mean(1), samples),
+        "layers": [_estimate("sgcs", layer, samples) for layer in scores.sgcs.T],
+        "nmse_db": _decibels(nmse["nmse"]),
+        "nmse_db_ci95": interval and [_decibels(end) for end in interval],
+    }
+    if (eigenvalues := samples.arrays.get("eigenvalues")) is not None:
+        report |= _estimate("sgcs_weighted", scores.weighted_sgcs(eigenvalues), samples)
+    return report
+
+
+def _estimate(name: str, values: Any, samples: Samples) -> Report:
+    mean, margin = mean_and_margin(values, samples.users)
+    return {name: mean, f"{name}_ci95": None if margin is None else [mean - margin, mean + margin]}
+
+
+def _decibels(ratio: float) -> float:
+    return 10 * math.log10(max(ratio, _NMSE_FLOOR))

@@ -1,0 +1,1 @@
+"""The autoencoder: a fixed front end, two networks and a quantizer."""

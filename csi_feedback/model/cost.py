@@ -1,0 +1,61 @@
+"""Parameters and floating-point operations, counted while the model runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
+
+from csi_feedback.model.autoencoder import Autoencoder
+
+# Operations that read each input element about once, and those that take about five steps on it.
+_REDUCTIONS = {"sum", "mean", "amin", "amax", "argmin", "argmax", "topk"}
+_NORMALISATIONS = {"native_layer_norm", "native_group_norm", "_softmax"}
+
+
+@dataclass(frozen=True)
+class Cost:
+    parameters: int
+    encoder_flops: int
+    """For one layer: the front end, the quantizer and any search included."""
+    decoder_flops: int
+
+
+def cost_of(module: Autoencoder) -> Cost:
+    """A multiply-add counts as two operations, and any other step on a number as one."""
+    shape = (module.subbands, module.geometry.ports, 2)
+    vectors = torch.ones(2, *shape, device=module.origin.device)
+    with torch.no_grad():
+        bits = module.encode(vectors)
+        # The difference between two batch sizes leaves out what is worked out once per model.
+        encoder, decoder = (
+            _flops(side, batch) - _flops(side, batch[:1])
+            for side, batch in ((module.encode, vectors), (module.decode, bits))
+        )
+    return Cost(sum(parameter.numel() for parameter in module.parameters()), encoder, decoder)
+
+
+def _flops(function: Callable[[Tensor], Tensor], batch: Tensor) -> int:
+    with FlopCounterMode(display=False) as products, _ElementCounter() as elements:
+        function(batch)
+    return products.get_total_flops() + elements.total
+
+
+class _ElementCounter(TorchDispatchMode):
+    """What torch's own counter, of matrix products and convolutions, leaves out."""
+
+    total = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = func.overloadpacket.__name__
+        if name in _REDUCTIONS:
+            self.total += args[0].numel()
+        elif name in _NORMALISATIONS:
+            self.total += 5 * args[0].numel()
+        elif name == "addmm" or (torch.Tag.pointwise in func.tags and name != "clone"):
+            self.total += result.numel()
+        return result

@@ -1,0 +1,70 @@
+"""CSI samples in memory."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nwdaf_ml.data import Samples
+
+Eigenvectors = NDArray[np.complex64]
+"""(samples, layers, subbands, ports), each vector of unit norm and arbitrary phase."""
+
+
+@dataclass(frozen=True)
+class CsiSamples(Samples):
+    """`eigenvectors`, and where they are known `eigenvalues` (samples, layers, subbands)."""
+
+    prepared: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """What a fixed front end made of these samples, kept so that it runs once and not per round."""
+
+
+def csi_samples(
+    eigenvectors: Eigenvectors,
+    eigenvalues: NDArray[Any] | None = None,
+    users: NDArray[Any] | None = None,
+    array: tuple[int, int] | None = None,
+) -> CsiSamples:
+    """`array` is (N1, N2), for data known to be in the standard port order."""
+    arrays: dict[str, NDArray[Any]] = {"eigenvectors": eigenvectors}
+    if eigenvalues is not None:
+        arrays["eigenvalues"] = eigenvalues
+    return CsiSamples(arrays, users, {"array": array})
+
+
+def unit_norm(vectors: NDArray[Any]) -> NDArray[np.complex64]:
+    """Normalise the last axis, at any scale that the input's type can hold. Zero stays zero."""
+    peak = np.abs(vectors).max(-1, keepdims=True)
+    peak[peak == 0] = 1
+    scaled = (vectors.real / peak + 1j * (vectors.imag / peak)).astype(np.complex64, order="C")
+    norm = np.linalg.norm(scaled, axis=-1, keepdims=True)
+    return np.asarray(scaled / np.maximum(norm, 0.5))
+
+
+def dominant_eigenvectors(
+    channels: NDArray[Any], rank: int
+) -> tuple[NDArray[np.complex64], NDArray[np.float32]]:
+    """The strongest eigenvectors and eigenvalues of H^H H, for H of (samples, subbands, rows, ports).
+
+    Repeated squaring of the smaller Gram matrix is several times faster than `eigh`.
+    """
+    rest = channels.astype(np.complex64)
+    wide = rest.shape[-2] < rest.shape[-1]
+    vectors, values = [], []
+    for layer in range(rank):
+        gram = rest @ rest.conj().mT if wide else rest.conj().mT @ rest
+        for squaring in range(12):
+            if squaring % 3 == 0:
+                trace = np.einsum("...ii", gram).real
+                gram *= (1 / np.maximum(trace, 1e-30))[..., None, None]
+            gram = gram @ gram
+        strongest = np.einsum("...ii->...i", gram).real.argmax(-1)[..., None, None]
+        column = np.take_along_axis(gram, strongest, -1)
+        vector = unit_norm((rest.conj().mT @ column if wide else column)[..., 0])
+        response = rest @ vector[..., None]
+        vectors.append(vector)
+        values.append((np.abs(response) ** 2).sum((-2, -1)))
+        if layer + 1 < rank:
+            rest = rest - response * vector.conj()[..., None, :]
+    return np.stack(vectors, 1), np.stack(values, 1)

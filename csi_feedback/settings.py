@@ -1,0 +1,120 @@
+"""The keys of a scenario's `task` and `data` for CSI feedback."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, PositiveInt, ValidationError, model_validator
+
+from csi_feedback.data.generation import Channel, Deployment
+from csi_feedback.data.layouts import parse_layout
+from csi_feedback.data.reading import DEFAULT_SUBBANDS
+from csi_feedback.geometry import MAX_RANK, PORTS, SUBBANDS, Geometry
+from nwdaf_ml.task import DataSettings
+from nwdaf_ml.torch_task import TorchSettings
+
+MAX_SAMPLES = 2_000_000
+_DEFAULT_PORTS = 32
+
+
+class CsiSettings(TorchSettings):
+    payload_bits: int = Field(60, ge=40, le=320, description="Bits per layer, all told.")
+    rank: int = Field(1, ge=1, le=MAX_RANK, description="Layers; one model serves them all.")
+    ports: int | None = Field(
+        None, ge=PORTS[0], le=PORTS[-1], multiple_of=2, description="Default: a file's, or 32."
+    )
+    subbands: int | None = Field(
+        None, ge=SUBBANDS[0], le=SUBBANDS[-1], description="Default: a file's, or 13."
+    )
+    array: tuple[PositiveInt, PositiveInt] | None = Field(
+        None, description="[N1 columns, N2 rows]. Default: found from a file, or two rows."
+    )
+
+    front_end: Literal["sparse", "aligned", "none"] = Field(
+        "sparse", description="Beam shift and peaks, aligned subband phases only, or neither."
+    )
+    peaks: int | None = Field(None, ge=0, le=16, description="Default: by payload.")
+    backbone: Literal["mlp", "transformer", "cnn"] = "mlp"
+    width: int | None = Field(None, ge=8, le=2048, description="Default: by payload.")
+    depth: int = Field(1, ge=0, le=24, description="The encoder's blocks.")
+    decoder_depth: int | None = Field(None, ge=0, le=24, description="Default: one more.")
+    heads: int = Field(4, ge=1, description="The Transformer's attention heads.")
+    quantizer: Literal["trellis", "scalar", "vector"] = "trellis"
+    quantization: Literal["in-training", "after-training"] = "in-training"
+    latents: int | None = Field(None, ge=4, le=640, description="Default: by quantizer.")
+    segment_bits: int = Field(8, ge=2, le=12, description="Per dictionary of `vector`.")
+    search: int = Field(0, ge=0, le=256, description="Reports that the UE decodes and compares.")
+
+    augment: bool = Field(True, description="Also train on mirror images of the samples.")
+    batch_size: int = Field(128, ge=1, description="Samples per step.")
+    weight_decay: float = Field(0.03, ge=0, description="AdamW's decoupled weight decay.")
+
+    @property
+    def hidden_width(self) -> int:
+        if self.backbone != "mlp":
+            return self.width or 64
+        return self.width or (96 if self.payload_bits <= 90 else 192)
+
+    @property
+    def array_ports(self) -> int | None:
+        """The ports that `ports` or `array` ask for."""
+        return 2 * self.array[0] * self.array[1] if self.array else self.ports
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.array and (
+            self.array_ports not in PORTS or self.ports not in (None, self.array_ports)
+        ):
+            wanted = self.ports or f"{PORTS[0]} to {PORTS[-1]}"
+            raise ValueError(f"`array` has {self.array_ports} ports (2 x N1 x N2), not {wanted}")
+        if self.array and self.array[0] < self.array[1]:
+            raise ValueError("`array` is [N1, N2] with N1 at least N2")
+        if self.backbone == "transformer" and self.hidden_width % self.heads:
+            raise ValueError(f"`heads` ({self.heads}) must divide `width` ({self.hidden_width})")
+        if self.peaks and self.front_end != "sparse":
+            raise ValueError("`peaks` needs `front_end: sparse`")
+        return self
+
+
+class CsiData(DataSettings):
+    """Generated channels, or a file."""
+
+    channel: Channel = Field("UMa", description="The TR 38.901 scenario to generate.")
+    samples: int = Field(4000, ge=1, le=MAX_SAMPLES, description="To train or test on.")
+    validation_samples: int | None = Field(
+        None, ge=1, le=MAX_SAMPLES, description="Generated besides. Default: a tenth, up to 256."
+    )
+    indoor: float = Field(0.8, ge=0, le=1, description="The share of UMa or UMi users indoors.")
+    elements_per_port: int = Field(4, ge=1, le=8, description="Stacked antenna elements.")
+
+    file: Path | None = Field(None, description=".npy, .npz, .mat, .h5 or .hdf5.")
+    key: str | None = Field(None, description="The array in the file, if it has several.")
+    layout: str | None = Field(None, description="A known layout, or the array's axes.")
+
+    def deployment(self, task: CsiSettings) -> Deployment:
+        geometry = Geometry.usual(task.ports or _DEFAULT_PORTS)
+        return Deployment(
+            self.channel,
+            Geometry(*task.array) if task.array else geometry,
+            task.subbands or DEFAULT_SUBBANDS,
+            task.rank,
+            self.indoor,
+            self.elements_per_port,
+        )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        # A saved scenario spells out every default, so only other values count as a choice.
+        chosen = self.model_dump(exclude_defaults=True).keys() - {"file"}
+        misplaced = chosen - {"key", "layout"} if self.file else chosen & {"key", "layout"}
+        if misplaced:
+            source = "generated data, not to a `file`" if self.file else "a `file`"
+            raise ValueError(f"`{min(misplaced)}` applies to {source}")
+        if self.layout is not None:
+            parse_layout(self.layout)
+        return self
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"`{problem['loc'][0]}`: {message}" if problem["loc"] else message
