@@ -1,7 +1,9 @@
 """Delivers the messages that the store has queued: at least once, in order per lane."""
 
+import asyncio
 import time
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
@@ -25,6 +27,7 @@ class Outbox:
         self._spawn = spawn
         self._emit = emit
         self._busy_lanes: set[str] = set()
+        self._lane_done = asyncio.Event()
         self.on_unknown_to_peer: list[Callable[[str], None]] = []
         """Called with the lane when a peer answers a notification with 404."""
         store.on_queued = self._wake
@@ -32,6 +35,14 @@ class Outbox:
     @property
     def idle(self) -> bool:
         return not self._busy_lanes
+
+    async def flush(self, patience_s: float = 1) -> None:
+        """Give what is queued a moment to go out. The rest stays queued."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience_s):
+                while self._busy_lanes:
+                    self._lane_done.clear()
+                    await self._lane_done.wait()
 
     def resume(self) -> None:
         for lane in self._store.waiting_lanes():
@@ -54,6 +65,7 @@ class Outbox:
                     transaction.dequeue(message_id)
         finally:
             self._busy_lanes.discard(lane)
+            self._lane_done.set()
 
     async def _deliver(self, lane: str, message_id: int, message: Message) -> None:
         def no_longer_wanted(_: object) -> bool:
