@@ -58,6 +58,7 @@ class MLModelMonitorSub(SbiModel):
     notifCorrId: str
     modelMetric: str | None = None
     accuThreshold: Percent | None = None
+    mLEvent: str | None = None
     eventReportReq: ReportingInformation | None = None
     immReport: MLModelMonitorNotify | None = None
     suppFeat: SupportedFeatures | None = None

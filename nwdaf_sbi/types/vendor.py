@@ -37,11 +37,15 @@ class ModelWish(Extension):
 class TrainingProgress(Extension):
     """In the MLEventNotif of a provision notification."""
 
+    process: str
+    """The `mlCorreId`."""
     sequence: Uinteger
     """Rises with every report of one FL process, so that a repeated one can be told."""
     round: Uinteger
     metric: str | None = None
     metrics: dict[str, float] = Field(default_factory=dict)
+    spread: dict[str, float] = Field(default_factory=dict)
+    """Of the main metric, across clients."""
     outcome: Outcome | None = None
     """Present once training has ended."""
     reason: str | None = None

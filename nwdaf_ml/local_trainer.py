@@ -1,0 +1,51 @@
+"""A trainer that works on the NF's own data."""
+
+from collections.abc import Awaitable, Callable
+
+from nwdaf_ml.data import Samples, Split
+from nwdaf_ml.model import Model
+from nwdaf_ml.own_data import Compute, OwnData
+from nwdaf_ml.task import AnyTask, TrainingJob
+from nwdaf_ml.trainer import CannotContribute, Contribution, Work
+
+
+class LocalTrainer:
+    def __init__(
+        self,
+        data: OwnData,
+        compute: Compute,
+        usable: Callable[[Samples], Awaitable[Samples]] | None = None,
+    ) -> None:
+        """`usable` picks the samples that may be used right now."""
+        self._data = data
+        self._compute = compute
+        self._usable = usable
+
+    async def prepare(self, process: str, task: AnyTask) -> int:
+        return len(await self._samples(task, "train"))
+
+    async def statistics(self, work: Work) -> Contribution:
+        samples = await self._samples(work.task, "train")
+        arrays = await self._compute(lambda: work.task.statistics(samples))
+        return Contribution(len(samples), arrays)
+
+    async def train(self, work: Work, model: Model, job: TrainingJob) -> Contribution:
+        samples = await self._samples(work.task, "train")
+        result = await self._compute(lambda: work.task.train(model, samples, job))
+        return Contribution(len(samples), result.weights, result.metrics, state=result.state)
+
+    async def evaluate(self, work: Work, model: Model) -> Contribution:
+        samples = await self._samples(work.task, "validation")
+        sums = await self._compute(lambda: work.task.evaluate(model, samples))
+        return Contribution(len(samples), sums=sums)
+
+    async def release(self, process: str) -> None:
+        pass
+
+    async def _samples(self, task: AnyTask, split: Split) -> Samples:
+        samples = await self._data.samples(task, split)
+        if self._usable:
+            samples = await self._usable(samples)
+        if not len(samples):
+            raise CannotContribute(f"it has no {split} samples that it may use")
+        return samples

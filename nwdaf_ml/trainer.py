@@ -1,0 +1,46 @@
+"""What an FL client trains through: its own data, or other clients that it aggregates."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from nwdaf_ml.model import Arrays, Model
+from nwdaf_ml.task import AnyTask, Sums, TrainingJob
+
+
+@dataclass(frozen=True)
+class Work:
+    """The exchange that a call belongs to. Repeating it gives the same contribution."""
+
+    process: str
+    exchange: int
+    task: AnyTask
+    """With the settings that were agreed in preparation."""
+
+
+@dataclass(frozen=True)
+class Contribution:
+    samples: int
+    arrays: Arrays = field(default_factory=dict)
+    """Statistics or trained weights."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    sums: Sums = field(default_factory=dict)
+    state: Arrays = field(default_factory=dict)
+    """For the next job. It is never sent."""
+
+
+class CannotContribute(Exception):
+    """The trainer has nothing to give. The message goes to the server, so it quotes no data."""
+
+
+class Trainer(Protocol):
+    async def prepare(self, process: str, task: AnyTask) -> int:
+        """Get ready for an FL process, and return the number of training samples."""
+
+    async def statistics(self, work: Work) -> Contribution: ...
+
+    async def train(self, work: Work, model: Model, job: TrainingJob) -> Contribution: ...
+
+    async def evaluate(self, work: Work, model: Model) -> Contribution: ...
+
+    async def release(self, process: str) -> None:
+        """Forget an FL process that has ended."""
