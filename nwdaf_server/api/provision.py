@@ -1,0 +1,44 @@
+"""Nnwdaf_MLModelProvision."""
+
+from fastapi import Request, Response
+
+from nwdaf_sbi.authorization import authorize
+from nwdaf_sbi.idempotency import new_resource_id
+from nwdaf_sbi.routing import nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.subscriptions import Subscriber
+from nwdaf_sbi.types.provision import PROVISION, NwdafMLModelProvSubsc
+from nwdaf_server.provision import Provision
+
+router = sbi_router(f"/{PROVISION}/v1/subscriptions", tags=["Nnwdaf_MLModelProvision"])
+
+
+@router.post("", status_code=201, response_model=NwdafMLModelProvSubsc)
+async def create_provision_subscription(body: NwdafMLModelProvSubsc, request: Request) -> Response:
+    """Subscribe to a model. The MTLF decides whether to federate, train locally or delegate."""
+    provision: Provision = request.app.state.provision
+    authorize(request, (event.mLEvent for event in body.mLEventSubscs))
+    provision.subscriptions.check_room()
+    key = new_resource_id(request, body.notifUri)
+    answer = await provision.put(key, body, Subscriber.of(request))
+    return sbi_json(answer, 201, location=f"{nf_of(request).api_root}{router.prefix}/{key}")
+
+
+@router.put("/{subscriptionId}", response_model=NwdafMLModelProvSubsc)
+async def update_provision_subscription(
+    subscriptionId: str, body: NwdafMLModelProvSubsc, request: Request
+) -> Response:
+    """Replace a subscription, for example to train on to a higher target."""
+    provision: Provision = request.app.state.provision
+    authorize(request, (event.mLEvent for event in body.mLEventSubscs))
+    subscriber = Subscriber.of(request)
+    provision.subscriptions.owned(subscriptionId, subscriber)
+    return sbi_json(await provision.put(subscriptionId, body, subscriber))
+
+
+@router.delete("/{subscriptionId}", status_code=204)
+async def delete_provision_subscription(subscriptionId: str, request: Request) -> Response:
+    """Unsubscribe. Training stops when its last subscriber has gone."""
+    provision: Provision = request.app.state.provision
+    subscription = provision.subscriptions.owned(subscriptionId, Subscriber.of(request))
+    provision.delete(subscriptionId, subscription)
+    return no_content()

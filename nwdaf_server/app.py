@@ -1,0 +1,46 @@
+"""Wires the MTLF together."""
+
+from fastapi import APIRouter, FastAPI
+
+from nwdaf_sbi import model_files, nf_status
+from nwdaf_sbi.app import build_app
+from nwdaf_sbi.host import Host
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.registration import Registration
+from nwdaf_server.api import monitor, provision, training
+from nwdaf_server.monitoring import Monitoring
+from nwdaf_server.phases import RoundGate
+from nwdaf_server.processes import Processes
+from nwdaf_server.profile import advertise
+from nwdaf_server.provision import Provision
+from nwdaf_server.settings import ServerSettings
+from nwdaf_server.strategy import Aggregator
+
+FEDERATION_ROUTERS: tuple[APIRouter, ...] = (training.callbacks, nf_status.router)
+"""What any NF that has FL clients serves, given `federation_of` and `status_watches`."""
+
+ROUTERS = (
+    *FEDERATION_ROUTERS,
+    model_files.router,
+    provision.router,
+    monitor.router,
+    monitor.callbacks,
+)
+
+
+def create_app(
+    settings: ServerSettings, host: Host | None = None, gate: RoundGate | None = None
+) -> FastAPI:
+    # A wrong strategy or selection is named now, not in the first round.
+    Aggregator(settings.strategy)
+    if settings.selection:
+        settings.selection.build()
+    nf = NetworkFunction("NWDAF", settings, host)
+    processes = Processes(nf, settings, gate)
+    advertise(nf, settings, Registration(nf), processes)
+    app = build_app(nf, "FL server NWDAF", ROUTERS)
+    app.state.provision = Provision(nf, settings, processes)
+    app.state.monitoring = Monitoring(nf, settings.retraining, processes)
+    app.state.federation_of = processes.federation
+    app.state.status_watches = [processes.directory.watch] if processes.directory else []
+    return app

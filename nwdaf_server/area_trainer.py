@@ -1,0 +1,150 @@
+"""An FL server that is another's client: it aggregates its own area and answers as one."""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from nwdaf_ml.model import Model, encode_model
+from nwdaf_ml.task import AnyTask, TrainingJob, add_by_name
+from nwdaf_ml.trainer import CannotContribute, Contribution, Work
+from nwdaf_sbi.idempotency import derived_secret
+from nwdaf_sbi.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.store import Documents
+from nwdaf_sbi.types.provision import EventFilter
+from nwdaf_server import combining
+from nwdaf_server.client_directory import ClientDirectory
+from nwdaf_server.cohort import Collected, Order
+from nwdaf_server.federation import Federation
+from nwdaf_server.membership import Member, active
+from nwdaf_server.settings import CohortRules
+from nwdaf_server.strategy import Aggregator
+
+_COUNTED = "counted/"
+
+
+class _Area(BaseModel):
+    members: dict[str, Member] = Field(default_factory=dict)
+    round: int = 1
+
+
+@dataclass
+class _Process:
+    key: str
+    federation: Federation
+    files: ModelFiles
+    last_model: tuple[Model, StoredFile] | None = None
+
+
+class AreaTrainer:
+    """A `Trainer`. Each exchange from above becomes one below, under the same `roundInd`."""
+
+    def __init__(self, nf: NetworkFunction, rules: CohortRules, tacs: list[str]) -> None:
+        self._nf = nf
+        self._rules = rules
+        self.directory = ClientDirectory(nf, rules.max_load, own_area=tacs)
+        self._areas = Documents(nf.store, "area", _Area)
+        self._processes: dict[str, _Process] = {}
+
+    def federation(self, correlation_id: str) -> Federation | None:
+        found = self._processes.get(correlation_id)
+        return found.federation if found else None
+
+    async def prepare(self, process: str, task: AnyTask) -> int:
+        members = await self._enlist(self._process(process, task), None)
+        return sum(member.samples or 1 for member in active(members).values())
+
+    async def statistics(self, work: Work) -> Contribution:
+        process = self._process(work.process, work.task)
+        members = await self._enlist(process, None)
+        asked = [key for key, member in active(members).items() if member.knows_extensions]
+        collected = await self._ask(process, Order("statistics", work.exchange, 1), members, asked)
+        arrays = await asyncio.to_thread(combining.summed_statistics, collected)
+        return Contribution(sum(combining.sample_counts(collected).values()), arrays)
+
+    async def train(self, work: Work, model: Model, job: TrainingJob) -> Contribution:
+        process = self._process(work.process, work.task)
+        # What counted below is part of this NF's own state, so a round missed above rolls it back.
+        members = {
+            key: replace(member, last_counted=int(job.state.get(_COUNTED + key, 0)))
+            for key, member in (await self._enlist(process, job.round)).items()
+        }
+        stored = job.state["strategy"].tobytes() if "strategy" in job.state else None
+        aggregator = Aggregator(self._rules.strategy, stored)
+        names = {member.name: key for key, member in active(members).items()}
+        own = aggregator.configure(job.round, model.weights, list(names), self._nf.settings.seed)
+        configs = {name: config | dict(job.config) for name, config in own.items()}
+        file = await self._file(process, model)
+        order = Order(
+            "train", work.exchange, job.round, (job.round, job.rounds), file, model, configs
+        )
+        collected = await self._ask(process, order, members, [names[name] for name in configs])
+        weights, members = await combining.aggregated(aggregator, order, collected)
+        state = {_COUNTED + key: np.array(each.last_counted) for key, each in members.items()}
+        state["strategy"] = np.frombuffer(aggregator.state(), np.uint8)
+        samples = sum(combining.sample_counts(collected).values())
+        return Contribution(samples, weights, combining.mean_metrics(collected), state=state)
+
+    async def evaluate(self, work: Work, model: Model) -> Contribution:
+        process = self._process(work.process, work.task)
+        area, file = self._area(process), await self._file(process, model)
+        order = Order("evaluate", work.exchange, area.round, file=file, model=model)
+        collected = await self._ask(process, order, area.members, list(area.members))
+        sums = add_by_name(answer.report.sums for answer in collected.answers.values())
+        return Contribution(sum(combining.sample_counts(collected).values()), sums=sums)
+
+    async def release(self, process: str) -> None:
+        if found := self._processes.pop(_key_below(process), None):
+            members = active(self._area(found).members)
+            with self._nf.store.transaction() as transaction:
+                found.federation.release(transaction, members, None)
+                self._areas.delete(transaction, found.key)
+            found.files.retain([])
+
+    def _process(self, above: str, task: AnyTask) -> _Process:
+        key = _key_below(above)
+        if key not in self._processes:
+            files = ModelFiles(self._nf, key)
+            federation = Federation(
+                self._nf, self._rules, self.directory, key, task, files, EventFilter()
+            )
+            self._processes[key] = _Process(key, federation, files)
+        return self._processes[key]
+
+    def _area(self, process: _Process) -> _Area:
+        return self._areas.get(process.key) or _Area()
+
+    def _save(self, process: _Process, members: dict[str, Member], round: int) -> None:
+        with self._nf.store.transaction() as transaction:
+            self._areas.put(transaction, process.key, _Area(members=members, round=round))
+
+    async def _enlist(self, process: _Process, round: int | None) -> dict[str, Member]:
+        area = self._area(process)
+        round = round or area.round
+        members = await process.federation.enlist(area.members, round, look_again=True)
+        self._save(process, members, round)
+        if len(active(members)) < self._rules.min_clients:
+            raise CannotContribute("its area has too few clients")
+        return members
+
+    async def _ask(
+        self, process: _Process, order: Order, members: dict[str, Member], asked: list[str]
+    ) -> Collected:
+        collected = await process.federation.exchange(order, members, asked)
+        self._save(process, collected.members, order.round)
+        if len(collected.answers) < max(1, min(self._rules.min_clients, len(asked))):
+            raise CannotContribute("too few clients of its area answered")
+        return collected
+
+    async def _file(self, process: _Process, model: Model) -> StoredFile:
+        if process.last_model is None or process.last_model[0] is not model:
+            file = await process.files.put(await asyncio.to_thread(encode_model, model))
+            process.files.retain([file])
+            process.last_model = model, file
+        return process.last_model[1]
+
+
+def _key_below(above: str) -> str:
+    return "area-" + derived_secret(above)[-16:]

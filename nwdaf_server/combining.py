@@ -1,0 +1,76 @@
+"""From the clients' answers to one result: summed statistics, an aggregated model or a score."""
+
+import asyncio
+from collections import Counter
+from dataclasses import replace
+from statistics import fmean
+
+from nwdaf_ml.metrics import spread
+from nwdaf_ml.model import Arrays
+from nwdaf_ml.task import AnyTask, add_by_name
+from nwdaf_server.cohort import Collected, Order, Score
+from nwdaf_server.membership import Member
+from nwdaf_server.strategy import Aggregator, Update
+from nwdaf_server.updates import exact_metrics
+
+
+def sample_counts(collected: Collected) -> dict[str, int]:
+    """By client. One that cannot report its count weighs as much as the average of the others."""
+    counts = {key: answer.report.numSamples for key, answer in collected.answers.items()}
+    average = round(fmean([count for count in counts.values() if count] or [1]))
+    return {key: count or average for key, count in counts.items()}
+
+
+def summed_statistics(collected: Collected) -> Arrays:
+    """Leaves out any client whose arrays do not have the shapes that most clients sent."""
+    answers = collected.answers.values()
+    shapes = [{name: array.shape for name, array in each.load().items()} for each in answers]
+    votes = Counter(entry for own in shapes for entry in own.items())
+    usual = dict(entry for entry, _ in reversed(votes.most_common()))
+    fitting = (
+        each for each, own in zip(answers, shapes, strict=True) if own.items() <= usual.items()
+    )
+    return add_by_name(each.load() for each in fitting)
+
+
+async def aggregated(
+    aggregator: Aggregator, order: Order, collected: Collected
+) -> tuple[Arrays, dict[str, Member]]:
+    """Return the new global weights, and the members with their updates marked as counted."""
+    assert order.model
+    members, counts, updates = dict(collected.members), sample_counts(collected), []
+    for key, answer in collected.answers.items():
+        metrics = answer.report.metrics
+        updates.append(Update(members[key].name, counts[key], metrics, answer.load))
+        members[key] = replace(
+            members[key],
+            samples=answer.report.numSamples,
+            last_counted=order.round_ind,
+            last_round=order.round,
+            last_loss=metrics.get("loss"),
+        )
+    weights = await asyncio.to_thread(
+        aggregator.aggregate, order.schedule[0], order.model.weights, updates
+    )
+    return weights, members
+
+
+def mean_metrics(collected: Collected) -> dict[str, float]:
+    """The training metrics that all clients reported, weighted by their samples."""
+    reported = [answer.report.metrics for answer in collected.answers.values()]
+    weights = list(sample_counts(collected).values())
+    shared = sorted(set.intersection(*map(set, reported)))
+    return {name: fmean([each[name] for each in reported], weights) for name in shared}
+
+
+def score(task: AnyTask, collected: Collected) -> Score:
+    assert task.metric
+    metric, answers = task.metric, collected.answers.values()
+    sums = [answer.report.sums for answer in answers if answer.report.sums]
+    if sums:
+        metrics = exact_metrics(task, add_by_name(sums))
+        per_client = [exact_metrics(task, own)[metric.name] for own in sums]
+        return Score(metrics, task.percent(metrics), spread(per_client, metric.higher_is_better))
+    # Whole percents are all that the standard carries. Beside exact sums they would only blur.
+    percent = fmean(answer.percent or 0 for answer in answers)
+    return Score({metric.name: percent / 100} if metric.higher_is_better else {}, round(percent))

@@ -1,0 +1,135 @@
+"""One exchange with the clients, as a state machine without I/O (TS 23.288 clause 6.2C.2.2)."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+DEADLINE = "deadline"
+
+
+@dataclass(frozen=True)
+class Awaited:
+    deadline: float
+    extensions: int = 0
+    fetching: bool = False
+
+
+@dataclass(frozen=True)
+class Exchange:
+    round_ind: int
+    deadline_s: float
+    max_extensions: int
+    waiting: Mapping[str, Awaited]
+    answered: frozenset[str] = frozenset()
+    missed: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def next_deadline(self) -> float:
+        return min(awaited.deadline for awaited in self.waiting.values())
+
+
+@dataclass(frozen=True)
+class Reported:
+    client: str
+    round_ind: int | None
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The reported result was fetched, and is sound."""
+
+    client: str
+
+
+@dataclass(frozen=True)
+class Delayed:
+    client: str
+    round_ind: int | None
+    needs_s: float | None
+
+
+@dataclass(frozen=True)
+class Lost:
+    """No usable result will come from this client."""
+
+    client: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Tick:
+    pass
+
+
+@dataclass(frozen=True)
+class Fetch:
+    client: str
+
+
+@dataclass(frozen=True)
+class Extend:
+    client: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Skip:
+    client: str
+
+
+@dataclass(frozen=True)
+class Discard:
+    client: str
+    round_ind: int | None
+
+
+Event = Reported | Checked | Delayed | Lost | Tick
+Effect = Fetch | Extend | Skip | Discard
+
+
+def begin(
+    round_ind: int, clients: Iterable[str], now: float, deadline_s: float, max_extensions: int
+) -> Exchange:
+    waiting = dict.fromkeys(clients, Awaited(now + deadline_s))
+    return Exchange(round_ind, deadline_s, max_extensions, waiting)
+
+
+def step(exchange: Exchange, event: Event, now: float) -> tuple[Exchange, list[Effect]]:
+    """The exchange is over when nobody is `waiting`. Each client is then answered or missed."""
+    if isinstance(event, Tick):
+        late = [client for client, awaited in exchange.waiting.items() if awaited.deadline <= now]
+        return _miss(exchange, late, DEADLINE), [Skip(client) for client in late]
+    client, awaited = event.client, exchange.waiting.get(event.client)
+    if isinstance(event, Reported | Delayed):
+        if awaited is None or awaited.fetching or event.round_ind != exchange.round_ind:
+            return exchange, [Discard(client, event.round_ind)]
+        if isinstance(event, Reported):
+            return _await(exchange, client, replace(awaited, fetching=True)), [Fetch(client)]
+        return _on_delay(exchange, event, awaited, now)
+    if awaited is None:
+        return exchange, []
+    if isinstance(event, Lost):
+        return _miss(exchange, [client], event.reason), []
+    waiting = dict(exchange.waiting)
+    del waiting[client]
+    return replace(exchange, waiting=waiting, answered=exchange.answered | {client}), []
+
+
+def _on_delay(
+    exchange: Exchange, notice: Delayed, awaited: Awaited, now: float
+) -> tuple[Exchange, list[Effect]]:
+    """Grant another full deadline if that can be enough. Otherwise skip the client."""
+    deadline = awaited.deadline + exchange.deadline_s
+    if awaited.extensions < exchange.max_extensions and now + (notice.needs_s or 0) <= deadline:
+        extended = Awaited(deadline, awaited.extensions + 1)
+        return _await(exchange, notice.client, extended), [Extend(notice.client, deadline - now)]
+    return _miss(exchange, [notice.client], DEADLINE), [Skip(notice.client)]
+
+
+def _await(exchange: Exchange, client: str, awaited: Awaited) -> Exchange:
+    return replace(exchange, waiting={**exchange.waiting, client: awaited})
+
+
+def _miss(exchange: Exchange, clients: list[str], reason: str) -> Exchange:
+    missed = {**exchange.missed, **dict.fromkeys(clients, reason)}
+    waiting = {client: each for client, each in exchange.waiting.items() if client not in missed}
+    return replace(exchange, waiting=waiting, missed=missed)

@@ -1,0 +1,91 @@
+"""Who takes part in an FL process, and why the others do not (TS 23.288 clause 6.2C.2.3)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from nwdaf_sbi.model_files import StoredFile
+
+UNREACHABLE = "unreachable"
+FORGOTTEN = "it no longer knows the subscription"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What the NRF says about a client."""
+
+    id: str
+    name: str
+    api_root: str
+    capabilities: str
+    """A digest of its FL attributes."""
+    load: int | None = None
+    objection: str | None = None
+    """Why its profile rules it out."""
+
+
+@dataclass(frozen=True)
+class Member:
+    listing: Listing
+    subscription: str | None = None
+    """The URL of its training subscription, while it takes part."""
+    left_out: str | None = None
+    rests_until: int = 0
+    """The first round for which it may be prepared again."""
+    knows_extensions: bool = False
+    samples: int | None = None
+    misses: int = 0
+    last_counted: int = 0
+    last_round: int | None = None
+    last_loss: float | None = None
+    last_seconds: float | None = None
+    kept_state: StoredFile | None = None
+    """In local training, what a client would keep between rounds."""
+
+    @property
+    def name(self) -> str:
+        return self.listing.name
+
+
+Members = Mapping[str, Member]
+"""By NF instance ID."""
+
+
+def active(members: Members) -> dict[str, Member]:
+    """Those that take part, in the order of their names."""
+    taking_part = ((key, member) for key, member in members.items() if member.subscription)
+    return dict(sorted(taking_part, key=lambda item: item[1].name))
+
+
+def relist(members: Members, listings: Mapping[str, Listing]) -> dict[str, Member]:
+    """Follow the NRF. Whoever it no longer lists is forgotten."""
+    result = {}
+    for key, listing in listings.items():
+        member = members.get(key) or Member(listing)
+        before = member.listing
+        if (before.api_root, before.capabilities) != (listing.api_root, listing.capabilities):
+            # Preparing is safe to repeat, and the client keeps its state through it.
+            member = replace(member, subscription=None, rests_until=0, misses=0)
+        member = replace(member, listing=listing)
+        result[key] = leave_out(member, listing.objection) if listing.objection else member
+    return result
+
+
+def to_prepare(members: Members, round: int) -> dict[str, Member]:
+    return {
+        key: member
+        for key, member in members.items()
+        if not (member.subscription or member.listing.objection) and member.rests_until <= round
+    }
+
+
+def leave_out(member: Member, reason: str, rests_until: int = 0) -> Member:
+    return replace(member, subscription=None, left_out=reason, rests_until=rests_until, misses=0)
+
+
+def after_miss(member: Member, reason: str, max_misses: int, rests_until: int) -> Member:
+    if reason in (UNREACHABLE, FORGOTTEN):
+        # Asking again costs nothing, and it may be back at any time.
+        return leave_out(member, reason)
+    if member.misses + 1 >= max_misses:
+        return leave_out(member, f"missed {max_misses} times in a row", rests_until)
+    return replace(member, misses=member.misses + 1)

@@ -1,0 +1,156 @@
+"""The work of each phase of an FL process. Each ends in one event for the machine in `process`."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from nwdaf_ml.model import Model, decode_model, encode_model
+from nwdaf_ml.seeds import derive_seed
+from nwdaf_ml.task import AnyTask
+from nwdaf_sbi.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_server import combining
+from nwdaf_server.cohort import Cohort, Order, Tally
+from nwdaf_server.membership import Member, active
+from nwdaf_server.process import (
+    Aggregated,
+    Evaluated,
+    Event,
+    Failed,
+    Initialised,
+    ProcessState,
+    Selected,
+    TooFewAnswers,
+)
+from nwdaf_server.selection import Candidate, choose_clients
+from nwdaf_server.settings import MtlfOptions
+from nwdaf_server.strategy import Aggregator
+
+RoundGate = Callable[[int], Awaitable[bool]]
+"""Awaited before each round. It returns whether it held the round, so that things have changed."""
+
+
+class Phases:
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        options: MtlfOptions,
+        task: AnyTask,
+        cohort: Cohort,
+        files: ModelFiles,
+        gate: RoundGate | None,
+    ) -> None:
+        self._nf = nf
+        self._options = options
+        self._task = task
+        self._cohort = cohort
+        self._files = files
+        self._gate = gate
+        self._selection = options.selection.build() if options.selection else None
+        self._model: tuple[StoredFile, Model] | None = None
+
+    async def perform(self, state: ProcessState) -> Event:
+        work = {
+            "select": self._select,
+            "initialise": self._initialise,
+            "train": self._train,
+            "evaluate": self._evaluate,
+        }
+        return await work[state.phase](state)
+
+    async def _select(self, state: ProcessState) -> Event:
+        round = state.round + 1
+        held = await self._gate(round) if self._gate else False
+        started = time.time()
+        members = await self._cohort.enlist(state.members, round, look_again=held)
+        eligible = active(members)
+        if len(eligible) < self._cohort.min_clients:
+            return Failed(members, _too_few(members, self._cohort.min_clients))
+        candidates = [self._candidate(key, member) for key, member in eligible.items()]
+        seed = derive_seed(self._nf.settings.seed, "select", round, state.failed_attempts)
+        cap = self._options.clients_per_round
+        names = set(choose_clients(self._selection, cap, round, candidates, seed))
+        if not names:
+            return Failed(members, "the selection chose no client")
+        chosen = tuple(key for key, member in eligible.items() if member.name in names)
+        return Selected(members, chosen, started)
+
+    async def _initialise(self, state: ProcessState) -> Event:
+        members, statistics, tally = state.members, {}, Tally()
+        # The standard has no such exchange, so only clients that know our members are asked.
+        asked = [key for key, member in active(members).items() if member.knows_extensions]
+        if self._task.needs_statistics and asked:
+            order = Order("statistics", state.round_ind, state.round + 1)
+            collected = await self._cohort.exchange(order, members, asked)
+            members, tally = collected.members, collected.tally
+            if not collected.answers:
+                return TooFewAnswers(members, tally)
+            statistics = await asyncio.to_thread(combining.summed_statistics, collected)
+        seed = derive_seed(self._nf.settings.seed, "model", self._task.analytics_id)
+        model = await self._nf.host.compute(self._task.initial_model, statistics, seed)
+        return Initialised(members, await self._store(model), tally)
+
+    async def _train(self, state: ProcessState) -> Event:
+        model, number = await self._global_model(state), state.trained_rounds + 1
+        # Made anew from the stored state, exactly as after a restart.
+        stored = self._files.read(state.strategy) if state.strategy else None
+        aggregator = Aggregator(self._options.strategy, stored)
+        names = {state.members[key].name: key for key in state.chosen}
+        configs = await asyncio.to_thread(
+            aggregator.configure, number, model.weights, list(names), self._nf.settings.seed
+        )
+        schedule = (number, state.round_limit)
+        order = Order(
+            "train", state.round_ind, state.round + 1, schedule, state.model, model, configs
+        )
+        collected = await self._cohort.exchange(order, state.members, [names[n] for n in configs])
+        if len(collected.answers) < max(1, min(self._cohort.min_clients, len(configs))):
+            return TooFewAnswers(collected.members, collected.tally)
+        weights, members = await combining.aggregated(aggregator, order, collected)
+        tally = replace(collected.tally, clients=tuple(members[k].name for k in collected.answers))
+        strategy = await self._files.put(aggregator.state())
+        return Aggregated(
+            members, await self._store(replace(model, weights=weights)), strategy, tally
+        )
+
+    async def _evaluate(self, state: ProcessState) -> Event:
+        model = await self._global_model(state)
+        order = Order("evaluate", state.round_ind, state.round, file=state.model, model=model)
+        collected = await self._cohort.exchange(order, state.members, state.chosen)
+        if not collected.answers:
+            return TooFewAnswers(collected.members, collected.tally)
+        return Evaluated(collected.members, combining.score(self._task, collected), collected.tally)
+
+    async def _global_model(self, state: ProcessState) -> Model:
+        file = state.model
+        assert file
+        if self._model is None or self._model[0] != file:
+            self._model = (
+                file,
+                await asyncio.to_thread(lambda: decode_model(self._files.read(file))),
+            )
+        return self._model[1]
+
+    async def _store(self, model: Model) -> StoredFile:
+        file = await self._files.put(await asyncio.to_thread(encode_model, model))
+        self._model = file, model
+        return file
+
+    def _candidate(self, key: str, member: Member) -> Candidate:
+        return Candidate(
+            member.name,
+            self._cohort.profile_of(key) if self._selection else None,
+            member.listing.load,
+            member.samples,
+            member.last_loss,
+            member.last_seconds,
+            member.last_round,
+            member.misses,
+        )
+
+
+def _too_few(members: dict[str, Member], needed: int) -> str:
+    reasons = [f"{each.name}: {each.left_out}" for each in members.values() if each.left_out]
+    details = f" ({'; '.join(sorted(reasons)[:5])})" if reasons else ""
+    return f"too few clients: {len(active(members))} of the {needed} needed{details}"

@@ -1,0 +1,184 @@
+"""All the training processes of one MTLF."""
+
+import asyncio
+from collections.abc import Callable
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.local_trainer import LocalTrainer
+from nwdaf_ml.model import decode_model
+from nwdaf_ml.own_data import OwnData
+from nwdaf_ml.task import AnyTask
+from nwdaf_ml.task_catalog import adjusted, tasks_by_analytics_id
+from nwdaf_sbi.model_files import ModelFiles
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.problem import check_room
+from nwdaf_sbi.store import Transaction
+from nwdaf_sbi.types.common import TimeWindow
+from nwdaf_sbi.types.provision import EventFilter
+from nwdaf_server.client_directory import ClientDirectory
+from nwdaf_server.cohort import Cohort
+from nwdaf_server.decision import decide
+from nwdaf_server.federation import Federation
+from nwdaf_server.ledger import Ledger, ProcessSpec, StoredState, Wish
+from nwdaf_server.local_cohort import LocalCohort
+from nwdaf_server.phases import RoundGate
+from nwdaf_server.process import ProcessState, ScoredModel
+from nwdaf_server.runner import ProcessRunner
+from nwdaf_server.settings import ServerSettings
+
+_LOCAL_CONFIGURATION = "local-configuration"
+
+
+class Processes:
+    def __init__(
+        self, nf: NetworkFunction, settings: ServerSettings, gate: RoundGate | None
+    ) -> None:
+        self._nf = nf
+        self._settings = settings
+        self._gate = gate
+        self.tasks = tasks_by_analytics_id([settings.task, *settings.other_tasks])
+        self._main_task = next(iter(self.tasks.values()))
+        self.ledger = Ledger(nf.store)
+        self.directory = ClientDirectory(nf, settings.max_load) if settings.fl_server else None
+        self._data = OwnData(
+            settings.data or {},
+            ("train", "validation"),
+            seed=settings.seed,
+            owner=nf.name,
+            share=None,
+            compute=nf.host.compute,
+            emit=nf.emit,
+        )
+        self.runners: dict[str, ProcessRunner] = {}
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._broken: asyncio.Queue[BaseException] = asyncio.Queue()
+        self.on_change: Callable[[], None] = lambda: None
+        nf.wait_for("stored processes")
+        nf.background(self._run)
+
+    def specify(
+        self, task: AnyTask, event_filter: EventFilter, period: TimeWindow | None
+    ) -> ProcessSpec:
+        """Describe the process that would serve a request, and decide how it would train."""
+        has_data = self._settings.data is not None and type(task) is type(self._main_task)
+        spec = ProcessSpec(
+            analytics_id=task.analytics_id,
+            event_filter=event_filter,
+            period=period,
+            task_settings=task.settings.model_dump(mode="json"),
+            decision=decide(self._settings, task.analytics_id, event_filter, has_data=has_data),
+        )
+        return self.ledger.specs.get(spec.key) or spec
+
+    def make_room(self, specs: list[ProcessSpec]) -> None:
+        """Forget finished processes that nobody follows, as far as new ones need their place."""
+        known, wanted = self.ledger.specs.all(), {spec.key for spec in specs}
+        limit = self._settings.max_processes
+        for key in list(known):
+            if len(known.keys() | wanted) <= limit:
+                return
+            unused = key not in wanted and not len(self.ledger.wishes(key))
+            if unused and self.ledger.state(key).phase == "idle":
+                self._forget(known.pop(key))
+        check_room(len(known.keys() | wanted) - 1, limit, "training processes")
+
+    def add(self, transaction: Transaction, spec: ProcessSpec, subscriber: str, wish: Wish) -> None:
+        """Write a wish down. Call `wake` once the transaction is committed."""
+        self.ledger.specs.put(transaction, spec.key, spec)
+        self.ledger.wishes(spec.key).put(transaction, subscriber, wish)
+
+    def wake(self, key: str) -> None:
+        if key in self.runners:
+            self.runners[key].wake()
+        elif spec := self.ledger.specs.get(key):
+            self._start(spec)
+
+    def task_of(self, spec: ProcessSpec) -> AnyTask:
+        return adjusted(self.tasks[spec.analytics_id], spec.task_settings)
+
+    def federation(self, correlation_id: str) -> Federation | None:
+        for runner in self.runners.values():
+            if runner.spec.correlation_id == correlation_id and isinstance(
+                runner.cohort, Federation
+            ):
+                return runner.cohort
+        return None
+
+    async def _run(self) -> None:
+        if self._settings.data is not None:
+            await self._data.samples(self._main_task, "train")
+        spec = self.specify(self._main_task, EventFilter(), None)
+        if self._settings.model and not self.ledger.states.get(spec.key):
+            await self._adopt_model(spec)
+        if self._settings.autostart:
+            if spec.decision.mode == "delegate":
+                raise InputError(
+                    "`autostart` needs an MTLF that can train: this one would delegate"
+                )
+            with self._nf.store.transaction() as transaction:
+                self.add(transaction, spec, _LOCAL_CONFIGURATION, Wish())
+        for key, spec in self.ledger.specs.all().items():
+            if spec.analytics_id in self.tasks:
+                self.wake(key)
+        self._nf.arrived("stored processes")
+        raise await self._broken.get()
+
+    async def _adopt_model(self, spec: ProcessSpec) -> None:
+        path, task = self._settings.model, self._main_task
+        assert path
+        content = await asyncio.to_thread(path.read_bytes)
+        model = decode_model(content)
+        if model.task != task.name or (
+            adjusted(task, model.settings).interoperability != task.interoperability
+        ):
+            raise InputError(f"{path} is not a model for {task.interoperability}")
+        file = await ModelFiles(self._nf, spec.correlation_id).put(content)
+        scored = ScoredModel(file, 0)
+        state = ProcessState(model=file, scored=scored, delivered=scored, ending="max_rounds")
+        with self._nf.store.transaction() as transaction:
+            self.ledger.specs.put(transaction, spec.key, spec)
+            self.ledger.states.put(transaction, spec.key, StoredState(state=state))
+
+    def _start(self, spec: ProcessSpec) -> None:
+        task, decision = self.task_of(spec), spec.decision
+        runner = self.runners[spec.key] = ProcessRunner(
+            self._nf,
+            self._settings,
+            spec,
+            task,
+            self._cohort(spec, task),
+            self._gate,
+            lambda: self.on_change(),
+        )
+        if runner.state == ProcessState():
+            self._nf.emit(
+                "decision",
+                process=spec.correlation_id,
+                analytics_id=spec.analytics_id,
+                mode=decision.mode,
+                reason=decision.reason,
+            )
+        running = self._running[spec.key] = self._nf.spawn(runner.run())
+        running.add_done_callback(self._on_runner_end)
+
+    def _on_runner_end(self, running: asyncio.Task[None]) -> None:
+        # A runner that cannot store its state must take the NF down, not leave a process hanging.
+        if not running.cancelled() and (error := running.exception()):
+            self._broken.put_nowait(error)
+
+    def _cohort(self, spec: ProcessSpec, task: AnyTask) -> Cohort:
+        nf, process = self._nf, spec.correlation_id
+        files = ModelFiles(nf, process)
+        if spec.decision.mode == "local" or self.directory is None:
+            return LocalCohort(nf, process, task, LocalTrainer(self._data, nf.host.compute), files)
+        return Federation(
+            nf, self._settings, self.directory, process, task, files, spec.event_filter, spec.period
+        )
+
+    def _forget(self, spec: ProcessSpec) -> None:
+        if self.runners.pop(spec.key, None):
+            self._running.pop(spec.key).cancel()
+        with self._nf.store.transaction() as transaction:
+            for documents in (self.ledger.specs, self.ledger.states, self.ledger.degradations):
+                documents.delete(transaction, spec.key)
+        ModelFiles(self._nf, spec.correlation_id).retain([])

@@ -1,0 +1,185 @@
+"""Subscriptions to Nnwdaf_MLModelProvision (TS 29.520)."""
+
+from pydantic import Field
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.task_catalog import adjusted
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.store import Transaction
+from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
+from nwdaf_sbi.types.common import common_features
+from nwdaf_sbi.types.provision import (
+    FEDERATED_LEARNING,
+    MODEL_PROVISION_EXT,
+    MODEL_SHARING,
+    FailureEventInfoForMLModel,
+    MLEventNotif,
+    MLEventSubscription,
+    NwdafMLModelProvSubsc,
+    ReportingInformation,
+)
+from nwdaf_sbi.types.vendor import ModelWish
+from nwdaf_server import reports
+from nwdaf_server.delegation import Delegation, Handover
+from nwdaf_server.ledger import ProcessSpec, Wish
+from nwdaf_server.process import Goal, Report
+from nwdaf_server.processes import Processes
+from nwdaf_server.settings import ServerSettings
+
+_FEATURES = FEDERATED_LEARNING | MODEL_SHARING | MODEL_PROVISION_EXT
+
+
+class ProvisionSubscription(Subscription):
+    process_keys: list[str] = Field(default_factory=list)
+    handovers: dict[str, Handover] = Field(default_factory=dict)
+    """By the key that the process would have had here."""
+
+
+class Provision:
+    def __init__(self, nf: NetworkFunction, settings: ServerSettings, processes: Processes) -> None:
+        self._nf = nf
+        self._vendors = settings.allowed_vendors or [settings.vendor_id]
+        self._processes = processes
+        self._delegation = Delegation(nf)
+        self.subscriptions = Subscriptions(nf, "provision", ProvisionSubscription)
+        nf.outbox.on_unknown_to_peer.append(self._on_callback_gone)
+
+    async def put(
+        self, key: str, body: NwdafMLModelProvSubsc, subscriber: Subscriber
+    ) -> NwdafMLModelProvSubsc:
+        """Create or replace a subscription, and return the answer to the consumer."""
+        self._check_vendor(body, subscriber)
+        await self._nf.ready_but_for("registration")
+        old = self.subscriptions.get(key) or ProvisionSubscription(subscriber=subscriber)
+        new = ProvisionSubscription(subscriber=subscriber)
+        wishes: list[tuple[ProcessSpec, Wish]] = []
+        models: list[MLEventNotif] = []
+        failures: list[tuple[str, str]] = []
+        for event in body.mLEventSubscs:
+            try:
+                spec = self._specify(event)
+                if spec.decision.mode == "delegate":
+                    models += await self._delegate(key, body, event, spec, old, new)
+                    continue
+            except (InputError, PeerError) as error:
+                failures.append((event.mLEvent, str(error)))
+                continue
+            wish = self._wish(body, event, subscriber)
+            ready = self._immediate(body, spec, wish)
+            models += ready
+            if not (ready and wish.one_time):
+                wishes.append((spec, wish))
+        if len(failures) == len(body.mLEventSubscs):
+            detail = "; ".join(reason for _, reason in failures[:5])
+            raise Problem(500, "UNAVAILABLE_ML_MODEL_FOR_ALLEVENTS", detail)
+
+        self._processes.make_room([spec for spec, _ in wishes])
+        new.process_keys = [spec.key for spec, _ in wishes]
+        with self._nf.store.transaction() as transaction:
+            self._withdraw(transaction, key, old, keeping=new)
+            for spec, wish in wishes:
+                self._processes.add(transaction, spec, key, wish)
+            self.subscriptions.put(transaction, key, new)
+        for process_key in {*old.process_keys, *new.process_keys}:
+            self._processes.wake(process_key)
+        failed = [
+            FailureEventInfoForMLModel(event=event, failureCode="UNAVAILABLE_ML_MODEL")
+            for event, _ in failures
+        ]
+        answer = {
+            "suppFeats": f"{common_features(body.suppFeats, _FEATURES):X}",
+            "mLEventNotifs": models or None,
+            "failEventReports": failed or None,
+        }
+        return body.model_copy(update=answer)
+
+    def delete(self, key: str, subscription: ProvisionSubscription) -> None:
+        with self._nf.store.transaction() as transaction:
+            nothing = ProvisionSubscription(subscriber=subscription.subscriber)
+            self._withdraw(transaction, key, subscription, keeping=nothing)
+            transaction.clear_lane(reports.lane_of(key))
+            self.subscriptions.delete(transaction, key)
+        for process_key in subscription.process_keys:
+            self._processes.wake(process_key)
+
+    def _check_vendor(self, body: NwdafMLModelProvSubsc, subscriber: Subscriber) -> None:
+        named = {subscriber.vendor_id, *(event.nfConsumerInfo for event in body.mLEventSubscs)}
+        if barred := sorted(vendor for vendor in named if vendor and vendor not in self._vendors):
+            raise Problem(403, None, f"vendor {barred[0]} is not in this MTLF's `allowed_vendors`")
+
+    def _specify(self, event: MLEventSubscription) -> ProcessSpec:
+        task = self._processes.tasks.get(event.mLEvent)
+        if task is None:
+            known = ", ".join(self._processes.tasks)
+            raise InputError(f"this MTLF has no model for {event.mLEvent}, only for {known}")
+        wanted = self._nf.vendor.read(event, ModelWish) or ModelWish()
+        task = adjusted(task, wanted.taskSettings or {})
+        if event.modelInterInfo not in (None, task.interoperability):
+            raise InputError(f"its models for {event.mLEvent} are {task.interoperability}")
+        if wanted.target is not None and task.metric is None:
+            raise InputError(f"task {task.name} has no score, so it can have no target")
+        return self._processes.specify(task, event.mLEventFilter, event.mLTargetPeriod)
+
+    async def _delegate(
+        self,
+        key: str,
+        body: NwdafMLModelProvSubsc,
+        event: MLEventSubscription,
+        spec: ProcessSpec,
+        old: ProvisionSubscription,
+        new: ProvisionSubscription,
+    ) -> list[MLEventNotif]:
+        earlier = old.handovers.get(spec.key)
+        if earlier is None:
+            reason = spec.decision.reason
+            self._nf.emit("decision", analytics_id=event.mLEvent, mode="delegate", reason=reason)
+        new.handovers[spec.key], answer = await self._delegation.hand_over(
+            key, body, event, new.subscriber.vendor_id, earlier
+        )
+        return answer.mLEventNotifs or []
+
+    def _wish(
+        self, body: NwdafMLModelProvSubsc, event: MLEventSubscription, subscriber: Subscriber
+    ) -> Wish:
+        wanted = self._nf.vendor.read(event, ModelWish) or ModelWish()
+        needed_by = event.timeModelNeeded.timestamp() if event.timeModelNeeded else None
+        return Wish(
+            goal=Goal(wanted.maxRounds, wanted.target, needed_by),
+            notif_uri=body.notifUri,
+            notif_corre_id=body.notifCorreId,
+            http1=subscriber.http1,
+            features=common_features(body.suppFeats, _FEATURES),
+            report_when=event.mlEvRepCon,
+            one_time=(body.eventReq or ReportingInformation()).notifMethod == "ONE_TIME",
+        )
+
+    def _immediate(
+        self, body: NwdafMLModelProvSubsc, spec: ProcessSpec, wish: Wish
+    ) -> list[MLEventNotif]:
+        if not (body.eventReq and body.eventReq.immRep):
+            return []
+        state = self._processes.ledger.state(spec.key)
+        if state.available is None:
+            return []
+        report, task = Report("", state.available), self._processes.task_of(spec)
+        return [reports.event_notif(self._nf, spec, task, report, wish, state.reports)]
+
+    def _withdraw(
+        self,
+        transaction: Transaction,
+        key: str,
+        old: ProvisionSubscription,
+        *,
+        keeping: ProvisionSubscription,
+    ) -> None:
+        for process_key in set(old.process_keys) - set(keeping.process_keys):
+            self._processes.ledger.wishes(process_key).delete(transaction, key)
+        for process_key in old.handovers.keys() - keeping.handovers.keys():
+            transaction.send(f"handover/{key}", old.handovers[process_key].cancellation())
+
+    def _on_callback_gone(self, lane: str) -> None:
+        key = lane.rpartition("/")[2]
+        if lane == reports.lane_of(key) and (subscription := self.subscriptions.get(key)):
+            self.delete(key, subscription)

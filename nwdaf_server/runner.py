@@ -1,0 +1,136 @@
+"""Drives one FL process: performs its phases and effects, and stores its state."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.task import AnyTask
+from nwdaf_ml.trainer import CannotContribute
+from nwdaf_sbi.model_files import ModelFiles
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.store import Transaction
+from nwdaf_server import reports
+from nwdaf_server.cohort import Cohort
+from nwdaf_server.ledger import Ledger, ProcessSpec, StoredState, Wish
+from nwdaf_server.phases import Phases, RoundGate
+from nwdaf_server.process import (
+    Context,
+    Effect,
+    Event,
+    Failed,
+    ProcessState,
+    Record,
+    Release,
+    Report,
+    Reviewed,
+    advance,
+)
+from nwdaf_server.settings import MtlfOptions
+
+
+class ProcessRunner:
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        options: MtlfOptions,
+        spec: ProcessSpec,
+        task: AnyTask,
+        cohort: Cohort,
+        gate: RoundGate | None,
+        on_change: Callable[[], None],
+    ) -> None:
+        self._nf = nf
+        self._options = options
+        self._task = task
+        self._on_change = on_change
+        self.spec = spec
+        self._key = spec.key
+        self.cohort = cohort
+        self._ledger = Ledger(nf.store)
+        self._files = ModelFiles(nf, spec.correlation_id)
+        self._phases = Phases(nf, options, task, cohort, self._files, gate)
+        stored, self._version = self._ledger.states.versioned(self._key) or (None, 0)
+        self.state = stored.state if stored else ProcessState()
+        self._woken = asyncio.Event()
+
+    def wake(self) -> None:
+        """Have it look at the ledger again."""
+        self._woken.set()
+
+    async def run(self) -> None:
+        while True:
+            self._review()
+            if self.state.phase == "idle":
+                await self._woken.wait()
+            elif event := await self._perform_while_wanted():
+                self._apply(event)
+
+    def _review(self) -> None:
+        self._woken.clear()
+        degradation = self._ledger.degradations.get(self._key)
+        self._apply(Reviewed(degradation.at if degradation else 0.0))
+
+    async def _perform_while_wanted(self) -> Event | None:
+        """Perform the current phase, and abandon it if the last subscriber leaves meanwhile."""
+        work = asyncio.create_task(self._perform(self.state))
+        work.add_done_callback(lambda _: self.wake())
+        try:
+            while True:
+                await self._woken.wait()
+                if work.done():
+                    return work.result()
+                self._review()
+                if self.state.phase == "idle":
+                    return None
+        finally:
+            work.cancel()
+
+    async def _perform(self, state: ProcessState) -> Event:
+        try:
+            return await self._phases.perform(state)
+        except (InputError, CannotContribute) as error:
+            return Failed(state.members, str(error))
+        except Exception as error:
+            # A user's task, selection or a full disk: the consumer must still hear of it.
+            self._nf.log.exception("phase %s failed", state.phase)
+            return Failed(state.members, f"{state.phase} failed: {error!r}")
+
+    def _apply(self, event: Event) -> None:
+        wishes = self._ledger.wishes(self._key).all()
+        goals = {key: wish.goal for key, wish in wishes.items()}
+        task = self._task
+        context = Context(self._options, task.metric, task.needs_statistics, goals, time.time())
+        state, effects = advance(self.state, event, context)
+        if not effects and state == self.state:
+            return
+        with self._nf.store.transaction() as transaction:
+            stored = StoredState.model_construct(state=state)
+            self._ledger.states.put(transaction, self._key, stored, version=self._version)
+            for effect in effects:
+                self._perform_effect(transaction, effect, state, wishes)
+        self.state, self._version = state, self._version + 1
+        # A review can come while a phase holds files that no state names yet.
+        if not isinstance(event, Reviewed) or state.phase == "idle":
+            self._files.retain(state.files())
+        self._on_change()
+
+    def _perform_effect(
+        self, transaction: Transaction, effect: Effect, state: ProcessState, wishes: dict[str, Wish]
+    ) -> None:
+        match effect:
+            case Record():
+                # Before the commit: a kill in between repeats the line, and never loses it.
+                self._nf.emit(effect.event, process=self.spec.correlation_id, **effect.fields)
+            case Release():
+                self.cohort.release(transaction, effect.members, effect.model)
+            case Report(subscriber=subscriber):
+                wish = wishes[subscriber]
+                if wish.notif_uri and reports.is_due(effect, wish):
+                    notif = reports.event_notif(
+                        self._nf, self.spec, self._task, effect, wish, state.reports
+                    )
+                    message = reports.notification(subscriber, wish, notif)
+                    transaction.send(reports.lane_of(subscriber), message)
+                if wish.one_time and effect.outcome:
+                    self._ledger.wishes(self._key).delete(transaction, subscriber)

@@ -1,0 +1,80 @@
+"""Which of the eligible clients train in a round."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.registry import class_in_file, installed
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What the server knows about a prepared client. None means not known yet."""
+
+    name: str
+    profile: dict[str, Any] | None
+    """Its NFProfile from the NRF."""
+    load: int | None
+    samples: int | None
+    last_loss: float | None
+    last_seconds: float | None
+    """From request to checked update, in its last round."""
+    last_round: int | None
+    misses: int
+    """Exchanges missed in a row."""
+
+
+class Selection(ABC):
+    """Keep no state: a restarted server makes a new instance, and must choose the same."""
+
+    @abstractmethod
+    def choose(self, round: int, clients: Sequence[Candidate], random: Random) -> Sequence[str]:
+        """Return the names of those that train. `random` is seeded for this round."""
+
+
+class SelectionSpec(BaseModel):
+    """A `Selection` by entry point or file. Every other key is an argument of its class."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str | None = Field(None, description="An entry point in `nwdaf_fl.selections`.")
+    file: Path | None = Field(None, description="A Python file that defines one selection.")
+
+    def build(self) -> Selection:
+        kind: type[Selection]
+        if self.file is not None:
+            kind = class_in_file(self.file, Selection)  # type: ignore[type-abstract]
+        elif self.name is not None:
+            kind = installed("nwdaf_fl.selections", self.name, "selection")
+        else:
+            raise InputError("selection needs a `file` or a `name`")
+        try:
+            return kind(**self.model_extra or {})
+        except TypeError as error:
+            raise InputError(f"selection {kind.__name__}: {error}") from error
+
+
+def choose_clients(
+    selection: Selection | None,
+    cap: int | None,
+    round: int,
+    clients: Sequence[Candidate],
+    seed: int,
+) -> list[str]:
+    random, names = Random(seed), {client.name for client in clients}
+    if selection is not None:
+        chosen = set(selection.choose(round, clients, random))
+        if unknown := chosen - names:
+            raise InputError(
+                f"selection chose {next(iter(unknown))!r}, which is no eligible client"
+            )
+        names = chosen
+    if cap is not None and cap < len(names):
+        return sorted(random.sample(sorted(names), cap))
+    return sorted(names)

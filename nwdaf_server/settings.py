@@ -1,0 +1,81 @@
+"""The settings of an MTLF that provides models."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_sbi.settings import NfSettings, Settings
+from nwdaf_sbi.types.common import Snssai, Tac
+from nwdaf_server.selection import SelectionSpec
+from nwdaf_server.strategy_spec import StrategySpec
+
+
+class Saturation(Settings):
+    rounds: int = Field(5, ge=1, description="Stop after this many rounds without a gain.")
+    min_gain: float = Field(0.001, ge=0, description="The least change that counts as a gain.")
+
+
+class Retraining(Settings):
+    margin: float = Field(
+        0.05, ge=0, description="How much worse than in training the accuracy in use may be."
+    )
+    threshold: float | None = Field(None, description="A fixed limit, instead of the margin.")
+    window: int = Field(3, ge=1, description="How many accuracy reports are averaged.")
+    pause_s: float = Field(60, ge=0, description="The least time between two retrainings.")
+    report_period_s: int = Field(10, ge=1, description="How often consumers report accuracy.")
+
+
+class CohortRules(Settings):
+    """How an FL server picks its clients and how long it waits for them."""
+
+    strategy: StrategySpec = StrategySpec()
+    min_clients: int = Field(2, ge=1, description="The fewest updates that make a round.")
+    min_samples: int = Field(1, ge=1, description="The fewest samples that a client must have.")
+    max_load: int = Field(90, ge=0, le=100, description="Clients with more load are left out.")
+    max_misses: int = Field(3, ge=1, description="Misses in a row after which a client is dropped.")
+    rest_rounds: int = Field(
+        5, ge=1, description="Rounds before a client that declined or was dropped is asked again."
+    )
+    round_deadline_s: float = Field(60, gt=0, description="How long a client may take to answer.")
+    max_extensions: int = Field(
+        1,
+        ge=0,
+        description="How often per round a slow client gets more time, before it is skipped.",
+    )
+    wait_for_clients_s: float = Field(
+        30, ge=0, description="How long to wait for `min_clients` before failing."
+    )
+
+
+class MtlfOptions(CohortRules):
+    tacs: list[Tac] = Field([], description="The service area. Empty means everywhere.")
+    dnais: list[str] = Field([], description="The DNAIs whose data this MTLF can reach.")
+    snssais: list[Snssai] = Field([], description="The slices served. Empty means all.")
+    allowed_vendors: list[str] | None = Field(
+        None, description="Vendors that may take its models. By default its own."
+    )
+    fl_server: bool = Field(True, description="Whether it can aggregate. If not, it delegates FL.")
+    data: dict[str, Any] | None = Field(
+        None, description="Data for `task` that it may collect, and so train on without FL."
+    )
+    always_federate: list[str] = Field([], description="Analytics IDs for which policy demands FL.")
+    autostart: bool = Field(False, description="Train `task` at once, without a consumer.")
+    model: Path | None = Field(None, description="A trained model for `task`, to provide at once.")
+    max_rounds: int = Field(100, ge=1, description="The round limit, whatever consumers ask.")
+    clients_per_round: int | None = Field(None, ge=1, description="Sample this many each round.")
+    selection: SelectionSpec | None = Field(None, description="Your own choice of clients.")
+    saturation: Saturation | None = Field(None, description="Stop when the score stops improving.")
+    retraining: Retraining = Retraining()
+    max_processes: int = Field(64, ge=1, description="The most FL processes side by side.")
+    keep_models: int = Field(
+        8, ge=1, description="How many reported models stay downloadable, besides delivered ones."
+    )
+
+
+class ServerSettings(MtlfOptions, NfSettings):
+    name: str = Field("server", min_length=1)
+    port: int = Field(29520, ge=1, le=65535)
+    task: TaskSpec = TaskSpec()
+    other_tasks: list[TaskSpec] = Field([], description="Tasks for further Analytics IDs.")

@@ -1,0 +1,161 @@
+"""What the FL server says to its clients over Nnwdaf_MLModelTraining (TS 29.520)."""
+
+import math
+from datetime import UTC, datetime, timedelta
+
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
+
+from nwdaf_ml.task import AnyTask
+from nwdaf_sbi.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.sbi_client import MERGE_PATCH, Access, PeerError, Reply
+from nwdaf_sbi.store import Message, Transaction
+from nwdaf_sbi.types.common import SbiModel, TimeWindow
+from nwdaf_sbi.types.provision import EventFilter, MLEventSubscription
+from nwdaf_sbi.types.training import (
+    TRAINING,
+    DataAvReq,
+    MLModelTrainInfo,
+    MLTrainReportInfo,
+    NwdafMLModelTrainSubsc,
+    NwdafMLModelTrainSubscPatch,
+)
+from nwdaf_sbi.types.vendor import ExchangeOrder, TaskOffer
+from nwdaf_server.cohort import Order
+from nwdaf_server.membership import Member
+from nwdaf_server.settings import CohortRules
+
+CALLBACK_PATH = "/callbacks/training"
+
+
+class TrainingRequests:
+    """The requests of one FL process. Each is safe to repeat."""
+
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        rules: CohortRules,
+        process: str,
+        task: AnyTask,
+        event_filter: EventFilter,
+        period: TimeWindow | None,
+        files: ModelFiles,
+    ) -> None:
+        self._nf = nf
+        self._rules = rules
+        self._process = process
+        self.task = task
+        self._filter = event_filter
+        self._period = period
+        self._files = files
+        self._secret = nf.callback_secret("training")
+
+    def callback_secret(self, client: str) -> str:
+        """Each client has its own, so that none can report for another."""
+        return derived_secret(self._secret, self._process, client)
+
+    async def prepare(self, member: Member) -> Reply:
+        client, task, secret = member.listing.id, self.task, self.callback_secret(member.listing.id)
+        event = MLEventSubscription(
+            mLEvent=task.analytics_id,
+            mLEventFilter=self._filter,
+            mLTargetPeriod=self._period,
+            modelInterInfo=task.interoperability,
+        )
+        offer = TaskOffer(taskSettings=task.settings.model_dump(mode="json"))
+        data = DataAvReq(inpEvents=[dict(task.input_event)], minNumSamples=self._rules.min_samples)
+        subscription = NwdafMLModelTrainSubsc(
+            mLEventSubscs=[self._nf.vendor.attach(event, offer)],
+            notifUri=f"{self._nf.api_root}{CALLBACK_PATH}/{self._process}/{client}/{secret}",
+            notifCorreId=client,
+            mlCorreId=self._process,
+            suppFeats="0",
+            mLPreFlag=True,
+            mLModelTrainInfos=[MLModelTrainInfo(dataAvReq=data, timeAvReq=self._interval())],
+        )
+        url = f"{member.listing.api_root}/{TRAINING}/v1/subscriptions"
+        headers = idempotency_header(f"{self._process}-{client}")
+        return await self._call("POST", url, member, subscription, "application/json", headers)
+
+    def round_patch(self, order: Order, member: Member, seconds: float) -> SbiModel:
+        """The request for an exchange. Sent again with other `seconds`, it moves the deadline."""
+        announced = self._files.announce(self.task.analytics_id, order.file) if order.file else None
+        patch = NwdafMLModelTrainSubscPatch(
+            mLPreFlag=False,
+            skipFlInd=False,
+            mLAccChkFlg=order.kind == "evaluate",
+            roundInd=order.round_ind,
+            mLTrainRepInfo=MLTrainReportInfo(maxResTime=math.ceil(seconds)),
+            mLModelInfos=[announced] if announced else None,
+        )
+        details = ExchangeOrder(
+            kind=order.kind,
+            round=order.schedule[0],
+            rounds=order.schedule[1],
+            config=order.configs.get(member.name, {}),
+            lastCounted=member.last_counted,
+        )
+        return self._nf.vendor.attach(patch, details)
+
+    async def patch(self, member: Member, patch: SbiModel | bytes) -> Reply:
+        assert member.subscription
+        return await self._call("PATCH", member.subscription, member, patch, MERGE_PATCH)
+
+    async def skip(self, member: Member, round_ind: int) -> None:
+        await self.patch(member, NwdafMLModelTrainSubscPatch(roundInd=round_ind, skipFlInd=True))
+
+    def unsubscribe(
+        self, transaction: Transaction, member: Member, model: StoredFile | None
+    ) -> None:
+        """DELETE has no body, so a final model is handed over first."""
+        assert member.subscription
+        lane, url, access = self.lane(member), member.subscription, self._access(member)
+        if model:
+            announced = self._files.announce(self.task.analytics_id, model)
+            stop = NwdafMLModelTrainSubscPatch(skipFlInd=True, mLModelInfos=[announced]).wire()
+            transaction.send(
+                lane,
+                Message(
+                    method="PATCH", url=url, body=stop, content_type=MERGE_PATCH, access=access
+                ),
+            )
+        transaction.send(lane, Message(method="DELETE", url=url, access=access))
+
+    def lane(self, member: Member) -> str:
+        return f"client/{self._process}/{member.listing.id}"
+
+    @retry(
+        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
+        wait=wait_exponential(multiplier=0.05),
+        stop=stop_after_attempt(3),
+        reraise=True,
+    )
+    async def _call(
+        self,
+        method: str,
+        url: str,
+        member: Member,
+        body: SbiModel | bytes,
+        content_type: str,
+        headers: dict[str, str] | None = None,
+    ) -> Reply:
+        return await self._nf.client.call(
+            method,
+            url,
+            body,
+            content_type=content_type,
+            headers=headers,
+            access=self._access(member),
+        )
+
+    def _access(self, member: Member) -> Access:
+        return Access(TRAINING, "NWDAF", member.listing.id, self.task.analytics_id)
+
+    def _interval(self) -> str:
+        """When the client must be available: the period of interest, or the next round."""
+        start = datetime.now(UTC).replace(microsecond=0)
+        stop = start + timedelta(seconds=math.ceil(self._rules.round_deadline_s))
+        if self._period:
+            start, stop = self._period.startTime, self._period.stopTime
+        return f"{start.isoformat()}/{stop.isoformat()}"
