@@ -1,0 +1,94 @@
+"""Wires the FL client together."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from fastapi import APIRouter, FastAPI
+
+from nwdaf_client.api import sdm, training
+from nwdaf_client.consent import Consent
+from nwdaf_client.preparation import Capability, Preparation
+from nwdaf_client.settings import ClientSettings
+from nwdaf_client.training import Training
+from nwdaf_ml.local_trainer import LocalTrainer
+from nwdaf_ml.own_data import OwnData
+from nwdaf_ml.task_catalog import tasks_by_analytics_id
+from nwdaf_ml.trainer import Trainer
+from nwdaf_sbi import model_files
+from nwdaf_sbi.app import build_app
+from nwdaf_sbi.host import Host
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.registration import Registration
+from nwdaf_sbi.types.common import Tai
+from nwdaf_sbi.types.nrf import FL_CLIENT, MlAnalyticsInfo, MlModelInterInfo
+from nwdaf_sbi.types.training import TRAINING
+
+ROUTERS = (training.router, model_files.router, sdm.callbacks)
+
+
+def create_app(
+    settings: ClientSettings,
+    host: Host | None = None,
+    wrap_trainer: Callable[[Trainer], Trainer] = lambda trainer: trainer,
+) -> FastAPI:
+    """A client that trains on its own data. It registers once that is loaded."""
+    nf = NetworkFunction("NWDAF", settings, host)
+    tasks = tasks_by_analytics_id([settings.task, *(other.task for other in settings.other_tasks)])
+    sources = [(settings.data, settings.share), *((o.data, None) for o in settings.other_tasks)]
+    consent = Consent(nf, settings.supis) if settings.supis else None
+    data, capabilities = {}, {}
+    for task, (source, share) in zip(tasks.values(), sources, strict=True):
+        own = data[task.analytics_id] = OwnData(
+            source,
+            ("train", "validation"),
+            seed=settings.seed,
+            owner=nf.name,
+            share=share,
+            compute=nf.host.compute,
+            emit=nf.emit,
+        )
+        trainer = LocalTrainer(own, nf.host.compute, consent.usable if consent else None)
+        capabilities[task.analytics_id] = Capability(task, wrap_trainer(trainer))
+
+    async def load_data() -> None:
+        for analytics_id, task in tasks.items():
+            await data[analytics_id].samples(task, "train")
+        nf.arrived("data")
+
+    nf.wait_for("data")
+    nf.background(load_data)
+    app = mount(nf, settings, capabilities)
+    app.state.consent = consent
+    app.state.replace_data = lambda new: data[next(iter(tasks))].replace(
+        next(iter(tasks.values())), new
+    )
+    return app
+
+
+def mount(
+    nf: NetworkFunction,
+    settings: ClientSettings,
+    capabilities: Mapping[str, Capability],
+    *,
+    fl_capability: str = FL_CLIENT,
+    other_routers: Iterable[APIRouter] = (),
+) -> FastAPI:
+    """Give an NF the client's role, whatever its trainers are."""
+    registration = Registration(nf)
+    registration.offer(TRAINING, full_version="1.0.5")
+    registration.set_load(settings.load)
+    entry = MlAnalyticsInfo(
+        mlAnalyticsIds=list(capabilities),
+        flCapabilityType=fl_capability,
+        trackingAreaList=[Tai(plmnId=settings.plmn, tac=tac) for tac in settings.tacs] or None,
+        snssaiList=settings.snssais or None,
+        flTimeInterval=settings.available,
+        mlModelInterInfo=MlModelInterInfo(
+            vendorList=settings.allowed_vendors or [settings.vendor_id]
+        ),
+    )
+    registration.set_ml_analytics("client", [entry])
+    app = build_app(nf, "FL client NWDAF", (*ROUTERS, *other_routers))
+    app.state.registration = registration
+    app.state.training = Training(nf, settings, Preparation(nf, settings, capabilities))
+    app.state.consent = None
+    return app

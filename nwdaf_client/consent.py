@@ -1,0 +1,113 @@
+"""User consent for model training, from the UDM (TS 23.288 clause 6.2.9)."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from urllib.parse import quote
+
+import numpy as np
+
+from nwdaf_ml.data import Samples
+from nwdaf_sbi.discovery import Discovery, Peer
+from nwdaf_sbi.idempotency import idempotency_header
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.sbi_client import Access, PeerError
+from nwdaf_sbi.types.sdm import (
+    CONSENT_GIVEN,
+    MODEL_TRAINING,
+    SDM,
+    ModificationNotification,
+    SdmSubscription,
+    UcSubscriptionData,
+)
+
+CALLBACK_PATH = "/callbacks/consent"
+
+# A UDM that cannot notify any more must not keep a consent alive for ever.
+_TRUSTED_S = 60
+_PARALLEL_QUERIES = 16
+_TIMEOUT_S = 5
+
+
+class Consent:
+    def __init__(self, nf: NetworkFunction, supis: Sequence[str]) -> None:
+        self._nf = nf
+        self._supis = list(supis)
+        self.secret = nf.callback_secret("consent")
+        self._discovery = Discovery(nf)
+        self._trusted_until: dict[str, float] = {}
+        self._subscriptions: dict[str, tuple[str, Access]] = {}
+        self._notifications = 0
+        self._consenting: int | None = None
+        nf.on_stop(self._unsubscribe)
+
+    async def usable(self, samples: Samples) -> Samples:
+        """Keep the samples of users who consent. Where the data names no users, they take turns."""
+        given = await self._given()
+        if (count := int(given.sum())) != self._consenting:
+            self._consenting = count
+            self._nf.emit("consent", consenting=count, users=len(given))
+        users = np.arange(len(samples)) if samples.users is None else samples.users
+        return samples if given.all() else samples.select(given[users % len(given)])
+
+    def on_change(self, notification: ModificationNotification) -> None:
+        """Whatever changed, the user is asked about again before the next use."""
+        self._notifications += 1
+        for item in notification.notifyItems:
+            for supi in [s for s in self._trusted_until if item.resourceId.endswith(_resource(s))]:
+                del self._trusted_until[supi]
+        self._nf.emit("consent_changed", users=len(notification.notifyItems))
+
+    async def _given(self) -> np.typing.NDArray[np.bool_]:
+        now, slots = time.monotonic(), asyncio.Semaphore(_PARALLEL_QUERIES)
+        given = {supi: self._trusted_until.get(supi, 0) > now for supi in self._supis}
+
+        async def ask(udm: Peer, supi: str) -> None:
+            # No answer means no consent.
+            async with slots:
+                with suppress(PeerError):
+                    given[supi] = await self._ask(udm, supi)
+
+        if unknown := [supi for supi, trusted in given.items() if not trusted]:
+            with suppress(PeerError):
+                for udm in (await self._discovery.find("UDM", SDM))[:1]:
+                    await asyncio.gather(*(ask(udm, supi) for supi in unknown))
+        return np.array([given[supi] for supi in self._supis])
+
+    async def _ask(self, udm: Peer, supi: str) -> bool:
+        access, notifications = Access(SDM, "UDM", udm.id), self._notifications
+        # An answer is kept only if a withdrawal that follows it would be notified.
+        followed = supi in self._subscriptions
+        url = f"{udm.api_root}{_resource(supi)}?uc-purpose={MODEL_TRAINING}"
+        reply = await self._nf.client.call("GET", url, access=access, timeout_s=_TIMEOUT_S)
+        purposes = reply.parse(UcSubscriptionData).userConsentPerPurposeList or {}
+        if purposes.get(MODEL_TRAINING) != CONSENT_GIVEN:
+            return False
+        if not followed:
+            with suppress(PeerError):
+                await self._subscribe(udm, supi, access)
+        elif notifications == self._notifications:
+            self._trusted_until[supi] = time.monotonic() + _TRUSTED_S
+        return True
+
+    async def _subscribe(self, udm: Peer, supi: str, access: Access) -> None:
+        subscription = SdmSubscription(
+            nfInstanceId=self._nf.id,
+            callbackReference=f"{self._nf.api_root}{CALLBACK_PATH}/{self.secret}",
+            monitoredResourceUris=[_resource(supi)],
+        )
+        url = f"{udm.api_root}/{SDM}/v2/{quote(supi, safe='')}/sdm-subscriptions"
+        headers = idempotency_header(quote(supi, safe=""))
+        reply = await self._nf.client.call(
+            "POST", url, subscription, headers=headers, access=access, timeout_s=_TIMEOUT_S
+        )
+        self._subscriptions[supi] = reply.location, access
+
+    async def _unsubscribe(self) -> None:
+        for url, access in self._subscriptions.values():
+            await self._nf.client.call("DELETE", url, access=access)
+
+
+def _resource(supi: str) -> str:
+    return f"/{SDM}/v2/{quote(supi, safe='')}/uc-data"

@@ -1,0 +1,151 @@
+"""A client's part of one exchange: download, compute, and offer the result."""
+
+import asyncio
+import threading
+import time
+from dataclasses import dataclass, replace
+from math import isfinite
+
+from nwdaf_client.record import TrainingSubscription
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Model, decode_arrays, decode_model, encode_arrays, encode_model
+from nwdaf_ml.seeds import derive_seed
+from nwdaf_ml.task import AnyTask, TrainingJob
+from nwdaf_ml.trainer import CannotContribute, Contribution, Trainer, Work
+from nwdaf_sbi.idempotency import derived_secret
+from nwdaf_sbi.model_files import ModelFiles, StoredFile, fetch_model
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.types.provision import MLEventNotif, ModelLocation
+from nwdaf_sbi.types.training import NwdafMLModelTrainNotif, StatusReportInfo
+from nwdaf_sbi.types.vendor import ExchangeOrder, ExchangeReport
+
+
+@dataclass(frozen=True)
+class Finished:
+    notif: NwdafMLModelTrainNotif
+    file: StoredFile | None = None
+    states: dict[int, StoredFile] | None = None
+
+
+class LocalRounds:
+    """The rounds of one subscription."""
+
+    def __init__(self, nf: NetworkFunction, key: str, task: AnyTask, trainer: Trainer) -> None:
+        self._nf = nf
+        self._key = key
+        self.task = task
+        self.trainer = trainer
+        self.files = files_of(nf, key)
+        # The model that was scored is the one that the next round trains from.
+        self._last_model: tuple[ModelLocation, Model] | None = None
+
+    async def perform(self, subscription: TrainingSubscription) -> Finished:
+        body, started = subscription.body, time.monotonic()
+        order = self._nf.vendor.read(body, ExchangeOrder) or ExchangeOrder()
+        work = Work(self._key, body.roundInd or 0, self.task)
+        if order.kind == "statistics":
+            result = await self.trainer.statistics(work)
+            sums = await self.files.put(encode_arrays(result.arrays))
+            report = ExchangeReport(computeSeconds=round(time.monotonic() - started, 4))
+            return Finished(self._notif(subscription, result, report, self._announce(sums)), sums)
+
+        announced = self.announced_model(subscription)
+        if announced is None:
+            raise CannotContribute("the request names no model")
+        model, size = await self.global_model(subscription, announced.location)
+        fetched, file, states = time.monotonic(), None, None
+        if order.kind == "evaluate":
+            result = await self.trainer.evaluate(work, model)
+        else:
+            result, file, states = await self._train(subscription, order, work, model)
+            announced = self._announce(file)
+        report = ExchangeReport(
+            baseModelId=(body.mLModelInfos or [announced])[0].location.modelUniqueId,
+            downloadBytes=size,
+            downloadSeconds=round(fetched - started, 4),
+            computeSeconds=round(time.monotonic() - fetched, 4),
+        )
+        return Finished(self._notif(subscription, result, report, announced), file, states)
+
+    def announced_model(self, subscription: TrainingSubscription) -> MLEventNotif | None:
+        models = subscription.body.mLModelInfos or ()
+        return next((each for each in models if each.event == self.task.analytics_id), None)
+
+    async def global_model(
+        self, subscription: TrainingSubscription, location: ModelLocation
+    ) -> tuple[Model, int]:
+        """Return the model, and the bytes that had to be downloaded for it."""
+        if self._last_model and location.modelUniqueId and self._last_model[0] == location:
+            return self._last_model[1], 0
+        self._last_model = None
+        content = await fetch_model(
+            self._nf,
+            location,
+            announced_by=[subscription.body.notifUri],
+            http1=subscription.subscriber.http1,
+        )
+        try:
+            model = await asyncio.to_thread(decode_model, content)
+        except InputError as error:
+            raise CannotContribute(str(error)) from error
+        if model.task != self.task.name:
+            raise CannotContribute(f"the model is not one of task {self.task.name}")
+        self._last_model = location, model
+        return model, len(content)
+
+    async def _train(
+        self, subscription: TrainingSubscription, order: ExchangeOrder, work: Work, model: Model
+    ) -> tuple[Contribution, StoredFile, dict[int, StoredFile]]:
+        # A server that does not say which round counted gets a fresh start each time.
+        counted = subscription.states.get(order.lastCounted) if order.kind else None
+        state = (
+            await asyncio.to_thread(lambda: decode_arrays(self.files.read(counted)))
+            if counted
+            else {}
+        )
+        number = order.round if order.kind else work.exchange
+        seed = derive_seed(self._nf.settings.seed, "train", self._nf.name, number)
+        job = TrainingJob(order.round, order.rounds, seed, order.config, state, threading.Event())
+        try:
+            result = await self.trainer.train(work, model, job)
+        finally:
+            job.cancelled.set()
+        if order.kind:
+            content = await asyncio.to_thread(encode_arrays, result.arrays)
+        else:
+            # Any other MTLF gets a whole model back, and the score that it asked for.
+            trained = replace(model, weights=result.arrays)
+            content = await asyncio.to_thread(encode_model, trained)
+            if self.task.metric:
+                scored = model if subscription.body.mLAccChkFlg else trained
+                result = replace(result, sums=(await self.trainer.evaluate(work, scored)).sums)
+        states = {order.lastCounted: counted} if counted else {}
+        if result.state and order.kind:
+            kept = await asyncio.to_thread(encode_arrays, result.state)
+            states[work.exchange] = await self.files.put(kept)
+        return result, await self.files.put(content), states
+
+    def _announce(self, file: StoredFile) -> MLEventNotif:
+        return self.files.announce(self.task.analytics_id, file)
+
+    def _notif(
+        self,
+        subscription: TrainingSubscription,
+        result: Contribution,
+        report: ExchangeReport,
+        model: MLEventNotif,
+    ) -> NwdafMLModelTrainNotif:
+        if not all(map(isfinite, result.sums.values())):
+            raise CannotContribute("the model's score is not finite")
+        report.numSamples, report.sums = result.samples, result.sums
+        report.metrics = {name: float(v) for name, v in result.metrics.items() if isfinite(v)}
+        percent = self.task.percent(self.task.metrics(result.sums)) if result.sums else None
+        notif = subscription.notif()
+        notif.mLModelInfos = [model]
+        notif.statusReport = self._nf.vendor.attach(StatusReportInfo(mlModelAcc=percent), report)
+        return notif
+
+
+def files_of(nf: NetworkFunction, key: str) -> ModelFiles:
+    """The folder is not named after the subscription: a model's URL must not reveal that."""
+    return ModelFiles(nf, derived_secret(key)[-16:])

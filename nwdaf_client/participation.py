@@ -1,0 +1,118 @@
+"""Runs the current request of one subscription, and tells the server how it goes."""
+
+import asyncio
+import math
+import time
+
+from nwdaf_client.local_round import Finished, LocalRounds
+from nwdaf_client.record import TrainingSubscription
+from nwdaf_ml.trainer import CannotContribute
+from nwdaf_sbi.model_files import DownloadRefused
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.store import Documents
+from nwdaf_sbi.types.training import DelayEventNotif, StatusReportInfo
+from nwdaf_sbi.types.vendor import ExchangeReport
+
+# A delay notice must arrive before the deadline.
+_WARN_AT_SHARE = 0.7
+
+
+def lane_of(key: str) -> str:
+    return f"server/{key}"
+
+
+class Participation:
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        key: str,
+        subscriptions: Documents[TrainingSubscription],
+        rounds: LocalRounds,
+    ) -> None:
+        self._nf = nf
+        self._key = key
+        self._subscriptions = subscriptions
+        self.rounds = rounds
+        self._job: asyncio.Task[None] | None = None
+        self._warning: asyncio.TimerHandle | None = None
+        self._started = 0.0
+        self._longest_s = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return self._job is not None
+
+    def work_on(self, subscription: TrainingSubscription) -> None:
+        """Start on the request unless that is under way, and count its deadline from now."""
+        if self._job is None:
+            self._started = time.monotonic()
+            self._job = self._nf.spawn(self._run(subscription))
+        self._disarm()
+        limit = subscription.body.mLTrainRepInfo
+        if limit and limit.maxResTime:
+            wait_s = _WARN_AT_SHARE * limit.maxResTime
+            self._warning = asyncio.get_running_loop().call_later(wait_s, self._warn)
+
+    def abandon(self) -> None:
+        if self._job:
+            self._job.cancel()
+        self._job = None
+        self._disarm()
+
+    async def _run(self, subscription: TrainingSubscription) -> None:
+        try:
+            finished = await self.rounds.perform(subscription)
+        except (CannotContribute, DownloadRefused, PeerError) as error:
+            self._report_failure(subscription, str(error))
+        except Exception as error:
+            # The message may quote the data, so it stays in this NF's log.
+            self._nf.log.exception("training failed")
+            self._report_failure(subscription, f"{type(error).__name__} (see the client's log)")
+        else:
+            self._longest_s = max(self._longest_s, time.monotonic() - self._started)
+            self._report(finished)
+        finally:
+            if self._job is asyncio.current_task():
+                self._job = None
+                self._disarm()
+
+    def _report(self, finished: Finished) -> None:
+        subscription = self._subscriptions.get(self._key)
+        assert subscription, "deleting a subscription cancels its job"
+        subscription.result, subscription.result_file = finished.notif, finished.file
+        if finished.states is not None:
+            subscription.states = finished.states
+        with self._nf.store.transaction() as transaction:
+            self._subscriptions.put(transaction, self._key, subscription)
+            transaction.send(lane_of(self._key), subscription.message(finished.notif))
+        self.rounds.files.retain([finished.file, *subscription.states.values()])
+
+    def _report_failure(self, subscription: TrainingSubscription, reason: str) -> None:
+        delay = DelayEventNotif(delayEventInd=True, delayCause="ML_MODEL_TRAIN_FAILURE")
+        status = self._nf.vendor.attach(StatusReportInfo(), ExchangeReport(failure=reason))
+        self._send(subscription, delay, status)
+
+    def _warn(self) -> None:
+        if self._job and (subscription := self._subscriptions.get(self._key)):
+            left_s = self._longest_s - (time.monotonic() - self._started)
+            expected = math.ceil(left_s) if left_s > 0 else None
+            delay = DelayEventNotif(
+                delayEventInd=True, delayCause="NEED_MORE_TIME", expCompTime=expected
+            )
+            self._send(subscription, delay, None)
+
+    def _send(
+        self,
+        subscription: TrainingSubscription,
+        delay: DelayEventNotif,
+        status: StatusReportInfo | None,
+    ) -> None:
+        notif = subscription.notif()
+        notif.delayEventNotif, notif.statusReport = delay, status
+        with self._nf.store.transaction() as transaction:
+            transaction.send(lane_of(self._key), subscription.message(notif))
+
+    def _disarm(self) -> None:
+        if self._warning:
+            self._warning.cancel()

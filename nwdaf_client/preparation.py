@@ -1,0 +1,134 @@
+"""Whether this client can take part in a training (TS 23.288 clause 6.2C.2.1)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from nwdaf_client.settings import ClientSettings
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.task import AnyTask
+from nwdaf_ml.task_catalog import adjusted
+from nwdaf_ml.trainer import CannotContribute, Trainer
+from nwdaf_sbi.matching import slice_key
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.problem import Problem, missing_attribute
+from nwdaf_sbi.types.provision import MLEventSubscription
+from nwdaf_sbi.types.training import MLModelTrainInfo, NwdafMLModelTrainSubsc
+from nwdaf_sbi.types.vendor import TaskOffer
+
+
+@dataclass(frozen=True)
+class Capability:
+    """One Analytics ID that the client can train for."""
+
+    task: AnyTask
+    trainer: Trainer
+
+
+def requirements_not_met(unmet: Mapping[str, str]) -> Problem:
+    return Problem(403, "ML_MODEL_TRAINING_REQS_NOT_MET", "; ".join(unmet.values()), unmet)
+
+
+class Preparation:
+    def __init__(
+        self, nf: NetworkFunction, options: ClientSettings, capabilities: Mapping[str, Capability]
+    ) -> None:
+        self._nf = nf
+        self._options = options
+        self.capabilities = capabilities
+
+    def trainable_event(self, body: NwdafMLModelTrainSubsc) -> int:
+        """The place of the event to train for. A subscription trains for one."""
+        for index, event in enumerate(body.mLEventSubscs):
+            if event.mLEvent in self.capabilities:
+                return index
+        detail = f"it trains only for {', '.join(self.capabilities)}"
+        raise Problem(500, "UNAVAILABLE_ML_MODEL_TRAINING_FOR_ALLEVENTS", detail)
+
+    def agreed_task(self, body: NwdafMLModelTrainSubsc) -> AnyTask:
+        """The task with the server's settings, unless they contradict the client's own."""
+        index = self.trainable_event(body)
+        event, pointer = body.mLEventSubscs[index], f"/mLEventSubscs/{index}/modelInterInfo"
+        own = self.capabilities[event.mLEvent].task
+        offer = self._nf.vendor.read(event, TaskOffer)
+        try:
+            task = adjusted(own, offer.taskSettings if offer else {})
+        except InputError as error:
+            reason = f"it runs {own.interoperability} ({error})"
+            raise requirements_not_met({pointer: reason}) from error
+        for name in (
+            () if self._options.any_task_settings else sorted(own.settings.model_fields_set)
+        ):
+            if getattr(task.settings, name) != (value := getattr(own.settings, name)):
+                raise requirements_not_met({pointer: f"it runs only with {name} = {value}"})
+        if event.modelInterInfo not in (None, task.interoperability):
+            raise requirements_not_met({pointer: f"it runs {task.interoperability}"})
+        return task
+
+    async def check(self, key: str, body: NwdafMLModelTrainSubsc, task: AnyTask) -> int:
+        """Return the number of training samples, or raise the refusal."""
+        if body.mLPreFlag and not body.mLModelTrainInfos:
+            raise missing_attribute("/mLModelTrainInfos", "required with mLPreFlag")
+        index = self.trainable_event(body)
+        unmet = self._unmet_filter(body.mLEventSubscs[index], f"/mLEventSubscs/{index}")
+        try:
+            samples = await self.capabilities[task.analytics_id].trainer.prepare(key, task)
+        except CannotContribute as error:
+            raise requirements_not_met({"/mLModelTrainInfos": str(error)}) from error
+        except InputError as error:
+            # The message may quote the data, so it stays in this NF's log.
+            self._nf.log.warning("the data does not suit the server's task: %s", error)
+            reason = "its data does not suit the task's settings"
+            raise requirements_not_met({"/mLModelTrainInfos": reason}) from error
+        for place, info in enumerate(body.mLModelTrainInfos or ()):
+            unmet |= self._unmet_data(info, task, samples, f"/mLModelTrainInfos/{place}")
+        if unmet:
+            raise requirements_not_met(unmet)
+        return samples
+
+    def _unmet_filter(self, event: MLEventSubscription, pointer: str) -> dict[str, str]:
+        """The NRF has checked these already, unless it ignores FL attributes."""
+        wanted, unmet = event.mLEventFilter, {}
+        tacs = {tai.tac.lower() for tai in (wanted.networkArea and wanted.networkArea.tais) or ()}
+        if tacs and self._options.tacs and tacs.isdisjoint(map(str.lower, self._options.tacs)):
+            unmet[f"{pointer}/mLEventFilter/networkArea"] = "it serves another area"
+        slices = set(map(slice_key, wanted.snssais or ()))
+        if (
+            slices
+            and self._options.snssais
+            and slices.isdisjoint(map(slice_key, self._options.snssais))
+        ):
+            unmet[f"{pointer}/mLEventFilter/snssais"] = "it serves other slices"
+        return unmet
+
+    def _unmet_data(
+        self, info: MLModelTrainInfo, task: AnyTask, samples: int, pointer: str
+    ) -> dict[str, str]:
+        unmet = {}
+        if data := info.dataAvReq:
+            own = (
+                task.input_event.values() if self._options.events is None else self._options.events
+            )
+            wanted = [str(name) for event in data.inpEvents for name in event.values()]
+            if lacking := [name for name in wanted if name not in own]:
+                unmet[f"{pointer}/dataAvReq/inpEvents"] = f"it has no data of event {lacking[0]}"
+            if samples < (needed := data.minNumSamples or 0):
+                reason = f"it has {samples} samples of the {needed} needed"
+                unmet[f"{pointer}/dataAvReq/minNumSamples"] = reason
+        window, interval = self._options.available, _interval(info.timeAvReq or "")
+        if (
+            window
+            and interval
+            and not (window.startTime <= interval[0] <= interval[1] <= window.stopTime)
+        ):
+            unmet[f"{pointer}/timeAvReq"] = "it is not available at that time"
+        return unmet
+
+
+def _interval(text: str) -> tuple[datetime, datetime] | None:
+    """`timeAvReq` has no defined format. Only an ISO 8601 interval of two times is understood."""
+    try:
+        start, stop = map(datetime.fromisoformat, text.split("/"))
+    except ValueError:
+        return None
+    return start.replace(tzinfo=start.tzinfo or UTC), stop.replace(tzinfo=stop.tzinfo or UTC)

@@ -1,0 +1,43 @@
+"""What a client stores about one training subscription."""
+
+from pydantic import Field
+
+from nwdaf_sbi.model_files import StoredFile
+from nwdaf_sbi.store import Message
+from nwdaf_sbi.subscriptions import Subscription
+from nwdaf_sbi.types.training import NwdafMLModelTrainNotif, NwdafMLModelTrainSubsc
+
+
+class TrainingSubscription(Subscription):
+    body: NwdafMLModelTrainSubsc
+    result: NwdafMLModelTrainNotif | None = None
+    """The answer to the current request, for when that is repeated."""
+    result_file: StoredFile | None = None
+    states: dict[int, StoredFile] = Field(default_factory=dict)
+    """What training kept, by `roundInd`: the last round that counted, and the one after it."""
+
+    @property
+    def wants_work(self) -> bool:
+        body = self.body
+        asked = body.mLModelInfos or body.roundInd is not None
+        return bool(asked and not body.mLPreFlag and not body.skipFlInd)
+
+    @property
+    def request(self) -> object:
+        """What tells one request from the next. A new deadline alone does not."""
+        body = self.body
+        return body.roundInd, body.mLModelInfos, bool(body.mLAccChkFlg), bool(body.mLPreFlag)
+
+    def notif(self) -> NwdafMLModelTrainNotif:
+        body = self.body
+        return NwdafMLModelTrainNotif(
+            notifCorreId=body.notifCorreId, mlCorreId=body.mlCorreId, roundInd=body.roundInd
+        )
+
+    def message(self, notif: NwdafMLModelTrainNotif) -> Message:
+        return Message(
+            url=self.body.notifUri,
+            body=notif.wire(),
+            callback="Nnwdaf_MLModelTraining_myNotification",
+            http1=self.subscriber.http1,
+        )

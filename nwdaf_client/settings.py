@@ -1,0 +1,45 @@
+"""The settings of an FL client."""
+
+from typing import Any
+
+from pydantic import Field
+
+from nwdaf_ml.partition import Share
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_sbi.settings import NfSettings, Settings
+from nwdaf_sbi.types.common import Snssai, Tac, TimeWindow
+
+
+class TaskData(Settings):
+    task: TaskSpec
+    data: dict[str, Any] = Field({}, description="The data for that task.")
+
+
+class ClientOptions(Settings):
+    data: dict[str, Any] = Field({}, description="Its own data; the task defines the keys.")
+    other_tasks: list[TaskData] = Field([], description="Tasks for further Analytics IDs.")
+    tacs: list[Tac] = Field([], description="The service area. Empty means everywhere.")
+    snssais: list[Snssai] = Field([], description="The slices served. Empty means all.")
+    events: list[str] | None = Field(
+        None, description="The Event IDs that it has data for. By default those its tasks need."
+    )
+    available: TimeWindow | None = Field(None, description="When it can do FL. By default always.")
+    allowed_vendors: list[str] | None = Field(
+        None, description="Vendors whose servers may take its updates. By default its own."
+    )
+    load: int = Field(0, ge=0, le=100, description="The load that it reports to the NRF.")
+    max_processes: int = Field(64, ge=1, description="It declines further training as overloaded.")
+    supis: list[str] = Field(
+        [],
+        description="The users behind its samples. If there are any, each must consent at the UDM.",
+    )
+
+
+class ClientSettings(ClientOptions, NfSettings):
+    name: str = Field("client", min_length=1)
+    port: int = Field(29521, ge=1, le=65535)
+    task: TaskSpec = Field(
+        TaskSpec(), description="A server may choose any of its settings that are not given here."
+    )
+    any_task_settings: bool = Field(False, description="Let a server change those given, too.")
+    share: Share | None = Field(None, description="Its part of a file that several NFs divide.")

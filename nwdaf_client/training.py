@@ -1,0 +1,204 @@
+"""Subscriptions to Nnwdaf_MLModelTraining (TS 29.520)."""
+
+import asyncio
+from contextlib import suppress
+
+import json_merge_patch
+
+from nwdaf_client.local_round import LocalRounds, files_of
+from nwdaf_client.participation import Participation, lane_of
+from nwdaf_client.preparation import Preparation, requirements_not_met
+from nwdaf_client.record import TrainingSubscription
+from nwdaf_client.settings import ClientOptions
+from nwdaf_ml.task import AnyTask
+from nwdaf_ml.trainer import CannotContribute
+from nwdaf_sbi.model_files import DownloadRefused
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.subscriptions import Subscriber, Subscriptions
+from nwdaf_sbi.types import vendor
+from nwdaf_sbi.types.training import (
+    FailureEventInfoForMLModelTrain,
+    NwdafMLModelTrainSubsc,
+    NwdafMLModelTrainSubscPatch,
+)
+
+_NOT_PATCHABLE = {"mLEventSubscs", "mlCorreId", "notifCorreId"}
+
+
+class Training:
+    def __init__(
+        self, nf: NetworkFunction, options: ClientOptions, preparation: Preparation
+    ) -> None:
+        self._nf = nf
+        self._options = options
+        self._preparation = preparation
+        self.subscriptions = Subscriptions(nf, "training", TrainingSubscription)
+        self._participations: dict[str, Participation] = {}
+        self._leaving = False
+        nf.background(self._resume)
+        nf.on_stop(self._leave)
+        nf.outbox.on_unknown_to_peer.append(self._on_callback_gone)
+
+    async def put(
+        self, key: str, body: NwdafMLModelTrainSubsc, subscriber: Subscriber
+    ) -> NwdafMLModelTrainSubsc:
+        """Create or replace a subscription. Success means that the client takes part."""
+        vendors = self._options.allowed_vendors or [self._nf.settings.vendor_id]
+        if subscriber.vendor_id not in (None, *vendors):
+            raise Problem(403, None, f"vendor {subscriber.vendor_id} may not take its models")
+        new = TrainingSubscription(subscriber=subscriber, body=body)
+        task = self._preparation.agreed_task(body)
+        self._check_room(key)
+        samples = await self._check(key, new, task)
+        self._check_room(key)
+        self._take_up(key, self.subscriptions.get(key), new, task, asked_again=True)
+        trained = self._preparation.trainable_event(body)
+        failed = [
+            FailureEventInfoForMLModelTrain(
+                mLTrainEvent=event.mLEvent, failureCodeTrain="UNAVAILABLE_ML_MODEL_TRAIN"
+            )
+            for index, event in enumerate(body.mLEventSubscs)
+            if index != trained
+        ]
+        answer = self._answer(new).model_copy(update={"failEventReports": failed or None})
+        return self._nf.vendor.attach(answer, vendor.Participation(numSamples=samples))
+
+    async def patch(
+        self, key: str, patch: NwdafMLModelTrainSubscPatch, subscriber: Subscriber
+    ) -> NwdafMLModelTrainSubsc | None:
+        """Return a body only if there is something to tell."""
+        old = self.subscriptions.owned(key, subscriber)
+        changes = patch.model_dump(mode="json", exclude_none=True, exclude=_NOT_PATCHABLE)
+        merged = json_merge_patch.merge(old.body.wire(), changes)
+        if self._nf.vendor.name in changes:
+            # Replaced whole, so that one round's configuration does not linger into the next.
+            merged[self._nf.vendor.name] = changes[self._nf.vendor.name]
+        body = NwdafMLModelTrainSubsc.model_validate(merged)
+        new = TrainingSubscription(subscriber=old.subscriber, body=body)
+        task = self._participation(key, old).rounds.task
+        if patch.mLPreFlag or patch.mLModelTrainInfos:
+            await self._check(key, new, task)
+            old = self.subscriptions.owned(key, subscriber)
+        self._take_up(key, old, new, task, asked_again=patch.roundInd is not None)
+        answer = self._answer(new)
+        return answer if answer.immReport else None
+
+    async def delete(self, key: str) -> None:
+        participation = self._participations.pop(key, None)
+        if participation:
+            participation.abandon()
+        with self._nf.store.transaction() as transaction:
+            transaction.clear_lane(lane_of(key))
+            self.subscriptions.delete(transaction, key)
+        files_of(self._nf, key).retain([])
+        if participation:
+            await participation.rounds.trainer.release(key)
+
+    def _check_room(self, key: str) -> None:
+        if key not in self._participations and len(self.subscriptions) >= min(
+            self._options.max_processes, self._nf.settings.limits.subscriptions
+        ):
+            raise Problem(403, "OVERLOAD", "it takes part in too many trainings already")
+
+    async def _check(self, key: str, new: TrainingSubscription, task: AnyTask) -> int:
+        samples = await self._preparation.check(key, new.body, task)
+        rounds = self._rounds(key, task)
+        if new.body.mLPreFlag and (announced := rounds.announced_model(new)):
+            try:
+                await rounds.global_model(new, announced.location)
+            except (CannotContribute, DownloadRefused, PeerError) as error:
+                unmet = {"/mLModelInfos": f"it cannot use the model: {error}"}
+                raise requirements_not_met(unmet) from error
+        return samples
+
+    def _take_up(
+        self,
+        key: str,
+        old: TrainingSubscription | None,
+        new: TrainingSubscription,
+        task: AnyTask,
+        *,
+        asked_again: bool,
+    ) -> None:
+        """Store the changed subscription, and start, continue or stop the work that it asks for."""
+        if self._leaving:
+            raise Problem(403, "NOT_AVAILABLE_FOR_FL_PROCESS_ANYMORE", "it is shutting down")
+        order = self._nf.vendor.read(new.body, vendor.ExchangeOrder)
+        participation = self._participations.get(key)
+        same_task = participation is None or participation.rounds.task.settings == task.settings
+        same_request = old is not None and same_task and old.request == new.request
+        if old and order and not new.body.mLPreFlag:
+            if (new.body.roundInd or 0) < (old.body.roundInd or 0):
+                raise Problem(403, "MODIFICATION_NOT_ALLOWED", "that round is over")
+        elif participation and participation.busy and new.wants_work and not same_request:
+            raise Problem(
+                403, "ML_TRAINING_NOT_COMPLETE", "the last request is still being trained"
+            )
+        if old and same_task:
+            new.states, new.result_file = old.states, old.result_file
+            new.result = old.result if same_request else None
+        if participation and not (same_request and new.wants_work):
+            participation.abandon()
+        if not same_task:
+            del self._participations[key]
+        immediate = new.body.eventReq and new.body.eventReq.immRep
+        with self._nf.store.transaction() as transaction:
+            self.subscriptions.put(transaction, key, new)
+            if not same_request:
+                transaction.clear_lane(lane_of(key))
+            if new.wants_work and new.result and asked_again and not immediate:
+                transaction.send(lane_of(key), new.message(new.result))
+        participation = self._participation(key, new)
+        if new.wants_work and new.result is None:
+            participation.work_on(new)
+
+    def _answer(self, subscription: TrainingSubscription) -> NwdafMLModelTrainSubsc:
+        body = subscription.body
+        ready = subscription.result if body.eventReq and body.eventReq.immRep else None
+        return body.model_copy(update={"suppFeats": "0", "immReport": ready})
+
+    def _participation(self, key: str, subscription: TrainingSubscription) -> Participation:
+        if key not in self._participations:
+            rounds = self._rounds(key, self._preparation.agreed_task(subscription.body))
+            self._participations[key] = Participation(self._nf, key, self.subscriptions, rounds)
+        return self._participations[key]
+
+    def _rounds(self, key: str, task: AnyTask) -> LocalRounds:
+        trainer = self._preparation.capabilities[task.analytics_id].trainer
+        return LocalRounds(self._nf, key, task, trainer)
+
+    async def _resume(self) -> None:
+        for key, subscription in self.subscriptions.all().items():
+            try:
+                participation = self._participation(key, subscription)
+            except Problem:
+                await self.delete(key)  # The settings have changed, and no longer allow it.
+                continue
+            if subscription.wants_work and subscription.result is None:
+                participation.work_on(subscription)
+
+    async def _leave(self) -> None:
+        """Tell each server. It is not queued: after a restart the news would be false."""
+
+        async def tell(subscription: TrainingSubscription) -> None:
+            notif = subscription.notif()
+            notif.termTrainReq = "NOT_AVAILABLE_ML_TRAIN"
+            message = subscription.message(notif)
+            headers = {"3gpp-Sbi-Callback": message.callback or ""}
+            with suppress(PeerError):
+                await self._nf.client.call(
+                    "POST", message.url, notif, headers=headers, http1=message.http1, timeout_s=1
+                )
+
+        self._leaving = True
+        leaving = self.subscriptions.all()
+        await asyncio.gather(*map(tell, leaving.values()))
+        for key in leaving:
+            await self.delete(key)
+
+    def _on_callback_gone(self, lane: str) -> None:
+        key = lane.rpartition("/")[2]
+        if lane == lane_of(key):
+            self._nf.spawn(self.delete(key))
