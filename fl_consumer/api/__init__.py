@@ -1,0 +1,1 @@
+"""Thin routes, one file per 3GPP service."""

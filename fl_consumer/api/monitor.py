@@ -1,0 +1,44 @@
+"""The AnLF's half of Nnwdaf_MLModelMonitor."""
+
+from fastapi import Request, Response
+
+from fl_consumer.accuracy import AccuracyReports
+from nwdaf_sbi.authorization import authorize
+from nwdaf_sbi.idempotency import new_resource_id
+from nwdaf_sbi.routing import nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.subscriptions import Subscriber
+from nwdaf_sbi.types.monitor import MONITOR, MLModelMonitorSub
+
+router = sbi_router(f"/{MONITOR}/v1/subscriptions", tags=["Nnwdaf_MLModelMonitor"])
+
+
+@router.post("", status_code=201, response_model=MLModelMonitorSub)
+async def create_monitor_subscription(body: MLModelMonitorSub, request: Request) -> Response:
+    """Subscribe to the accuracy of models in use, periodically or at a threshold."""
+    accuracy: AccuracyReports = request.app.state.anlf.accuracy
+    authorize(request, [body.mLEvent] if body.mLEvent else [])
+    accuracy.subscriptions.check_room()
+    key = new_resource_id(request, body.notificationUri)
+    answer = accuracy.put(key, body, Subscriber.of(request))
+    return sbi_json(answer, 201, location=f"{nf_of(request).api_root}{router.prefix}/{key}")
+
+
+@router.put("/{subscriptionId}", response_model=MLModelMonitorSub)
+async def update_monitor_subscription(
+    subscriptionId: str, body: MLModelMonitorSub, request: Request
+) -> Response:
+    """Replace a subscription."""
+    accuracy: AccuracyReports = request.app.state.anlf.accuracy
+    authorize(request, [body.mLEvent] if body.mLEvent else [])
+    subscriber = Subscriber.of(request)
+    accuracy.subscriptions.owned(subscriptionId, subscriber)
+    return sbi_json(accuracy.put(subscriptionId, body, subscriber))
+
+
+@router.delete("/{subscriptionId}", status_code=204)
+async def delete_monitor_subscription(subscriptionId: str, request: Request) -> Response:
+    """Unsubscribe."""
+    accuracy: AccuracyReports = request.app.state.anlf.accuracy
+    accuracy.subscriptions.owned(subscriptionId, Subscriber.of(request))
+    accuracy.delete(subscriptionId)
+    return no_content()

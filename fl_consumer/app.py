@@ -1,0 +1,58 @@
+"""Wires the consumer together."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fastapi import FastAPI
+
+from fl_consumer.anlf import Anlf
+from fl_consumer.api import monitor, provision
+from fl_consumer.procedure import Procedure
+from fl_consumer.settings import ConsumerSettings
+from nwdaf_sbi.app import build_app
+from nwdaf_sbi.host import Host
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.serving import reserve_port, serving
+
+ROUTERS = (monitor.router, provision.callbacks)
+
+
+def create_app(
+    settings: ConsumerSettings,
+    host: Host | None = None,
+    start: Callable[[], Awaitable[object]] | None = None,
+) -> FastAPI:
+    """A consumer that follows its settings. It subscribes once `start`, if given, has returned."""
+    app = _anlf_app(settings, host)
+    procedure = app.state.procedure = Procedure(app.state.anlf, settings, start)
+    app.state.replace_data = lambda data: procedure.data.replace(app.state.anlf.task, data)
+    return app
+
+
+@asynccontextmanager
+async def connect(nrf: str, **settings: Any) -> AsyncIterator[Anlf]:
+    """Join a core as an AnLF that your own code drives. The keywords are `ConsumerSettings`."""
+    with (
+        TemporaryDirectory() as folder,
+        reserve_port(settings.get("host", "127.0.0.1")) as holder,
+    ):
+        defaults = {"nrf": nrf, "port": holder.getsockname()[1], "state_dir": Path(folder)}
+        app = _anlf_app(ConsumerSettings.model_validate(defaults | settings), None)
+        async with serving(app):
+            anlf: Anlf = app.state.anlf
+            try:
+                yield anlf
+            finally:
+                await anlf.nf.outbox.flush()
+                anlf.close()
+                await anlf.nf.outbox.flush()
+
+
+def _anlf_app(settings: ConsumerSettings, host: Host | None) -> FastAPI:
+    nf = NetworkFunction("NWDAF", settings, host)
+    app = build_app(nf, "Consumer NWDAF", ROUTERS)
+    app.state.anlf = Anlf(nf, settings.task.build())
+    return app

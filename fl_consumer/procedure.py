@@ -1,0 +1,251 @@
+"""What a configured consumer does: subscribe, follow the training, test the model and use it."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from itertools import count
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from fl_consumer.anlf import Anlf
+from fl_consumer.progress import Progress
+from fl_consumer.settings import ConsumerSettings, ModelRequest
+from fl_consumer.subscription import ProvisionError, ReceivedModel
+from nwdaf_ml.data import Samples
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Model
+from nwdaf_ml.own_data import OwnData
+from nwdaf_ml.task import AnyTask
+from nwdaf_ml.task_catalog import adjusted
+from nwdaf_sbi.store import Documents
+from nwdaf_sbi.types.vendor import Outcome
+
+_MONITORED_PER_REPORT = 256
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    reason: str | None
+    metric: str | None = None
+    process: str | None = None
+    round: int | None = None
+    validation: float | None = None
+    test: float | None = None
+    test_metrics: dict[str, float] = field(default_factory=dict)
+    baseline: float | None = None
+    baseline_label: str | None = None
+    model_sha256: str | None = None
+
+
+class _Received(BaseModel):
+    rounds: list[int] = Field(default_factory=list)
+    """Of the models that ended a training."""
+    result: Result | None = None
+
+
+class Procedure:
+    def __init__(
+        self, anlf: Anlf, settings: ConsumerSettings, start: Callable[[], Awaitable[object]] | None
+    ) -> None:
+        self._anlf = anlf
+        self._nf = nf = anlf.nf
+        self._settings = settings
+        self._start = start
+        request = ModelRequest(
+            **{name: getattr(settings, name) for name in ModelRequest.model_fields}
+        )
+        self._subscription = anlf.subscription(request)
+        self.data = OwnData(
+            settings.data or {},
+            ("monitor", "test"),
+            seed=settings.seed,
+            owner=nf.name,
+            share=settings.share,
+            compute=nf.host.compute,
+            emit=nf.emit,
+        )
+        self._tests = settings.data is not None and anlf.task.metric is not None
+        self._documents = Documents(nf.store, "received", _Received)
+        self._received = self._documents.get("") or _Received()
+        self._chores: set[asyncio.Task[None]] = set()
+        self._monitor: asyncio.Task[None] | None = None
+        self._stopped = asyncio.Event()
+        self.finished = asyncio.Event()
+        self.result: Result | None = None
+        self.on_model: list[Callable[[AnyTask, Model, Progress], None]] = []
+        """Called with each model that a training ends in."""
+        nf.wait_for("data")
+        nf.background(self._run)
+
+    def stop(self) -> None:
+        """Finish now, with the last model that was scored."""
+        self._stopped.set()
+
+    async def _run(self) -> None:
+        if self._tests:
+            await self.data.samples(self._anlf.task, "test")
+        self._nf.arrived("data")
+        following = self._nf.spawn(self._follow())
+        stopped = self._nf.spawn(self._stopped.wait())
+        await asyncio.wait([following, stopped], return_when=asyncio.FIRST_COMPLETED)
+        following.cancel()
+        result = (
+            following.result()
+            if following.done()
+            else await self._cut_short("stopped", "stopped by the user")
+        )
+        if self._monitor:
+            self._monitor.cancel()
+        await asyncio.gather(*self._chores)
+        self.result = result
+        self._nf.emit("finished", **asdict(result))
+        self._anlf.close()
+        with self._nf.store.transaction() as transaction:
+            self._documents.delete(transaction, "")
+        self.finished.set()
+
+    async def _follow(self) -> Result:
+        await self._nf.ready_but_for()
+        if self._start:
+            await self._start()
+        try:
+            await self._subscription.open()
+            while True:
+                try:
+                    async with asyncio.timeout(self._patience_s()):
+                        progress = await self._subscription.next_report()
+                except TimeoutError:
+                    assert self._received.result
+                    return self._received.result
+                if result := await self._on_report(progress):
+                    return result
+        except InputError as error:
+            return await self._cut_short("failed", str(error))
+
+    def _patience_s(self) -> float | None:
+        latest = self._subscription.latest
+        between_trainings = self._received.result and latest and latest.outcome
+        waits = between_trainings and self._settings.models is not None
+        return self._settings.retraining_patience_s if waits else None
+
+    async def _on_report(self, progress: Progress) -> Result | None:
+        settings = self._settings
+        self._nf.emit(
+            "progress",
+            process=progress.process,
+            round=progress.round,
+            validation=progress.score,
+            degraded=progress.degraded,
+        )
+        if self._tests and settings.test_every and progress.round % settings.test_every == 0:
+            chore = self._nf.spawn(self._test_for_the_curve(progress))
+            self._chores.add(chore)
+            chore.add_done_callback(self._chores.discard)
+        threshold = settings.report_threshold if settings.stop_at_threshold else None
+        if threshold is not None and not progress.outcome and (progress.percent or 0) >= threshold:
+            reason = f"the consumer stopped at an accuracy of {progress.percent} %"
+            model = await self._subscription.model(
+                replace(progress, outcome="stopped", reason=reason)
+            )
+            self._subscription.close()
+            return await self._take(model)
+        if not progress.outcome:
+            return None
+        model = await self._subscription.model(progress)
+        result = await self._take(model)
+        rounds = sorted({*self._received.rounds, progress.round})
+        self._received = _Received(rounds=rounds, result=result)
+        with self._nf.store.transaction() as transaction:
+            self._documents.put(transaction, "", self._received)
+        self._nf.emit("model_received", number=len(rounds), **asdict(result))
+        if result.outcome == "failed" or len(rounds) == settings.models:
+            return result
+        if self._monitor:
+            self._monitor.cancel()
+        self._monitor = self._nf.spawn(self._monitor_in_use(model)) if self._tests else None
+        return None
+
+    async def _cut_short(self, outcome: Outcome, reason: str) -> Result:
+        """Keep the last good model, if it can still be had."""
+        latest, earlier = self._subscription.latest, self._received.result
+        if earlier:
+            return replace(earlier, outcome=outcome, reason=reason)
+        if latest:
+            with suppress(InputError, TimeoutError):
+                async with asyncio.timeout(10):
+                    model = await self._subscription.model(
+                        replace(latest, outcome=outcome, reason=reason)
+                    )
+                self._subscription.close()
+                return await self._take(model)
+        metric = self._anlf.task.metric
+        return Result(
+            outcome, reason, metric.name if metric else None, latest.process if latest else None
+        )
+
+    async def _take(self, received: ReceivedModel) -> Result:
+        progress, path = received.progress, self._settings.model_path
+        assert progress.outcome
+
+        def save() -> str:
+            partial = path.with_name(path.name + ".partial")
+            partial.write_bytes(received.content)
+            partial.replace(path)
+            return hashlib.sha256(received.content).hexdigest()
+
+        digest, (task, model) = await asyncio.to_thread(save), await self._open(received)
+        metric = task.metric.name if task.metric else None
+        result = Result(progress.outcome, progress.reason, metric, progress.process, progress.round)
+        result = replace(result, validation=progress.score, model_sha256=digest)
+        for listener in self.on_model:
+            listener(task, model, progress)
+        if not (self._tests and metric):
+            return result
+        samples = await self.data.samples(task, "test")
+        metrics = await self._score(task, model, samples)
+        baseline = await self._nf.host.compute(task.baseline, model, samples)
+        if baseline:
+            result = replace(result, baseline=baseline.value, baseline_label=baseline.label)
+        return replace(result, test=metrics[metric], test_metrics=metrics)
+
+    async def _test_for_the_curve(self, progress: Progress) -> None:
+        with suppress(ProvisionError):
+            task, model = await self._open(await self._subscription.model(progress))
+            metrics = await self._score(task, model, await self.data.samples(task, "test"))
+            assert task.metric
+            self._nf.emit(
+                "tested",
+                process=progress.process,
+                round=progress.round,
+                test=metrics[task.metric.name],
+            )
+
+    async def _monitor_in_use(self, received: ReceivedModel) -> None:
+        task, model = await self._open(received)
+        location, period_s = received.progress.model, 1
+        for turn in count():
+            samples = await self.data.samples(task, "monitor")
+            size = min(_MONITORED_PER_REPORT, len(samples))
+            recent = samples.select((turn * size + np.arange(size)) % len(samples))
+            try:
+                await self._anlf.report_accuracy(
+                    received, await self._score(task, model, recent), size
+                )
+                period_s = self._anlf.accuracy.period_s((location and location.modelUniqueId) or 0)
+            except ProvisionError as error:
+                self._nf.log.warning("%s", error)
+                period_s = min(2 * period_s, 60)
+            await asyncio.sleep(period_s)
+
+    async def _open(self, received: ReceivedModel) -> tuple[AnyTask, Model]:
+        model = await asyncio.to_thread(received.decode)
+        if model.task != self._anlf.task.name:
+            raise ProvisionError(f"the model is for task {model.task}, not {self._anlf.task.name}")
+        return adjusted(self._anlf.task, model.settings), model
+
+    async def _score(self, task: AnyTask, model: Model, samples: Samples) -> dict[str, float]:
+        return task.metrics(await self._nf.host.compute(task.evaluate, model, samples))

@@ -1,0 +1,62 @@
+"""The settings of a consumer."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from nwdaf_ml.partition import Share
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_sbi.settings import NfSettings, Settings
+from nwdaf_sbi.types.common import Snssai, Tac, TimeWindow
+
+
+class ModelRequest(Settings):
+    """Which model a consumer wants, and what it wants to hear on the way."""
+
+    max_rounds: int | None = Field(None, ge=1, description="By default the server's limit.")
+    target: float | None = Field(None, description="Stop once the validation score reaches it.")
+    report_every: int | None = Field(1, ge=1, description="Get a report every so many rounds.")
+    report_threshold: int | None = Field(
+        None, ge=0, le=100, description="Get a report when the accuracy crosses this percentage."
+    )
+    tacs: list[Tac] = Field([], description="The area that the model is for. Empty means all.")
+    snssais: list[Snssai] = Field([], description="The slices that the model is for.")
+    dnais: list[str] = Field([], description="The DNAIs that the model is for.")
+    period: TimeWindow | None = Field(None, description="The time period of interest.")
+    mtlf: str | None = Field(None, description="The name of the MTLF to ask. By default any.")
+    patience_s: float = Field(
+        120, gt=0, description="How long it goes on while it finds no MTLF at the NRF."
+    )
+
+
+class ConsumerOptions(ModelRequest):
+    data: dict[str, Any] | None = Field(
+        None, description="Its own data, to monitor and test on; the task defines the keys."
+    )
+    stop_at_threshold: bool = Field(
+        False, description="Take the model and unsubscribe once `report_threshold` is crossed."
+    )
+    test_every: int | None = Field(
+        None, ge=1, description="Also test the model of every n-th round. This steers nothing."
+    )
+    models: int | None = Field(
+        1,
+        ge=1,
+        description="Finish after this many models; it monitors each until the next. null: never.",
+    )
+    retraining_patience_s: float = Field(
+        60, gt=0, description="With a number of `models`, how long it waits for a retraining."
+    )
+
+
+class ConsumerSettings(ConsumerOptions, NfSettings):
+    name: str = Field("consumer", min_length=1)
+    port: int = Field(29522, ge=1, le=65535)
+    task: TaskSpec = TaskSpec()
+    share: Share | None = Field(None, description="Its part of a file that several NFs divide.")
+    out: Path | None = Field(None, description="Where to save the model. By default `state_dir`.")
+
+    @property
+    def model_path(self) -> Path:
+        return self.out or self.state_path / "model.safetensors"

@@ -1,0 +1,247 @@
+"""A consumer's subscription to Nnwdaf_MLModelProvision (TS 29.520)."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel, Field
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
+
+from fl_consumer.progress import Progress, read_progress
+from fl_consumer.settings import ModelRequest
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Model, decode_model
+from nwdaf_ml.task import AnyTask
+from nwdaf_sbi.discovery import Discovery, Peer
+from nwdaf_sbi.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.model_files import DownloadRefused, fetch_model
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.sbi_client import Access, PeerError
+from nwdaf_sbi.secrecy import new_secret
+from nwdaf_sbi.store import Documents, Message
+from nwdaf_sbi.types.common import Tai
+from nwdaf_sbi.types.nrf import FL_SERVER, MlAnalyticsInfo
+from nwdaf_sbi.types.provision import (
+    FEDERATED_LEARNING,
+    MODEL_PROVISION_EXT,
+    MODEL_SHARING,
+    PROVISION,
+    EventFilter,
+    MLEventNotif,
+    MLEventSubscription,
+    MLRepEventCondition,
+    NetworkAreaInfo,
+    NwdafMLModelProvSubsc,
+)
+from nwdaf_sbi.types.vendor import ModelWish
+
+CALLBACK_PATH = "/callbacks/models"
+
+_FEATURES = FEDERATED_LEARNING | MODEL_SHARING | MODEL_PROVISION_EXT
+_LOOK_AGAIN_S = 0.25
+
+
+class ProvisionError(InputError):
+    """No model will come. The message says why."""
+
+
+@dataclass(frozen=True)
+class ReceivedModel:
+    content: bytes = field(repr=False)
+    """The safetensors file."""
+    progress: Progress
+
+    def decode(self) -> Model:
+        return decode_model(self.content)
+
+
+class _Stored(BaseModel):
+    secret: str = Field(default_factory=new_secret)
+    url: str | None = None
+    access: Access | None = None
+    mtlf_root: str | None = None
+    last: MLEventNotif | None = None
+    reports: int = 0
+
+
+class ModelSubscription:
+    """Iterate over it for the reports of one training; again for those of a retraining."""
+
+    def __init__(self, nf: NetworkFunction, task: AnyTask, request: ModelRequest) -> None:
+        self._nf = nf
+        self.task = task
+        self._request = request
+        self._discovery = Discovery(nf)
+        self._documents = Documents(nf.store, "provision", _Stored)
+        self._key = derived_secret(task.settings.model_dump_json(), request.model_dump_json())
+        self._stored = self._documents.get(self._key) or _Stored()
+        self._reports: asyncio.Queue[Progress] = asyncio.Queue()
+        self.latest: Progress | None = None
+        if self._stored.last:
+            self._accept(self._stored.last, self._stored.reports)
+
+    @property
+    def secret(self) -> str:
+        return self._stored.secret
+
+    async def open(self) -> None:
+        """Find an MTLF and subscribe, unless that was done before a restart."""
+        self._save()
+        give_up = time.monotonic() + self._request.patience_s
+        while self._stored.url is None:
+            try:
+                await self._subscribe(await self._choose_mtlf())
+            except PeerError as error:
+                if not error.passing or time.monotonic() >= give_up:
+                    raise ProvisionError(f"cannot subscribe: {error}") from error
+                await asyncio.sleep(_LOOK_AGAIN_S)
+
+    async def change(self, *, max_rounds: int | None = None, target: float | None = None) -> None:
+        """Have training go on to another limit or target."""
+        assert self._stored.url
+        changes = {"max_rounds": max_rounds, "target": target}
+        self._request = self._request.model_copy(update=changes)
+        await self._nf.client.call(
+            "PUT", self._stored.url, self._body(), access=self._stored.access
+        )
+
+    def close(self) -> None:
+        """Unsubscribe. If nobody else wants the model, training stops."""
+        with self._nf.store.transaction() as transaction:
+            self._documents.delete(transaction, self._key)
+            if self._stored.url:
+                message = Message(method="DELETE", url=self._stored.url, access=self._stored.access)
+                transaction.send(f"provision/{self._key}", message)
+        self._stored = _Stored()
+
+    async def __aiter__(self) -> AsyncIterator[Progress]:
+        while True:
+            progress = await self.next_report()
+            yield progress
+            if progress.outcome:
+                return
+
+    async def next_report(self) -> Progress:
+        """Wait for as long as the NRF knows an MTLF that could be working on it."""
+        last_seen, patience_s = time.monotonic(), self._request.patience_s
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience_s / 4):
+                    return await self._reports.get()
+            # An NRF that is down says nothing about the MTLF, which can train without it.
+            if await self._mtlfs_or_none() != []:
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen >= patience_s:
+                raise ProvisionError(f"the NRF has listed no MTLF for {patience_s:g} s")
+
+    async def model(self, progress: Progress | None = None) -> ReceivedModel:
+        """Download the model of a report, by default the latest."""
+        progress = progress or self.latest
+        if progress is None or progress.model is None:
+            raise ProvisionError((progress and progress.reason) or "there is no model yet")
+        try:
+            return ReceivedModel(await self._download(progress), progress)
+        except (PeerError, DownloadRefused) as error:
+            raise ProvisionError(f"cannot download the model: {error}") from error
+
+    def on_notification(self, notif: MLEventNotif) -> None:
+        """Safe to call twice with the same report."""
+        is_news = notif.event == self.task.analytics_id and notif != self._stored.last
+        if is_news and self._accept(notif, self._stored.reports + 1):
+            self._stored.last, self._stored.reports = notif, self._stored.reports + 1
+            self._save()
+
+    def _accept(self, notif: MLEventNotif, number: int) -> bool:
+        progress, latest = read_progress(self._nf.vendor, notif, self._request, number), self.latest
+        if latest and progress.process == latest.process and progress.sequence <= latest.sequence:
+            return False
+        self.latest = progress
+        self._reports.put_nowait(progress)
+        return True
+
+    @retry(
+        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
+        wait=wait_exponential(multiplier=0.1, max=2),
+        stop=stop_after_delay(60),
+        reraise=True,
+    )
+    async def _download(self, progress: Progress) -> bytes:
+        assert progress.model
+        # After a delegation the model comes from another MTLF than the one that was asked.
+        roots = [
+            self._stored.mtlf_root or "",
+            *(p.api_root for p in await self._mtlfs_or_none() or ()),
+        ]
+        return await fetch_model(self._nf, progress.model, announced_by=roots)
+
+    async def _mtlfs(self, capability: str | None = None) -> list[Peer]:
+        query = MlAnalyticsInfo(
+            mlAnalyticsIds=[self.task.analytics_id], flCapabilityType=capability
+        )
+        return await self._discovery.find("NWDAF", PROVISION, ml=query)
+
+    async def _mtlfs_or_none(self) -> list[Peer] | None:
+        with suppress(PeerError):
+            return await self._mtlfs()
+        return None
+
+    async def _choose_mtlf(self) -> Peer:
+        name = self._request.mtlf
+        if name:
+            peers = [peer for peer in await self._mtlfs() if peer.name == name]
+        else:
+            peers = await self._mtlfs(FL_SERVER) or await self._mtlfs()
+        if not peers:
+            self._discovery = Discovery(self._nf)  # Its cache would hide a newcomer.
+            raise PeerError(
+                f"the NRF lists no MTLF {name or 'at all'} for {self.task.analytics_id}"
+            )
+        return peers[0]
+
+    async def _subscribe(self, mtlf: Peer) -> None:
+        stored, access = self._stored, Access(PROVISION, "NWDAF", mtlf.id, self.task.analytics_id)
+        url = f"{mtlf.api_root}/{PROVISION}/v1/subscriptions"
+        headers = idempotency_header(derived_secret(stored.secret)[-16:])
+        reply = await self._nf.client.call(
+            "POST", url, self._body(), headers=headers, access=access
+        )
+        stored.url, stored.access, stored.mtlf_root = reply.location, access, mtlf.api_root
+        self._save()
+        self._nf.emit("subscribed", mtlf=mtlf.name, analytics_id=self.task.analytics_id)
+
+    def _body(self) -> NwdafMLModelProvSubsc:
+        nf, request, task = self._nf, self._request, self.task
+        tais = [Tai(plmnId=nf.settings.plmn, tac=tac) for tac in request.tacs]
+        reporting = MLRepEventCondition(
+            mlTrainRound=request.report_every,
+            mlAccuracyThreshold=request.report_threshold,
+            modelMetric=task.metric.name.upper() if task.metric else None,
+        )
+        event = MLEventSubscription(
+            mLEvent=task.analytics_id,
+            mLEventFilter=EventFilter(
+                networkArea=NetworkAreaInfo(tais=tais) if tais else None,
+                snssais=request.snssais or None,
+                dnais=request.dnais or None,
+            ),
+            mLTargetPeriod=request.period,
+            mlEvRepCon=reporting,
+            nfConsumerInfo=nf.settings.vendor_id,
+        )
+        wish = ModelWish(
+            maxRounds=request.max_rounds,
+            target=request.target,
+            taskSettings=task.settings.model_dump(mode="json", exclude_unset=True),
+        )
+        return NwdafMLModelProvSubsc(
+            mLEventSubscs=[nf.vendor.attach(event, wish)],
+            notifUri=f"{nf.api_root}{CALLBACK_PATH}/{self.secret}",
+            notifCorreId=nf.id,
+            suppFeats=f"{_FEATURES:X}",
+        )
+
+    def _save(self) -> None:
+        with self._nf.store.transaction() as transaction:
+            self._documents.put(transaction, self._key, self._stored)
