@@ -10,6 +10,8 @@ from nwdaf_testbed.cli.certificates import certificates
 from nwdaf_testbed.cli.conform import conform
 from nwdaf_testbed.cli.csi import csi
 from nwdaf_testbed.cli.export import export
+from nwdaf_testbed.cli.run import demo, run, up
+from nwdaf_testbed.cli.serve import serve
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -22,6 +24,10 @@ nwdaf_fl.add_command(certificates)
 nwdaf_fl.add_command(conform)
 nwdaf_fl.add_command(csi)
 nwdaf_fl.add_command(export)
+nwdaf_fl.add_command(demo)
+nwdaf_fl.add_command(run)
+nwdaf_fl.add_command(up)
+nwdaf_fl.add_command(serve)
 
 
 def main() -> None:

@@ -1,0 +1,38 @@
+"""An FL_SERVER_AND_CLIENT NWDAF: the client's role, with an FL server as its trainer."""
+
+from collections.abc import Callable
+
+from fastapi import FastAPI
+
+from nwdaf_client.app import mount
+from nwdaf_client.preparation import Capability
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.trainer import Trainer
+from nwdaf_sbi.host import Host
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.types.nrf import FL_SERVER_AND_CLIENT
+from nwdaf_server.app import FEDERATION_ROUTERS
+from nwdaf_server.area_trainer import AreaTrainer
+from nwdaf_testbed.role_settings import ClientRoleSettings
+
+
+def create_app(
+    settings: ClientRoleSettings,
+    host: Host | None = None,
+    wrap_trainer: Callable[[Trainer], Trainer] = lambda trainer: trainer,
+) -> FastAPI:
+    assert settings.aggregates
+    if not settings.tacs:
+        raise InputError(f"{settings.name} needs `tacs`: it aggregates the clients in that area")
+    nf, task = NetworkFunction("NWDAF", settings, host), settings.task.build()
+    area = AreaTrainer(nf, settings.aggregates, settings.tacs)
+    app = mount(
+        nf,
+        settings,
+        {task.analytics_id: Capability(task, wrap_trainer(area))},
+        fl_capability=FL_SERVER_AND_CLIENT,
+        other_routers=FEDERATION_ROUTERS,
+    )
+    app.state.federation_of = area.federation
+    app.state.status_watches = [area.directory.watch]
+    return app

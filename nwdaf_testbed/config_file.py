@@ -1,0 +1,152 @@
+"""Reading what users write, scenarios and NF settings alike, with one-line errors."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from io import StringIO
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from nwdaf_ml.errors import InputError
+
+MAX_FILE_BYTES = 2_000_000
+MAX_VALUES = 1_000_000
+MAX_NESTING = 32
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    """Read a YAML 1.2 or JSON file. There `1e-3` is a number, `no` is text, and keys are unique."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES} bytes")
+    content = _parse(path.read_bytes(), str(path))
+    if not isinstance(content, dict | None):
+        raise InputError(f"{path} must hold keys and values, such as `seed: 1`")
+    return content or {}
+
+
+def to_yaml(value: Any) -> str:
+    yaml, text = YAML(typ="safe", pure=True), StringIO()
+    yaml.default_flow_style = False
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(value, text)
+    return text.getvalue()
+
+
+def apply_override(content: dict[str, Any], assignment: str) -> None:
+    """Apply `KEY=VALUE`. The key is dotted, and names a list's item by its index or its `name`."""
+    key, equals, text = assignment.partition("=")
+    if not (key and equals):
+        raise InputError(f"--set {assignment}: expected KEY=VALUE")
+    *path, last = key.split(".")
+    place: Any = content
+    for step in path:
+        slot = _slot(place, step, key)
+        if isinstance(place, dict) and place.get(slot) is None:
+            place[slot] = {}
+        place = place[slot]
+    place[_slot(place, last, key)] = _parse(text.encode(), f"--set {key}")
+
+
+def validated(model: type[_Model], content: Any, base: Path, where: str = "") -> _Model:
+    """Validate, and make every path absolute. `where` is the dotted key of `content`."""
+    try:
+        result: _Model = _anchored(model.model_validate(content), base)
+    except ValidationError as error:
+        raise InputError(explain(error, model, where)) from error
+    return result
+
+
+def explain(error: ValidationError, model: type[BaseModel], where: str = "") -> str:
+    faults = error.errors()
+    # A mistyped key also makes the right one missing, and is the better thing to say.
+    fault = next((each for each in faults if each["type"] == "extra_forbidden"), faults[0])
+    place = ".".join(filter(None, (where, *map(str, fault["loc"]))))
+    if fault["type"] == "extra_forbidden":
+        known = _keys_at(model, fault["loc"][:-1])
+        nearest = difflib.get_close_matches(str(fault["loc"][-1]), known, 1, 0)
+        return f"unknown key {place}" + (f"; did you mean {nearest[0]}?" if nearest else "")
+    if fault["type"] == "missing":
+        return f"{place} is required"
+    message = fault["msg"].removeprefix("Value error, ")
+    if not isinstance(fault["input"], dict | list):
+        message += f", not {fault['input']!r:.60}"
+    if fault["type"] == "string_type" and isinstance(fault["input"], int | float):
+        message += " (put it in quotes)"
+    return f"{place}: {message}" if place else message
+
+
+def _parse(content: bytes, source: str) -> Any:
+    try:
+        parsed = YAML(typ="safe", pure=True).load(content)
+    except MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: {' '.join(str(error.problem).split())}") from error
+    except (YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"{source}: {str(error).splitlines()[0]}") from error
+    except RecursionError:
+        raise InputError(f"{source} is nested deeper than the limit of {MAX_NESTING}") from None
+    # Aliases can make a short file endless.
+    for count, depth in enumerate(islice(_depths(parsed, 0), MAX_VALUES + 1), 1):
+        if depth > MAX_NESTING or count > MAX_VALUES:
+            limits = f"{MAX_NESTING} levels or {MAX_VALUES} values"
+            raise InputError(f"{source} exceeds the limit of {limits}")
+    return _unshared(parsed)
+
+
+def _depths(value: Any, depth: int) -> Iterator[int]:
+    yield depth
+    for item in (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    ):
+        yield from _depths(item, depth + 1)
+
+
+def _unshared(value: Any) -> Any:
+    """Copy what aliases share, so that `--set` changes only the place that it names."""
+    if isinstance(value, dict):
+        return {key: _unshared(item) for key, item in value.items()}
+    return [_unshared(item) for item in value] if isinstance(value, list) else value
+
+
+def _slot(place: Any, step: str, key: str) -> str | int:
+    if isinstance(place, dict):
+        return step
+    if isinstance(place, list):
+        for index, item in enumerate(place):
+            if step == str(index) or (isinstance(item, dict) and item.get("name") == step):
+                return index
+    raise InputError(f"--set {key}: there is no {step} to set")
+
+
+def _keys_at(model: type[BaseModel], location: Sequence[str | int]) -> list[str]:
+    for step in location:
+        if field := model.model_fields.get(str(step)):
+            model = next(_models_in(field.annotation), model)
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if arguments := get_args(annotation):
+        for argument in arguments:
+            yield from _models_in(argument)
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+
+
+def _anchored(value: Any, base: Path) -> Any:
+    if isinstance(value, Path):
+        return (base / value.expanduser()).resolve()
+    if isinstance(value, list):
+        return [_anchored(item, base) for item in value]
+    if isinstance(value, BaseModel):
+        given = value.model_fields_set & type(value).model_fields.keys()
+        return value.model_copy(
+            update={name: _anchored(getattr(value, name), base) for name in given}
+        )
+    return value

@@ -1,0 +1,74 @@
+"""Makes an FL client misbehave on command."""
+
+import asyncio
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from nwdaf_ml.model import Arrays, Model
+from nwdaf_ml.task import AnyTask, TrainingJob
+from nwdaf_ml.trainer import Contribution, Trainer, Work
+
+Corruption = Literal["nan", "shape", "poison"]
+
+_POISON_FACTOR = -10
+
+
+class Faults:
+    """What is in store for one client's next rounds of training."""
+
+    def __init__(self) -> None:
+        self._stalls: list[float | None] = []
+        self._corruptions: list[Corruption] = []
+
+    def stall(self, seconds: float | None, rounds: int) -> None:
+        """Take that much longer, or with None until the server gives up."""
+        self._stalls = [seconds] * rounds
+
+    def corrupt(self, how: Corruption, rounds: int) -> None:
+        self._corruptions = [how] * rounds
+
+    def wrap(self, trainer: Trainer) -> Trainer:
+        return _FaultyTrainer(trainer, self)
+
+    async def delay(self) -> None:
+        if self._stalls:
+            seconds = self._stalls.pop()
+            await (asyncio.Event().wait() if seconds is None else asyncio.sleep(seconds))
+
+    def spoil(self, weights: Arrays, base: Arrays) -> Arrays:
+        how = self._corruptions.pop() if self._corruptions else None
+        floats = [name for name, tensor in weights.items() if tensor.dtype.kind == "f"]
+        if how == "nan":
+            return weights | {floats[0]: np.full_like(weights[floats[0]], np.nan)}
+        if how == "shape":
+            return weights | {floats[0]: weights[floats[0]][None]}
+        if how == "poison":
+            # A well-formed update that pulls hard the wrong way.
+            steps = {name: weights[name] - base[name] for name in floats}
+            return weights | {name: base[name] + _POISON_FACTOR * steps[name] for name in floats}
+        return weights
+
+
+class _FaultyTrainer:
+    def __init__(self, trainer: Trainer, faults: Faults) -> None:
+        self._trainer = trainer
+        self._faults = faults
+
+    async def prepare(self, process: str, task: AnyTask) -> int:
+        return await self._trainer.prepare(process, task)
+
+    async def statistics(self, work: Work) -> Contribution:
+        return await self._trainer.statistics(work)
+
+    async def train(self, work: Work, model: Model, job: TrainingJob) -> Contribution:
+        await self._faults.delay()
+        result = await self._trainer.train(work, model, job)
+        return replace(result, arrays=self._faults.spoil(result.arrays, model.weights))
+
+    async def evaluate(self, work: Work, model: Model) -> Contribution:
+        return await self._trainer.evaluate(work, model)
+
+    async def release(self, process: str) -> None:
+        await self._trainer.release(process)

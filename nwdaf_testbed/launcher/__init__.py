@@ -1,0 +1,1 @@
+"""Runs a scenario: its processes, its events and its run folder."""

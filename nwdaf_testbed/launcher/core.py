@@ -1,0 +1,192 @@
+"""The emulated core: the processes of a run, and the NFs in them."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from nwdaf_sbi.serving import reserve_port
+from nwdaf_sbi.settings import NfSettings
+from nwdaf_testbed.launcher.event_feed import EventFeed
+from nwdaf_testbed.launcher.plan import PlannedNf
+from nwdaf_testbed.scenario.schema import Scenario
+
+# One thread each, since there is a process for every core.
+_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_STOP_PATIENCE_S = 10
+_MAX_REVIVALS = 3
+
+
+class Core:
+    def __init__(
+        self,
+        scenario: Scenario,
+        nfs: dict[str, PlannedNf],
+        folder: Path,
+        feed: EventFeed,
+        on_failure: Callable[[str], None],
+    ) -> None:
+        self._scenario = scenario
+        self.nfs = nfs
+        self._folder = folder
+        self._feed = feed
+        self._on_failure = on_failure
+        self._ports = ExitStack()
+        self._processes: dict[str, asyncio.subprocess.Process] = {}
+        self._watchers: set[asyncio.Task[None]] = set()
+        self._revivals = 0
+        self._addresses: dict[str, str] = {}
+        self.running: set[str] = set()
+        self.held_rounds = {event.at_round for event in scenario.events if event.at_round}
+        self._going = False
+
+    def prepare(self) -> None:
+        """Give each NF its port and certificate. A port in use is found here, before any start."""
+        for nf in self.nfs.values():
+            self._assign_port(nf, nf.settings.get("port", 0))
+        if self._scenario.security:
+            self._issue_certificates()
+        for nf in self.nfs.values():
+            nf.settings["nrf"] = self._scenario.nrf.url or self.url_of("nrf")
+
+    def url_of(self, name: str) -> str:
+        own = self.nfs[name].settings
+        keys = ("name", "host", "port", "advertise", "security")
+        return NfSettings.model_validate({key: own[key] for key in keys if key in own}).api_root
+
+    async def start(self, names: Iterable[str]) -> None:
+        """Return once these NFs are registered."""
+        nfs = [self.nfs[name] for name in names]
+        arrivals = [
+            self._feed.expect(nf.name, "started" if nf.role == "nrf" else "registered")
+            for nf in nfs
+        ]
+        await self.launch(nfs)
+        await asyncio.gather(*arrivals)
+
+    async def launch(self, nfs: Iterable[PlannedNf]) -> None:
+        for nf in nfs:
+            if nf.process not in self._processes:
+                await self._spawn(nf.process)
+            if nf.name == self._scenario.server.name:
+                self.tell(nf.name, "hold", rounds=sorted(self.held_rounds))
+            self._send(nf.process, {"do": "start", "role": nf.role, "settings": nf.settings})
+            self.running.add(nf.name)
+
+    def go(self) -> None:
+        """Let the consumers subscribe and the servers train."""
+        self._going = True
+        for process in self._processes:
+            self._send(process, {"do": "go"})
+
+    def release(self, round: int) -> None:
+        self.held_rounds.discard(round)
+        self._send(self.nfs[self._scenario.server.name].process, {"do": "release", "round": round})
+
+    def tell(self, name: str, command: str, **arguments: Any) -> None:
+        self._send(self.nfs[name].process, {"do": command, "name": name} | arguments)
+
+    def move(self, name: str) -> None:
+        """Give an NF that is not running a new address, unless the scenario fixes its port."""
+        if self.nfs[name].role == "client" and name in self._movable:
+            self._assign_port(self.nfs[name], 0)
+            for process in self._processes:
+                self._send(process, {"do": "names", "names": self._addresses})
+
+    async def kill(self, name: str) -> set[str]:
+        """SIGKILL the NF's process, and return the NFs that were in it."""
+        label = self.nfs[name].process
+        if process := self._processes.pop(label, None):
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+        victims = self._running_in(label)
+        self.running -= victims
+        return victims
+
+    async def stop(self) -> None:
+        """Servers first, so that they see no clients leave, and the NRF last."""
+        for watcher in self._watchers:
+            watcher.cancel()
+        for roles in (("server",), ("client", "consumer"), ("udm", "nrf")):
+            labels = {nf.process for nf in self.nfs.values() if nf.role in roles}
+            stopping = [self._processes.pop(label) for label in labels & self._processes.keys()]
+            await asyncio.gather(*map(self._end, stopping))
+        self._ports.close()
+
+    @property
+    def _movable(self) -> set[str]:
+        return {name for each in self._scenario.clients if not each.port for name in each.names}
+
+    def _running_in(self, label: str) -> set[str]:
+        return {name for name in self.running if self.nfs[name].process == label}
+
+    def _assign_port(self, nf: PlannedNf, wanted: int) -> None:
+        holder = self._ports.enter_context(reserve_port(self._scenario.host, wanted))
+        nf.settings["port"] = holder.getsockname()[1]
+        self._addresses[self.url_of(nf.name).partition("://")[2]] = nf.name
+
+    def _issue_certificates(self) -> None:
+        from nwdaf_sbi.certificates import Identity, issue
+
+        hosts = [self._scenario.advertise or self._scenario.host]
+        identities = [
+            Identity(
+                nf.name, nf.settings["instance_id"], nf.nf_type, hosts, nf.settings.get("vendor_id")
+            )
+            for nf in self.nfs.values()
+        ]
+        for name, security in issue(self._folder / "state" / "certificates", identities).items():
+            self.nfs[name].settings["security"] = security.model_dump(mode="json")
+
+    async def _spawn(self, label: str) -> None:
+        with (self._folder / "logs" / f"{label}.log").open("ab") as log:
+            process = self._processes[label] = await asyncio.create_subprocess_exec(
+                # -P: a file in the user's folder must not stand in for one of our packages.
+                *(sys.executable, "-P", "-m", "nwdaf_testbed.launcher.nf_host", str(self._folder)),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=os.environ | _ENVIRONMENT,
+                # Ctrl-C reaches the launcher alone, which then stops things in order.
+                start_new_session=True,
+            )
+        self._feed.emit("process_started", process=label, pid=process.pid)
+        self._send(label, {"do": "names", "names": self._addresses})
+        if self._going:
+            self._send(label, {"do": "go"})
+        watcher = asyncio.create_task(self._watch(label, process))
+        self._watchers.add(watcher)
+        watcher.add_done_callback(self._watchers.discard)
+
+    async def _watch(self, label: str, process: asyncio.subprocess.Process) -> None:
+        """Start a process again that died unbidden, as an orchestrator would."""
+        status = await process.wait()
+        if self._processes.get(label) is not process:
+            return
+        del self._processes[label]
+        self._feed.emit("process_died", process=label, status=status)
+        self._revivals += 1
+        if self._revivals > _MAX_REVIVALS:
+            self._on_failure(f"process {label} keeps dying (status {status}); see logs/{label}.log")
+        else:
+            await self.launch(self.nfs[name] for name in sorted(self._running_in(label)))
+
+    def _send(self, label: str, command: dict[str, Any]) -> None:
+        process = self._processes.get(label)
+        if process and process.stdin and not process.stdin.is_closing():
+            process.stdin.write(orjson.dumps(command) + b"\n")
+
+    async def _end(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin
+        process.stdin.close()
+        try:
+            await asyncio.wait_for(process.wait(), _STOP_PATIENCE_S + len(self.nfs) / 50)
+        except TimeoutError:
+            process.kill()
+            await process.wait()

@@ -1,0 +1,59 @@
+"""Follows a run's event record as its processes append to it."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from nwdaf_sbi.record import RecordFile
+
+Event = dict[str, Any]
+
+LAUNCHER = "launcher"
+
+_POLL_S = 0.01
+
+
+def read_events(folder: Path) -> Iterator[Event]:
+    with (folder / "events.jsonl").open("rb") as lines:
+        yield from (orjson.loads(line) for line in lines if line.endswith(b"\n"))
+
+
+class EventFeed:
+    def __init__(self, folder: Path) -> None:
+        self._record = RecordFile(folder / "events.jsonl")
+        self._file = (folder / "events.jsonl").open("rb")
+        self._unfinished = b""
+        self._waiting: dict[tuple[str, str], list[asyncio.Future[Event]]] = {}
+        self.listeners: list[Callable[[Event], None]] = []
+
+    def emit(self, event: str, **fields: Any) -> None:
+        self._record.append({"nf": LAUNCHER, "event": event} | fields)
+
+    def expect(self, nf: str, event: str) -> asyncio.Future[Event]:
+        """The next such event. Call this before doing what causes it."""
+        self.catch_up()
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault((nf, event), []).append(future)
+        return future
+
+    async def follow(self) -> None:
+        while True:
+            self.catch_up()
+            await asyncio.sleep(_POLL_S)
+
+    def catch_up(self) -> None:
+        *lines, self._unfinished = (self._unfinished + self._file.read()).split(b"\n")
+        for event in map(orjson.loads, lines):
+            for listener in self.listeners:
+                listener(event)
+            for future in self._waiting.pop((event["nf"], event["event"]), ()):
+                if not future.done():
+                    future.set_result(event)
+
+    def close(self) -> None:
+        self.catch_up()
+        self._file.close()
+        self._record.close()

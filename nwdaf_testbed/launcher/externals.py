@@ -1,0 +1,22 @@
+"""Waiting for the clients that somebody else runs."""
+
+import asyncio
+from contextlib import suppress
+
+from nwdaf_sbi.discovery import Discovery
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.types.training import TRAINING
+
+_LOOK_AGAIN_S = 0.25
+
+
+async def await_external_clients(nf: NetworkFunction, own_ids: set[str], count: int) -> None:
+    """Return once the NRF lists that many FL clients besides our own. Their names are theirs."""
+    discovery = Discovery(nf)
+    while True:
+        with suppress(PeerError):
+            peers = await discovery.find("NWDAF", TRAINING, fresh=True)
+            if sum(peer.id not in own_ids for peer in peers) >= count:
+                return
+        await asyncio.sleep(_LOOK_AGAIN_S)

@@ -1,0 +1,168 @@
+"""A process of a run. It serves the NFs that the launcher names on its standard input.
+
+Each line is a JSON command. The answers are events in the run's record. At the end of the input,
+which is also what the launcher's death looks like, it stops its NFs and exits.
+"""
+
+import asyncio
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import orjson
+from fastapi import FastAPI
+
+from nwdaf_sbi.host import Host
+from nwdaf_sbi.logs import log_to_stderr
+from nwdaf_sbi.serving import serving
+from nwdaf_testbed.launcher.externals import await_external_clients
+from nwdaf_testbed.nf_process import one_line, run_and_exit
+from nwdaf_testbed.roles import Role, create_app, settings_type
+
+
+class NfHost:
+    def __init__(self, folder: Path) -> None:
+        self._host = Host(folder)
+        self._apps: dict[str, FastAPI] = {}
+        self._serving: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
+        self._faults: dict[str, Any] = {}
+        self._go = asyncio.Event()
+        self._holds: dict[int, asyncio.Event] = {}
+        self._held_server: str | None = None
+        self._hold_next = False
+        self._chores: set[asyncio.Task[None]] = set()
+
+    async def obey(self, commands: asyncio.StreamReader) -> None:
+        while line := await commands.readline():
+            command = orjson.loads(line)
+            getattr(self, f"_on_{command.pop('do')}")(**command)
+            await asyncio.sleep(0)
+        for _, stop in self._serving.values():
+            stop.set()
+        await asyncio.gather(*(task for task, _ in self._serving.values()))
+
+    def _on_names(self, names: dict[str, str]) -> None:
+        self._host.names.update(names)
+
+    def _on_start(self, role: Role, settings: dict[str, Any]) -> None:
+        stop = asyncio.Event()
+        self._serving[settings["name"]] = (
+            asyncio.create_task(self._serve(role, settings, stop)),
+            stop,
+        )
+
+    def _on_leave(self, name: str) -> None:
+        self._serving[name][1].set()
+
+    def _on_go(self) -> None:
+        self._go.set()
+
+    def _on_hold(self, name: str, rounds: list[int], next_round: bool = False) -> None:
+        self._held_server, self._hold_next = name, self._hold_next or next_round
+        for round in rounds:
+            self._holds.setdefault(round, asyncio.Event())
+
+    def _on_release(self, round: int) -> None:
+        if held := self._holds.pop(round, None):
+            held.set()
+
+    def _on_stall(self, name: str, seconds: float | None, rounds: int) -> None:
+        self._faults[name].stall(seconds, rounds)
+        self._record(name, "fault_armed")
+
+    def _on_corrupt(self, name: str, how: str, rounds: int) -> None:
+        self._faults[name].corrupt(how, rounds)
+        self._record(name, "fault_armed")
+
+    def _on_withdraw_consent(self, name: str, supis: list[str]) -> None:
+        async def withdraw() -> None:
+            app = self._apps[name]
+            app.state.consent.withdraw(supis)
+            await app.state.nf.outbox.flush(patience_s=30)
+            self._record(name, "consent_withdrawn", users=len(supis))
+
+        self._in_background(name, withdraw())
+
+    def _on_await_externals(self, name: str, own_ids: list[str], count: int) -> None:
+        async def wait() -> None:
+            await await_external_clients(self._apps[name].state.nf, set(own_ids), count)
+            self._record(name, "externals_listed")
+
+        self._in_background(name, wait())
+
+    def _on_drift(self, name: str, data: dict[str, Any]) -> None:
+        self._in_background(name, self._apps[name].state.replace_data(data))
+
+    def _on_stop(self, name: str) -> None:
+        self._apps[name].state.procedure.stop()
+
+    def _in_background(self, name: str, work: Any) -> None:
+        async def run() -> None:
+            try:
+                await work
+            except Exception as error:
+                self._fail(name, error)
+
+        chore = asyncio.create_task(run())
+        self._chores.add(chore)
+        chore.add_done_callback(self._chores.discard)
+
+    async def _serve(self, role: Role, content: dict[str, Any], stop: asyncio.Event) -> None:
+        name = content["name"]
+        try:
+            settings = settings_type(role).model_validate(content)
+            app = self._apps[name] = create_app(
+                role, settings, self._host, *self._hooks(role, name)
+            )
+            async with serving(app):
+                nf = app.state.nf
+                nf.failure.add_done_callback(lambda _: stop.set())
+                await stop.wait()
+                if nf.failure.done():
+                    self._fail(name, nf.failure.result())
+                await nf.outbox.flush()
+        except Exception as error:
+            self._fail(name, error)
+
+    def _hooks(self, role: Role, name: str) -> list[Any]:
+        if role == "client":
+            from nwdaf_testbed.faults import Faults  # The NRF's process does without numpy.
+
+            return [self._faults.setdefault(name, Faults()).wrap]
+        if role == "server":
+            return [lambda round: self._gate(name, round)]
+        return [self._go.wait] if role == "consumer" else []
+
+    async def _gate(self, name: str, round: int) -> bool:
+        waited = not self._go.is_set()
+        await self._go.wait()
+        if name == self._held_server and self._hold_next:
+            self._hold_next = False
+            self._holds.setdefault(round, asyncio.Event())
+        if name != self._held_server or round not in self._holds:
+            return waited
+        self._record(name, "round_held", round=round)
+        await self._holds[round].wait()
+        return True
+
+    def _fail(self, name: str, error: BaseException) -> None:
+        logging.getLogger("nwdaf_fl").error("failed", exc_info=error, extra={"nf": name})
+        self._record(name, "failed", reason=one_line(error))
+
+    def _record(self, name: str, event: str, **fields: Any) -> None:
+        assert self._host.events
+        self._host.events.append({"nf": name, "event": event} | fields)
+
+
+async def _main() -> int:
+    commands = asyncio.StreamReader(limit=1 << 28)
+    protocol = asyncio.StreamReaderProtocol(commands)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, sys.stdin)
+    await NfHost(Path(sys.argv[1])).obey(commands)
+    return 0
+
+
+if __name__ == "__main__":
+    log_to_stderr()
+    run_and_exit(_main)

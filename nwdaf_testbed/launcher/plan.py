@@ -1,0 +1,128 @@
+"""From a scenario to each NF's settings, and the process that it runs in."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from pydantic import BaseModel
+
+from nwdaf_ml.partition import Partition, Share
+from nwdaf_ml.seeds import derive_seed
+from nwdaf_testbed.roles import Role, settings_type
+from nwdaf_testbed.scenario.loading import roles_by_name
+from nwdaf_testbed.scenario.schema import Scenario
+
+_FOR_ALL = {"seed", "plmn", "host", "advertise", "model_hosts", "insecure", "strict", "spec_dir"}
+
+
+@dataclass
+class PlannedNf:
+    name: str
+    role: Role
+    settings: dict[str, Any]
+    """As JSON. The launcher adds the ports and certificates."""
+    process: str = ""
+
+    @property
+    def nf_type(self) -> str:
+        return {"nrf": "NRF", "udm": "UDM"}.get(self.role, "NWDAF")
+
+
+def instance_id(seed: int, name: str) -> str:
+    return str(uuid.UUID(int=Random(derive_seed(seed, "nf", name)).getrandbits(128), version=4))
+
+
+def role_settings(scenario: Scenario) -> Iterator[PlannedNf]:
+    """What the scenario says about each NF, wherever that will run."""
+    common = scenario.model_dump(mode="json", include=_FOR_ALL, exclude_none=True)
+    roles = roles_by_name(scenario)
+    for name, own in _own_settings(scenario):
+        if name in roles:
+            identity = {"name": name, "instance_id": instance_id(scenario.seed, name)}
+            settings = common | {"heartbeat_s": scenario.nrf.heartbeat_s} | own | identity
+            yield PlannedNf(name, roles[name], settings)
+
+
+def plan(scenario: Scenario, folder: Path, *, with_consumers: bool) -> dict[str, PlannedNf]:
+    nfs = [nf for nf in role_settings(scenario) if with_consumers or nf.role != "consumer"]
+    killed = {event.nf for event in scenario.events if event.action in ("crash", "restart")}
+    packs, packed = scenario.processes or _cores(), count()
+    for number, nf in enumerate(nfs):
+        # Names are the user's text, so they make no file names.
+        label = f"{nf.role}-{number}"
+        if nf.name in killed or nf.role in ("nrf", "server"):
+            nf.process = nf.name if nf.name == nf.role else label
+        elif nf.role == "udm":
+            nf.process = "udm"
+        else:
+            nf.process = f"clients-{next(packed) % packs + 1}"
+        state = folder / "state"
+        nf.settings["state_dir"] = str(state / label)
+        nf.settings["database_url"] = f"sqlite:///{state / nf.process}.sqlite"
+        if nf.role == "consumer":
+            own = nf.name == scenario.consumer.name
+            nf.settings["out"] = str(folder / f"{'model' if own else f'model-{label}'}.safetensors")
+    return {nf.name: nf for nf in nfs}
+
+
+def _own_settings(scenario: Scenario) -> Iterator[tuple[str, dict[str, Any]]]:
+    task = {"task": _json(scenario.task)}
+    clients = list(_client_settings(scenario, task))
+    generated = {name for client in scenario.clients if client.users for name in client.names}
+    supis = (supi for name, own in clients if name in generated for supi in own["supis"])
+    yield "nrf", _json(scenario.nrf, "nrf")
+    yield "udm", {"consent": dict.fromkeys(supis, True)}
+    for server in scenario.servers:
+        yield server.name, task | _json(server, "server")
+    yield from clients
+    for consumer in scenario.consumers:
+        own = task | _json(consumer, "consumer") | {"models": consumer.models}
+        own["report_every"] = consumer.report_every
+        if consumer.data is None and scenario.partition and scenario.partition.test_share:
+            own |= _share(scenario, None)
+        yield consumer.name, own
+
+
+def _client_settings(
+    scenario: Scenario, task: dict[str, Any]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    sharers = {name: index for index, name in enumerate(_sharers(scenario))}
+    prefix, users = f"imsi-{scenario.plmn.mcc}{scenario.plmn.mnc}", count(1)
+    for client in scenario.clients:
+        alike = task | _json(client, "client") | {"any_task_settings": client.task is None}
+        for name in client.names:
+            own = alike | (_share(scenario, sharers[name]) if name in sharers else {})
+            if client.users:
+                digits = 20 - len(prefix)
+                own["supis"] = [f"{prefix}{next(users):0{digits}}" for _ in range(client.users)]
+            yield name, own
+
+
+def _sharers(scenario: Scenario) -> list[str]:
+    if scenario.partition is None:
+        return []
+    sharing = (c for c in scenario.clients if not (c.data or c.external or c.aggregates))
+    return [name for client in sharing for name in client.names]
+
+
+def _share(scenario: Scenario, index: int | None) -> dict[str, Any]:
+    assert scenario.partition
+    partition = Partition(**scenario.partition.model_dump(exclude={"data"}))
+    share = Share(partition=partition, clients=max(1, len(_sharers(scenario))), index=index)
+    return {"data": scenario.partition.data, "share": _json(share)}
+
+
+def _json(entry: BaseModel, role: Role | None = None) -> dict[str, Any]:
+    """With a role, only the keys that its NF knows."""
+    keys = set(settings_type(role).model_fields) if role else None
+    dumped = entry.model_dump(mode="json", by_alias=True, include=keys)
+    return {key: value for key, value in dumped.items() if value is not None or not role}
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,209 @@
+"""One run of a scenario, from an empty folder to its summary."""
+
+import asyncio
+import json
+import shutil
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from nwdaf_ml.errors import InputError
+from nwdaf_sbi.errors import SetupError
+from nwdaf_testbed.config_file import to_yaml
+from nwdaf_testbed.launcher.core import Core
+from nwdaf_testbed.launcher.event_feed import Event, EventFeed, read_events
+from nwdaf_testbed.launcher.plan import plan
+from nwdaf_testbed.launcher.strikes import Strikes
+from nwdaf_testbed.launcher.summary import summarise
+from nwdaf_testbed.nf_process import allow_many_sockets, one_line
+from nwdaf_testbed.scenario.schema import EventEntry, Scenario
+
+_NRF_PATIENCE_S = 30
+_LAST_MODEL_PATIENCE_S = 60
+
+
+def new_run_folder(out: Path | None) -> Path:
+    """Create the folder. One that holds anything is refused, so that no result is overwritten."""
+    if out is None:
+        stamp = f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
+        names = (stamp if number == 1 else f"{stamp}_{number}" for number in count(1))
+        out = next(path for name in names if not (path := Path("runs", name)).exists())
+    out.mkdir(parents=True, exist_ok=True)
+    if (out / "events.jsonl").exists() or (out / "model.safetensors").exists():
+        raise InputError(f"{out} already holds a run: choose another --out")
+    if taken := [name for name in ("state", "scenario.yaml") if (out / name).exists()]:
+        raise InputError(
+            f"{out} holds a {taken[0]} that the run would replace: choose another --out"
+        )
+    return out
+
+
+class Run:
+    def __init__(self, scenario: Scenario, folder: Path, *, with_consumers: bool = True) -> None:
+        """Without consumers it stays up until it is interrupted."""
+        self.scenario = scenario
+        self.folder = folder = folder.resolve()
+        (folder / "logs").mkdir(exist_ok=True)
+        (folder / "state").mkdir(mode=0o700)
+        (folder / "trace.jsonl").touch()
+        self.save_scenario()
+        self.feed = EventFeed(folder)
+        self.feed.listeners.append(self._on_event)
+        nfs = plan(scenario, folder, with_consumers=with_consumers)
+        self.core = Core(scenario, nfs, folder, self.feed, lambda why: self._end("failed", why))
+        self.strikes = Strikes(self.core, self.feed)
+        self._unfinished = {name for name, nf in nfs.items() if nf.role == "consumer"}
+        self._pending = list(scenario.events)
+        self._ending: tuple[str, str] | None = None
+        self._ended = asyncio.Event()
+        self._training = False
+        self.interrupted = False
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def save_scenario(self) -> None:
+        content = self.scenario.model_dump(mode="json", by_alias=True)
+        (self.folder / "scenario.yaml").write_text(to_yaml(content), encoding="utf-8")
+
+    async def execute(self) -> dict[str, Any]:
+        """Run to the end, stop every process, and return the summary."""
+        allow_many_sockets()
+        metric = self.scenario.task.build().metric
+        consumers = [each.name for each in self.scenario.consumers if each.name in self._unfinished]
+        self.feed.emit(
+            "run_started",
+            seed=self.scenario.seed,
+            metric=metric.name if metric else None,
+            consumers=consumers,
+            roles={name: nf.role for name, nf in self.core.nfs.items()},
+        )
+        self._spawn(self.feed.follow())
+        self._spawn(self._start())
+        try:
+            await self._ended.wait()
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            outcome, reason = self._ending or ("stopped", "the launcher was cancelled")
+            self.feed.emit("run_stopping")
+            await self.core.stop()
+            self.feed.emit("run_finished", outcome=outcome, reason=reason)
+            self.feed.close()
+            # It holds keys and callback secrets, and nothing that outlives the run.
+            shutil.rmtree(self.folder / "state")
+            summary = summarise(read_events(self.folder))
+            (self.folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+        return summary
+
+    def interrupt(self) -> None:
+        """The first time, consumers keep the last scored model. The second time, nothing waits."""
+        again, self.interrupted = self.interrupted, True
+        if again or not (self._training and self._unfinished):
+            self._end("stopped", "stopped by the user")
+            return
+        for name in self._unfinished:
+            self.core.tell(name, "stop")
+        asyncio.get_running_loop().call_later(_LAST_MODEL_PATIENCE_S, self.interrupt)
+
+    def strike_next_round(self, make_event: Callable[[int], EventEntry]) -> None:
+        """Strike as the next round starts, and note it in `scenario.yaml` for a replay."""
+
+        def on_event(event: Event) -> None:
+            if event["event"] == "round_held" and on_event in self.feed.listeners:
+                self.feed.listeners = [each for each in self.feed.listeners if each is not on_event]
+                entry = make_event(event["round"])
+                self._pending.append(entry)
+                self.scenario.events.append(entry)
+                self.save_scenario()
+
+        self.feed.listeners.insert(0, on_event)
+        self.core.tell(self.scenario.server.name, "hold", rounds=[], next_round=True)
+
+    async def _start(self) -> None:
+        core = self.core
+        core.prepare()
+        present = [name for name in core.nfs if not self.scenario.starts_absent(name)]
+        if self.scenario.nrf.url:
+            self._spawn(self._expect_nrf())
+        await core.start(present)
+        self.feed.emit("core_ready", urls={name: core.url_of(name) for name in present})
+        await self._await_externals()
+        self._training = True
+        core.go()
+        await asyncio.gather(*map(self._strike_later, {e.at_s for e in self._pending} - {None}))
+
+    async def _await_externals(self) -> None:
+        wanted = sum(len(client.names) for client in self.scenario.clients if client.external)
+        asker = next(
+            (nf for nf in self.core.nfs.values() if nf.role in ("server", "consumer")), None
+        )
+        if wanted and asker and self._unfinished:
+            self.feed.emit("awaiting_externals", clients=wanted)
+            own_ids = [nf.settings["instance_id"] for nf in self.core.nfs.values()]
+            found = self.feed.expect(asker.name, "externals_listed")
+            self.core.tell(asker.name, "await_externals", own_ids=own_ids, count=wanted)
+            try:
+                await asyncio.wait_for(found, self.scenario.consumer.patience_s)
+            except TimeoutError:
+                raise SetupError(
+                    f"the NRF did not list {wanted} external client(s) in time"
+                ) from None
+
+    async def _expect_nrf(self) -> None:
+        """A server registers at once, if the NRF is there at all."""
+        name = next((n for n, nf in self.core.nfs.items() if nf.role == "server"), None)
+        if name:
+            try:
+                await asyncio.wait_for(self.feed.expect(name, "registered"), _NRF_PATIENCE_S)
+            except TimeoutError:
+                url = self.scenario.nrf.url
+                raise SetupError(f"cannot register at the NRF {url}; see logs/") from None
+
+    def _on_event(self, event: Event) -> None:
+        match event["event"]:
+            case "failed":
+                self._end("failed", f"{event['nf']}: {event['reason']}")
+            case "finished":
+                self._unfinished.discard(event["nf"])
+                if not self._unfinished:
+                    self._end("finished", "every consumer has finished")
+            case "round_held":
+                self._spawn(self._strike_in_round(event["round"]))
+            case "model_received" if event["nf"] == self.scenario.consumer.name:
+                self._spawn(
+                    self.strikes.strike(self._due(lambda e: e.after_model == event["number"]))
+                )
+
+    async def _strike_in_round(self, round: int) -> None:
+        await self.strikes.strike(self._due(lambda event: event.at_round == round))
+        self.core.release(round)
+
+    async def _strike_later(self, seconds: float | None) -> None:
+        await asyncio.sleep(seconds or 0)
+        await self.strikes.strike(self._due(lambda event: event.at_s == seconds))
+
+    def _due(self, is_due: Callable[[EventEntry], bool]) -> list[EventEntry]:
+        due = [event for event in self._pending if is_due(event)]
+        self._pending = [event for event in self._pending if not is_due(event)]
+        return due
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        if self._ended.is_set():
+            work.close()
+            return
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        with suppress(asyncio.CancelledError):
+            if error := task.exception():
+                self._end("failed", one_line(error))
+
+    def _end(self, outcome: str, reason: str) -> None:
+        self._ending = self._ending or (outcome, reason)
+        self._ended.set()

@@ -1,0 +1,79 @@
+"""A run's `summary.json`, drawn from its event record."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from nwdaf_testbed.launcher.event_feed import Event
+
+FORMAT_VERSION = 1
+
+_ROUND_KEYS = (
+    "round",
+    "clients",
+    "missed",
+    "validation",
+    "bytes_down",
+    "bytes_up",
+    "seconds",
+    "metrics",
+    "spread",
+)
+_KEPT = ("run_started", "run_finished", "round_finished", "progress", "tested", "finished")
+
+
+def summarise(events: Iterable[Event]) -> dict[str, Any]:
+    kept: dict[str, list[Event]] = {name: [] for name in _KEPT}
+    for event in events:
+        if event["event"] in kept:
+            kept[event["event"]].append(event)
+    started, ended = kept["run_started"][0], kept["run_finished"][-1]
+    main, *others = started["consumers"] or [None]
+    own = _consumer_summary(main, kept, started["metric"], ended)
+    rounds = own.pop("rounds")
+    summary = {"format": FORMAT_VERSION, "seed": started["seed"]} | own
+    summary |= {"seconds": round(ended["time"] - started["time"], 1), "rounds": rounds}
+    if others:
+        summary["other_consumers"] = {n: _consumer_summary(n, kept, None, ended) for n in others}
+    return summary
+
+
+def _consumer_summary(
+    name: str | None, kept: dict[str, list[Event]], metric: str | None, ended: Event
+) -> dict[str, Any]:
+    def own(kind: str) -> list[Event]:
+        return [event for event in kept[kind] if event["nf"] == name]
+
+    result = (own("finished") or [{}])[0]
+    # A consumer that heard nothing followed the first process there was, if any.
+    heard = [*own("progress"), result, *kept["round_finished"]]
+    process = next((event["process"] for event in heard if event.get("process")), None)
+    # A restart can repeat a line, and training can run on for others after this model.
+    finished = {e["round"]: e for e in kept["round_finished"] if e["process"] == process}
+    last = result.get("round") if result.get("outcome") != "failed" else None
+    tests = {event["round"]: {"test": event["test"]} for event in own("tested")}
+    rounds = [
+        {key: event[key] for key in _ROUND_KEYS} | tests.get(number, {})
+        for number, event in sorted(finished.items())
+        if last is None or number <= last
+    ]
+    verdict = ended if ended["outcome"] == "failed" or not result else result
+    return {
+        "outcome": verdict["outcome"],
+        "reason": verdict["reason"],
+        "metric": result.get("metric", metric),
+        "test": result.get("test"),
+        "baseline": result.get("baseline"),
+        "baseline_label": result.get("baseline_label"),
+        "test_metrics": result.get("test_metrics", {}),
+        "model_sha256": result.get("model_sha256"),
+        "rounds": rounds or _as_heard(own("progress"), tests),
+    }
+
+
+def _as_heard(reports: list[Event], tests: dict[int, dict[str, float]]) -> list[dict[str, Any]]:
+    """Of an external server's rounds, only the consumer's reports are known."""
+    heard = {event["round"]: event["validation"] for event in reports if event["round"]}
+    return [
+        dict.fromkeys(_ROUND_KEYS) | {"round": number, "validation": value} | tests.get(number, {})
+        for number, value in sorted(heard.items())
+    ]

@@ -1,0 +1,16 @@
+"""The client's settings, widened by what only the testbed can put together."""
+
+from pydantic import Field
+
+from nwdaf_client.settings import ClientOptions, ClientSettings
+from nwdaf_server.settings import CohortRules
+
+
+class ClientRoleOptions(ClientOptions):
+    aggregates: CohortRules | None = Field(
+        None, description="Have no data, but aggregate the clients within `tacs`, by these rules."
+    )
+
+
+class ClientRoleSettings(ClientRoleOptions, ClientSettings):
+    pass

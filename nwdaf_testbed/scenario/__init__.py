@@ -1,0 +1,1 @@
+"""A scenario: its keys, and reading one."""

@@ -1,0 +1,206 @@
+"""From a scenario file to a checked scenario with every default filled in."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.task import AnyTask
+from nwdaf_testbed.config_file import apply_override, read_mapping, validated
+from nwdaf_testbed.roles import Role
+from nwdaf_testbed.scenario.schema import (
+    MAX_CLIENTS,
+    Action,
+    ClientEntry,
+    ConsumerEntry,
+    Scenario,
+    ServerEntry,
+)
+from nwdaf_testbed.task_checks import checked_data, checked_task, spec_of
+
+_ACTIONS: dict[Role, tuple[Action, ...]] = {
+    "client": (
+        "join",
+        "leave",
+        "crash",
+        "restart",
+        "stall",
+        "corrupt",
+        "withdraw_consent",
+        "drift",
+    ),
+    # Nothing could strike after a crash of these two: the rounds would have stopped.
+    "server": ("restart",),
+    "consumer": ("restart", "drift", "stop"),
+    "nrf": ("restart", "crash", "join"),
+    "udm": ("restart", "crash", "join"),
+}
+
+
+def load_scenario(path: Path, overrides: Iterable[str] = (), base: Path | None = None) -> Scenario:
+    """Paths are relative to `base`, by default the file's folder."""
+    content = read_mapping(path)
+    for assignment in overrides:
+        apply_override(content, assignment)
+    return scenario_from(content, base or path.parent)
+
+
+def scenario_from(content: dict[str, Any], base: Path) -> Scenario:
+    # A key with nothing after it is how an emptied section looks.
+    content = {key: value for key, value in content.items() if value is not None}
+    scenario = validated(Scenario, content, base).model_copy(deep=True)
+    _Completion(scenario, base).complete()
+    return scenario
+
+
+def roles_by_name(scenario: Scenario) -> dict[str, Role]:
+    """The NFs that the launcher runs."""
+    named: list[tuple[str, Role]] = [] if scenario.nrf.url else [("nrf", "nrf")]
+    if any(client.users for client in scenario.clients):
+        named.append(("udm", "udm"))
+    named += [(server.name, "server") for server in scenario.servers if not server.external]
+    named += [(n, "client") for each in scenario.clients if not each.external for n in each.names]
+    named += [(consumer.name, "consumer") for consumer in scenario.consumers]
+    for name, count in Counter(name for name, _ in named).items():
+        if count > 1:
+            raise InputError(f"two NFs are named {name}")
+    return dict(named)
+
+
+class _Completion:
+    def __init__(self, scenario: Scenario, base: Path) -> None:
+        self._scenario = scenario
+        self._base = base
+        self._main = checked_task(scenario.task, base, "task")
+        self._task_of: dict[str, AnyTask] = {}
+
+    def complete(self) -> None:
+        scenario = self._scenario
+        if sum(client.count or 1 for client in scenario.clients) > MAX_CLIENTS:
+            raise InputError(f"there are more clients than the limit of {MAX_CLIENTS}")
+        if scenario.security and scenario.nrf.url:
+            raise InputError(
+                "`security` makes its own certificates, which another NRF cannot trust"
+            )
+        scenario.task = spec_of(self._main, scenario.task, with_defaults=True)
+        if partition := scenario.partition:
+            data = checked_data(self._main, partition.data, self._base, "partition.data")
+            scenario.partition = partition.model_copy(update={"data": data})
+        for index, client in enumerate(scenario.clients):
+            self._client(client, f"clients.{index}")
+        for index, server in enumerate(scenario.servers):
+            self._server(server, f"other_servers.{index - 1}" if index else "server")
+        for index, consumer in enumerate(scenario.consumers):
+            self._consumer(consumer, f"other_consumers.{index - 1}" if index else "consumer")
+        self._events()
+
+    def _task(self, entry: ClientEntry | ServerEntry | ConsumerEntry, where: str) -> AnyTask:
+        if entry.task is None:
+            return self._main
+        task, entry.task = self._own_task(entry.task, f"{where}.task")
+        return task
+
+    def _own_task(self, spec: TaskSpec, where: str) -> tuple[AnyTask, TaskSpec]:
+        # Without defaults: what an NF leaves open, its peers may choose.
+        task = checked_task(spec, self._base, where)
+        return task, spec_of(task, spec, with_defaults=False)
+
+    def _client(self, client: ClientEntry, where: str) -> None:
+        task = self._task(client, where)
+        self._task_of |= dict.fromkeys(client.names, task)
+        if client.port and len(client.names) > 1:
+            raise InputError(f"{where}: {client.count} clients cannot share one `port`")
+        if client.users and client.supis:
+            raise InputError(f"{where}: give either `users` or `supis`")
+        shares = self._scenario.partition and not client.data
+        if not (shares or client.external or client.aggregates):
+            client.data = checked_data(task, client.data, self._base, f"{where}.data")
+        for index, other in enumerate(client.other_tasks):
+            place = f"{where}.other_tasks.{index}"
+            task, other.task = self._own_task(other.task, f"{place}.task")
+            other.data = checked_data(task, other.data, self._base, f"{place}.data")
+
+    def _server(self, server: ServerEntry, where: str) -> None:
+        task, clients = self._task(server, where), self._scenario.clients
+        server.other_tasks = [
+            self._own_task(spec, f"{where}.other_tasks.{index}")[1]
+            for index, spec in enumerate(server.other_tasks)
+        ]
+        if server.data is not None:
+            server.data = checked_data(task, server.data, self._base, f"{where}.data")
+        elif not clients:
+            raise InputError("`clients` is empty, and the server has no data of its own")
+        names = [name for client in clients for name in client.names]
+        if "min_clients" not in server.model_fields_set:
+            present = [name for name in names if not self._scenario.starts_absent(name)]
+            server.min_clients = max(1, min(server.min_clients, len(present)))
+        elif server.min_clients > len(names) and not self._scenario.nrf.url and server.data is None:
+            raise InputError(
+                f"{where}.min_clients is {server.min_clients}, but there are {len(names)}"
+            )
+
+    def _consumer(self, consumer: ConsumerEntry, where: str) -> None:
+        scenario = self._scenario
+        task = self._task_of[consumer.name] = self._task(consumer, where)
+        if consumer.target is not None and task.metric is None:
+            raise InputError(f"{where}.target: task {task.name} has no score")
+        if consumer.stop_at_threshold and consumer.report_threshold is None:
+            raise InputError(f"{where}.stop_at_threshold needs a report_threshold")
+        if consumer.mtlf is None and not scenario.server.external:
+            consumer.mtlf = scenario.server.name
+        known = [server.name for server in scenario.servers]
+        if consumer.mtlf not in (None, *known) and not scenario.nrf.url:
+            raise InputError(f"{where}.mtlf: {_unknown(consumer.mtlf or '', known)}")
+        if (consumer.max_rounds or 0) > scenario.server.max_rounds:
+            # The server's default must not silently cut short what the scenario asks for.
+            for server in scenario.servers:
+                if "max_rounds" not in server.model_fields_set:
+                    server.max_rounds = consumer.max_rounds or server.max_rounds
+        if consumer.data is not None:
+            consumer.data = checked_data(task, consumer.data, self._base, f"{where}.data")
+        elif task.name == self._main.name and not scenario.partition:
+            consumer.data = self._default_data(task)
+
+    def _default_data(self, task: AnyTask) -> dict[str, Any] | None:
+        holders = (c for c in self._scenario.clients if not (c.task or c.external or c.aggregates))
+        source = next((client.data for client in holders), self._scenario.server.data)
+        data = None if source is None else task.default_consumer_data(task.data_type(**source))
+        return None if data is None else data.model_dump(mode="json", exclude_none=True)
+
+    def _events(self) -> None:
+        scenario, roles = self._scenario, roles_by_name(self._scenario)
+        with_users = {name for client in scenario.clients if client.users for name in client.names}
+        dataless = {
+            name for client in scenario.clients if client.aggregates for name in client.names
+        }
+        for index, event in enumerate(scenario.events):
+            where = f"events.{index}"
+            if event.nf not in roles:
+                raise InputError(f"{where}.nf: {_unknown(event.nf, roles)}")
+            if event.action not in (actions := _ACTIONS[roles[event.nf]]):
+                raise InputError(f"{where}: {event.nf} can only {' or '.join(actions)}")
+            if event.at_round and scenario.server.external:
+                raise InputError(f"{where}: an external server's rounds cannot be held; use at_s")
+            if event.action == "withdraw_consent" and event.nf not in with_users:
+                raise InputError(f"{where}: {event.nf} has no `users`")
+            if event.data is not None:
+                if event.nf in dataless:
+                    raise InputError(f"{where}: {event.nf} has no data that could drift")
+                event.data = checked_data(
+                    self._task_of[event.nf], event.data, self._base, f"{where}.data"
+                )
+        if scenario.starts_absent("nrf"):
+            raise InputError("the NRF cannot start absent: it can join only after a crash")
+        awaited = max((event.after_model or 0 for event in scenario.events), default=0)
+        if "models" not in scenario.consumer.model_fields_set:
+            scenario.consumer.models = awaited + 1
+
+
+def _unknown(name: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(name, list(known), 1, 0)
+    return f"the scenario runs no NF named {name}" + (
+        f"; did you mean {nearest[0]}?" if nearest else ""
+    )

@@ -1,0 +1,94 @@
+"""One NF in a process of its own, as under `serve`."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NoReturn
+
+import json_merge_patch
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from nwdaf_ml.errors import InputError
+from nwdaf_sbi.logs import log_to_stderr
+from nwdaf_sbi.serving import serving
+from nwdaf_sbi.settings import NfSettings
+from nwdaf_testbed.config_file import apply_override, read_mapping, validated
+from nwdaf_testbed.nf_process import one_line, run_and_exit
+from nwdaf_testbed.roles import Role, create_app, settings_type
+
+
+def load_settings(
+    role: Role, config: Path | None, options: dict[str, Any], overrides: Iterable[str]
+) -> NfSettings:
+    model, base = settings_type(role), config.parent if config else Path()
+    model.model_rebuild()
+    try:
+        environment = EnvSettingsSource(
+            model,  # type: ignore[arg-type]
+            env_prefix="NWDAF_FL_",
+            env_nested_delimiter="__",
+            case_sensitive=False,
+        )()
+    except SettingsError as error:
+        raise InputError(f"NWDAF_FL_* variables: {error}") from error
+    content = json_merge_patch.merge(read_mapping(config) if config else {}, environment, options)
+    for assignment in overrides:
+        apply_override(content, assignment)
+    settings = validated(model, content, base)
+    return settings if role in ("nrf", "udm") else _with_checked_task(role, settings, base)
+
+
+def _with_checked_task(role: Role, settings: Any, base: Path) -> NfSettings:
+    from nwdaf_testbed.task_checks import checked_data, checked_task
+
+    task = checked_task(settings.task, base, "task")
+    if settings.data is not None and not getattr(settings, "aggregates", None):
+        settings.data = checked_data(task, settings.data, base, "data")
+    for index, other in enumerate(getattr(settings, "other_tasks", ())):
+        where = f"other_tasks.{index}"
+        task = checked_task(other.task if role == "client" else other, base, where)
+        if role == "client":
+            other.data = checked_data(task, other.data, base, f"{where}.data")
+    checked: NfSettings = settings
+    return checked
+
+
+def serve_until_stopped(role: Role, settings: NfSettings) -> NoReturn:
+    """Until SIGTERM or Ctrl-C. A consumer also ends with its last model, and prints the result."""
+
+    async def main() -> int:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        app = create_app(role, settings)
+        nf, procedure = app.state.nf, getattr(app.state, "procedure", None)
+        async with serving(app):
+            endings = [stop, *([procedure.finished] if procedure else [])]
+            waits = [nf.failure, *(asyncio.create_task(each.wait()) for each in endings)]
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            await nf.outbox.flush()
+        if nf.failure.done():
+            return _failed(one_line(nf.failure.result()))
+        return (
+            _conclude(asdict(procedure.result), settings) if procedure and procedure.result else 0
+        )
+
+    log_to_stderr()
+    run_and_exit(main)
+
+
+def _conclude(result: dict[str, Any], settings: Any) -> int:
+    from nwdaf_testbed.terminal import Terminal
+
+    Terminal().result(result)
+    if result["model_sha256"]:
+        print(f"Model: {settings.model_path} (SHA-256 {result['model_sha256']})")
+    return _failed(result["reason"]) if result["outcome"] == "failed" else 0
+
+
+def _failed(reason: str) -> int:
+    print(f"Error: {reason}", file=sys.stderr)
+    return 1

@@ -1,0 +1,29 @@
+"""Checks the keys that only a task knows, its settings and its data, before any NF starts."""
+
+from pathlib import Path
+from typing import Any
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.task import AnyTask
+from nwdaf_testbed.config_file import validated
+
+
+def checked_task(spec: TaskSpec, base: Path, where: str) -> AnyTask:
+    task_type = spec.task_type()
+    return task_type(validated(task_type.settings_type, spec.settings, base, where))
+
+
+def spec_of(task: AnyTask, spec: TaskSpec, *, with_defaults: bool) -> TaskSpec:
+    """`spec` with the task's checked settings."""
+    settings = task.settings.model_dump(mode="json", exclude_unset=not with_defaults)
+    return TaskSpec(name=task.name, file=spec.file, **settings)
+
+
+def checked_data(task: AnyTask, data: dict[str, Any], base: Path, where: str) -> dict[str, Any]:
+    """The data's keys with defaults filled in and absolute paths."""
+    settings = validated(task.data_type, data, base, where)
+    for name, value in settings:
+        if isinstance(value, Path) and not value.exists():
+            raise InputError(f"{where}.{name}: {value} does not exist")
+    return settings.model_dump(mode="json", exclude_none=True)

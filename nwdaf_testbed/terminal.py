@@ -1,0 +1,173 @@
+"""What a run looks like in the terminal, drawn from its events."""
+
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from nwdaf_testbed.launcher.event_feed import Event
+
+_MODES = {"federate": "federates", "local": "trains locally for", "delegate": "delegates"}
+_LISTED = 5
+
+
+class Terminal:
+    def __init__(self, *, list_urls: bool = False) -> None:
+        # No markup: names are the user's text.
+        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._list_urls = list_urls
+        self._metric = "score"
+        self._processes: dict[str, str] = {}
+        self._shown_rounds: set[tuple[str, int]] = set()
+        self._first_round: dict[str, int] = {}
+        self._samples: dict[tuple[str, str], tuple[int, int]] = {}
+        self._bar: Progress | None = None
+        self._ready = self._stopping = False
+
+    def show(self, event: Event) -> None:
+        if not self._stopping and (draw := getattr(self, f"_on_{event['event']}", None)):
+            draw(event)
+
+    def conclude(self, summary: dict[str, Any], folder: Path) -> None:
+        self._say("")
+        self.result(summary)
+        for name, other in summary.get("other_consumers", {}).items():
+            self._say(f"\n{name}", "bold")
+            self.result(other)
+        self._say(f"Run folder: {folder}")
+
+    def result(self, result: dict[str, Any]) -> None:
+        if result["outcome"] != "failed":
+            self._say(f"Training ended: {result['reason']}.")
+        test, baseline, metric = result["test"], result["baseline"], _label(result["metric"])
+        if test is not None:
+            labels = ["Model", *([result["baseline_label"]] if baseline is not None else [])]
+            width = max(map(len, labels))
+            gain = "" if baseline is None else f"  ({test - baseline:+.4f})"
+            self._say(f"{metric} on the consumer's test data")
+            self._say(f"  {labels[0]:{width}}  {test:.4f}{gain}", "bold")
+            if baseline is not None:
+                self._say(f"  {labels[1]:{width}}  {baseline:.4f}")
+        elif result["model_sha256"] and result["metric"]:
+            self._say("The model was not tested: the consumer has no data.")
+
+    def _on_run_started(self, event: Event) -> None:
+        self._metric = _label(event["metric"])
+        clients = sum(role == "client" for role in event["roles"].values())
+        self._say(f"Starting {len(event['roles'])} NFs, {clients} of them FL clients")
+
+    def _on_data_progress(self, event: Event) -> None:
+        if self._ready:
+            return
+        self._samples[event["nf"], event["split"]] = event["done"], event["total"]
+        done, total = map(sum, zip(*self._samples.values(), strict=True))
+        if not self._console.is_terminal:
+            if event["done"] == event["total"]:
+                self._say(f"Generated {event['total']} {event['split']} samples for {event['nf']}")
+            return
+        if self._bar is None:
+            columns = (
+                TextColumn("Generating data"),
+                BarColumn(),
+                MofNCompleteColumn(),
+                TimeElapsedColumn(),
+            )
+            self._bar = Progress(*columns, console=self._console, refresh_per_second=2)
+            self._bar.add_task("")
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total)
+
+    def _on_core_ready(self, event: Event) -> None:
+        self._end_bar()
+        self._ready, urls = True, event["urls"]
+        self._say(f"All NFs are registered{' at ' + urls['nrf'] if 'nrf' in urls else ''}")
+        if self._list_urls:
+            width = max(map(len, urls))
+            for name, url in urls.items():
+                self._say(f"  {name:{width}}  {url}")
+            self._say("Each describes its API at /docs. Ctrl-C stops them.")
+
+    def _on_run_stopping(self, event: Event) -> None:
+        self._end_bar()
+        self._stopping = True
+
+    def _on_awaiting_externals(self, event: Event) -> None:
+        self._say(f"Waiting for {event['clients']} external client(s) to register")
+
+    def _on_decision(self, event: Event) -> None:
+        if "process" in event:
+            self._processes[event["process"]] = f"#{len(self._processes) + 1}"
+        self._note(
+            event,
+            f"{event['nf']} {_MODES[event['mode']]} {event['analytics_id']}: {event['reason']}",
+        )
+
+    def _on_delegated(self, event: Event) -> None:
+        self._note(event, f"{event['nf']} handed the consumer over to {event['server']}")
+
+    def _on_client_joined(self, event: Event) -> None:
+        if event["round"] > self._first_round.setdefault(event["process"], event["round"]):
+            self._note(event, f"{event['client']} joins")
+
+    def _on_client_left_out(self, event: Event) -> None:
+        self._note(event, f"{event['client']} is left out: {event['reason']}")
+
+    def _on_deadline_extended(self, event: Event) -> None:
+        self._note(
+            event, f"{event['client']} asked for more time, and has {event['seconds']:.1f} s"
+        )
+
+    def _on_consent(self, event: Event) -> None:
+        self._note(event, f"{event['nf']}: {event['consenting']} of {event['users']} users consent")
+
+    def _on_retraining_started(self, event: Event) -> None:
+        self._note(event, "the model has become worse in use: retraining")
+
+    def _on_strike(self, event: Event) -> None:
+        ignored = "" if event["applies"] else " (without effect in its state)"
+        self._say(f"event: {event['target']} {event['action']}{ignored}", "yellow")
+
+    def _on_process_died(self, event: Event) -> None:
+        self._say(f"process {event['process']} died with status {event['status']}", "yellow")
+
+    def _on_round_finished(self, event: Event) -> None:
+        key = event["process"], event["round"]
+        if key in self._shown_rounds:
+            return
+        self._shown_rounds.add(key)
+        parts = [f"round {event['round']:3}", f"clients {len(event['clients'])}"]
+        if event["validation"] is not None:
+            name = self._metric if len(self._processes) < 2 else "score"
+            parts.append(f"{name} {event['validation']:.4f}")
+        parts += [f"down {decimal(event['bytes_down']):>9}", f"up {decimal(event['bytes_up']):>9}"]
+        parts.append(f"{event['seconds']:5.2f} s")
+        if missed := [f"{name} ({why})" for name, why in event["missed"].items()]:
+            more = f" and {len(missed) - _LISTED} more" if len(missed) > _LISTED else ""
+            parts.append(f"missed: {', '.join(missed[:_LISTED])}{more}")
+        self._say(self._prefix(event) + "   ".join(parts))
+
+    def _note(self, event: Event, text: str) -> None:
+        self._say(self._prefix(event) + text, "dim")
+
+    def _prefix(self, event: Event) -> str:
+        number = self._processes.get(event.get("process", ""))
+        return f"{number} " if number and len(self._processes) > 1 else ""
+
+    def _end_bar(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def _say(self, text: str, style: str = "") -> None:
+        # A peer's words must not move the cursor.
+        printable = "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
+        self._console.print(Text(printable, style))
+
+
+def _label(metric: str | None) -> str:
+    if metric is None:
+        return "score"
+    return metric.upper() if len(metric) <= 4 and metric != "loss" else metric

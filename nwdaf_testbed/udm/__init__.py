@@ -1,0 +1,1 @@
+"""A stand-in UDM that knows user consent and nothing else."""
