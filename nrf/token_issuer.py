@@ -27,7 +27,8 @@ class AccessTokenReq(BaseModel):
     nfInstanceId: NfInstanceId
     scope: Annotated[str, Field(pattern=r"^([a-zA-Z0-9_:-]+)( [a-zA-Z0-9_:-]+)*$", max_length=2000)]
     nfType: str | None = None
-    targetNfType: str | None = None
+    # A type is also an audience, and must not pass for an instance ID.
+    targetNfType: Annotated[str, Field(pattern=r"^[^-]*$")] | None = None
     targetNfInstanceId: NfInstanceId | None = None
     sourceNfInstanceId: NfInstanceId | None = None
     vendorId: VendorId | None = None

@@ -14,7 +14,6 @@ from sqlalchemy.exc import OperationalError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nwdaf_sbi.network_function import NetworkFunction
@@ -123,19 +122,17 @@ def _unrouted(request: Request) -> Problem:
     routes, path = request.app.router.routes, request.scope["path"]
     api = "/".join(path.split("/")[:3]) + "/"
     of_api = [route for route in routes if (route.path + "/").startswith(api)]
-    if not of_api and re.fullmatch(r"/[^/]+/v[0-9]+/", api):
+    is_api = re.fullmatch(r"/[^/]+/v[0-9]+/", api)
+    if is_api and not of_api:
         return Problem(400, "INVALID_API", "this NF has no API of that name and version")
-    allowed = [
-        method
-        for method in _METHODS
-        if any(r.matches(dict(request.scope, method=method))[0] == Match.FULL for r in routes)
-    ]
-    if request.method not in _METHODS:
-        return Problem(501, None, "no resource of this API supports the method")
-    if allowed:
-        detail = f"this resource does not support {request.method}"
-        return Problem(405, None, detail, headers={"Allow": ", ".join(allowed)})
-    return Problem(404, "RESOURCE_URI_STRUCTURE_NOT_FOUND", "there is no such resource")
+    here = [route for route in routes if route.path_regex.match(path)]
+    allowed = sorted({method for route in here for method in route.methods})
+    if not allowed or request.method in allowed:
+        return Problem(404, "RESOURCE_URI_STRUCTURE_NOT_FOUND", "there is no such resource")
+    headers = {"Allow": ", ".join(allowed)}
+    if is_api and not any(request.method in route.methods for route in of_api):
+        return Problem(501, None, "no resource of this API supports the method", headers=headers)
+    return Problem(405, None, f"this resource does not support {request.method}", headers=headers)
 
 
 class _Observed:

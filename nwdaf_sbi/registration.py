@@ -24,7 +24,7 @@ from nwdaf_sbi.types.nrf import (
 MANAGEMENT_ACCESS = Access(NF_MANAGEMENT, "NRF")
 
 _FIRST_RETRY_S = 0.05
-_LAST_RETRY_S = 2.0
+_LAST_RETRY_S = 1.0
 _TIMEOUT_S = 10
 
 
@@ -99,7 +99,7 @@ class Registration:
     async def _keep_registered(self) -> None:
         await self._nf.ready_but_for("registration")
         loop = asyncio.get_running_loop()
-        retry_s, beat_at = _FIRST_RETRY_S, 0.0
+        retry_s, beat_at, last_failure = _FIRST_RETRY_S, 0.0, ""
         while True:
             self._changed.clear()
             profile, started = self.profile(), loop.time()
@@ -107,9 +107,12 @@ class Registration:
                 try:
                     await self._update(profile)
                     retry_s, beat_at = _FIRST_RETRY_S, started + self._period_s
+                    last_failure = ""
                 except PeerError as error:
-                    if retry_s == _FIRST_RETRY_S:
-                        self._nf.log.warning("no contact with the NRF, still trying: %s", error)
+                    if str(error) != last_failure:
+                        last_failure = str(error)
+                        event = "nrf_unreachable" if error.passing else "registration_refused"
+                        self._nf.emit(event, reason=last_failure)
                     await asyncio.sleep(retry_s)
                     retry_s, beat_at = min(2 * retry_s, _LAST_RETRY_S), 0.0
                     continue

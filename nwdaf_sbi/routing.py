@@ -1,5 +1,6 @@
 """What all SBI routes share: checks before the route, and JSON replies (TS 29.500 clause 5.2)."""
 
+import inspect
 import re
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Annotated, Any, TypeVar
@@ -10,12 +11,13 @@ from fastapi.routing import APIRoute
 from pydantic import BeforeValidator
 
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.problem import Problem, validation_problem
 from nwdaf_sbi.request_body import read_json
 from nwdaf_sbi.strict import check_body, check_query
 from nwdaf_sbi.types.common import SbiModel
 
 _Item = TypeVar("_Item")
+_Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 OneOrMany = Annotated[
     list[_Item], BeforeValidator(lambda body: body if isinstance(body, list) else [body])
@@ -55,8 +57,8 @@ def no_content() -> Response:
 class SbiRoute(APIRoute):
     """A route under `/<service name>/v<n>` needs a token. Callbacks and model files carry none."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+    def get_route_handler(self) -> _Handler:
+        handle = self._direct_handler() or super().get_route_handler()
         body = self.body_field.field_info if self.body_field else None
         media_type = getattr(body, "media_type", "application/json")
         known_query = {parameter.alias for parameter in self.dependant.query_params}
@@ -78,6 +80,42 @@ class SbiRoute(APIRoute):
             return await handle(request)
 
         return checked
+
+    def _direct_handler(self) -> _Handler | None:
+        """For a route that takes only its request, path and body, and returns a Response.
+
+        FastAPI's general handler costs more than all of a heartbeat's own work.
+        """
+        needs, endpoint = self.dependant, self.endpoint
+        signature, request_name = inspect.signature(endpoint), needs.request_param_name
+        simple = len(signature.parameters) == 1 + len(needs.path_params) + len(needs.body_params)
+        bodies = [self.body_field] if self.body_field else []
+        if not (
+            simple
+            and request_name
+            and needs.body_params == bodies
+            and not needs.dependencies
+            and signature.return_annotation is Response
+            and inspect.iscoroutinefunction(endpoint)
+        ):
+            return None
+
+        async def handle(request: Request) -> Response:
+            arguments: dict[str, Any] = {request_name: request}
+            faults = []
+            for field in needs.path_params:
+                sent = request.path_params[field.alias]
+                arguments[field.name], found = field.validate(sent, loc=("path", field.alias))
+                faults += found
+            for field in bodies:
+                arguments[field.name], found = field.validate(await request.json(), loc=("body",))
+                faults += found
+            if faults:
+                raise validation_problem(faults)
+            response: Response = await endpoint(**arguments)
+            return response
+
+        return handle
 
 
 def sbi_router(prefix: str = "", **options: Any) -> APIRouter:

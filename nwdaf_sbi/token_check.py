@@ -38,7 +38,7 @@ class TokenCheck:
     def __init__(
         self, nf_type: str, nf_id: str, settings: NfSettings, key: VerifyingKey | None
     ) -> None:
-        self._audiences = {nf_type.lower(), nf_id}
+        self._audiences = {nf_type, nf_id, nf_id.upper()}
         self._required = settings.needs_tokens
         self._vendor = VendorMember(settings.enterprise_number)
         self._key = key
@@ -81,7 +81,7 @@ class TokenCheck:
             payload = jwt.decode(token, options={"verify_signature": False})
         claims = AccessTokenClaims.model_validate(payload)
         audience = [claims.aud] if isinstance(claims.aud, str) else claims.aud
-        if self._audiences.isdisjoint(map(str.lower, audience)):
+        if self._audiences.isdisjoint(audience):
             raise jwt.InvalidAudienceError("it is meant for another NF")
         bearer = self._vendor.read(claims, _Bearer) or _Bearer()
         return claims, Caller(

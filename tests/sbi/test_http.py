@@ -47,7 +47,7 @@ async def test_each_kind_of_bad_request_gets_its_problem(core, nrf):
             {},
             (404, "SUBSCRIPTION_NOT_FOUND"),
         ),
-        ("GET", path, None, {}, (405, None)),
+        ("GET", "/callbacks/training", None, {}, (405, None)),
         ("POST", path, good | {"x": "x" * 2000}, {}, (413, None)),
         ("POST", path, good, {"content_type": "text/plain"}, (415, "UNSUPPORTED_MEDIA_TYPE")),
         (
@@ -57,14 +57,18 @@ async def test_each_kind_of_bad_request_gets_its_problem(core, nrf):
             {"headers": {"content-encoding": "gzip"}},
             (415, "UNSUPPORTED_MEDIA_TYPE"),
         ),
-        ("COPY", path, None, {}, (501, None)),
+        ("GET", path, None, {}, (501, None)),
     ]:
         reply = await api.call(method, target, body, **options)
         assert refusal(reply) == expected, (method, target, body)
         assert reply.headers["content-type"] == "application/problem+json"
         assert reply.headers["server"].startswith("NWDAF-")
         assert reply.problem.status == reply.status
-    assert (await api.call("GET", path)).headers["allow"] == "POST"
+    wrong_resource = await nrf.call("POST", f"{INSTANCES}/x", {})
+    assert (wrong_resource.status, wrong_resource.headers["allow"]) == (
+        405,
+        "DELETE, GET, PATCH, PUT",
+    )
     patch = await nrf.call("PATCH", f"{INSTANCES}/x", HEARTBEAT, content_type="text/plain")
     assert patch.headers["accept-patch"] == "application/json-patch+json"
 

@@ -8,7 +8,7 @@ from nwdaf_sbi.discovery import Discovery, api_root
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.nf_status import StatusWatch
 from nwdaf_sbi.sbi_client import Access, PeerError
-from nwdaf_sbi.settings import SecuritySettings
+from nwdaf_sbi.settings import Limits, SecuritySettings
 from nwdaf_sbi.types.common import Snssai
 from nwdaf_sbi.types.nrf import NFProfile, NwdafCapability
 from nwdaf_sbi.types.training import TRAINING
@@ -88,6 +88,14 @@ async def test_registers_once_its_data_and_the_nrf_are_there(core):
     waiting.state.nf.arrived("data")
     await waiting.state.nf.ready_but_for()
     assert len(await nrf.found()) == 2
+
+
+async def test_a_refusal_is_recorded_with_its_cause(core):
+    nrf = await core.nrf(limits=Limits(profile_bytes=10))
+    await core.start(core.nwdaf("a", nrf.url))
+    events = core.folder / "events.jsonl"
+    await until(lambda: "registration_refused" in events.read_text())
+    assert "limit of 10 bytes" in events.read_text()
 
 
 async def test_comes_back_to_an_nrf_that_lost_its_state(core):
