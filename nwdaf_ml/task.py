@@ -129,6 +129,13 @@ class Task(ABC, Generic[SettingsT, DataT]):
     def initial_model(self, statistics: Arrays, seed: int) -> Model:
         """Build the first global model, with `new_model`."""
 
+    def initial_weights(self, fixed: Arrays, info: dict[str, Any], seed: int) -> Arrays:
+        """The first model's weights again, without the statistics, to spare a client the download.
+
+        A result that differs, or an error, costs only that download.
+        """
+        return self.initial_model({}, seed).weights
+
     @abstractmethod
     def train(self, model: Model, samples: Samples, job: TrainingJob) -> TrainingResult:
         """Train for one round."""

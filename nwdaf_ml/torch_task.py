@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 
+from nwdaf_ml.compression import KEEP_ZEROS
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model
@@ -98,8 +99,11 @@ class TorchTask(Task[TorchSettingsT, DataT]):
 
     def initial_model(self, statistics: Arrays, seed: int) -> Model:
         fixed, info = self.derive(statistics)
+        return self.new_model(self.initial_weights(fixed, info, seed), fixed, info)
+
+    def initial_weights(self, fixed: Arrays, info: dict[str, Any], seed: int) -> Arrays:
         _make_reproducible(seed)
-        return self.new_model(weights_of(self.build_module(fixed, info)), fixed, info)
+        return weights_of(self.build_module(fixed, info))
 
     def module_of(self, model: Model) -> nn.Module:
         """The model as a torch module, in evaluation mode."""
@@ -117,6 +121,8 @@ class TorchTask(Task[TorchSettingsT, DataT]):
         _restore_optimizer(optimizer, job.state)
         if mu := float(job.config.get("proximal-mu", 0)):
             _add_proximal_term(module, optimizer, mu)
+        if job.config.get(KEEP_ZEROS):
+            _keep_zeros(module, optimizer)
         arrays = self.training_arrays(model, samples)
         _make_reproducible(job.seed)
         steps, total_loss = self.settings.local_steps, 0.0
@@ -179,6 +185,18 @@ def _add_proximal_term(module: nn.Module, optimizer: torch.optim.Optimizer, mu: 
                 parameter.grad.add_(parameter.detach() - anchor, alpha=mu)
 
     optimizer.register_step_pre_hook(pull_towards_global)
+
+
+def _keep_zeros(module: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    """Fine-tuning: put the pruned weights back to zero after every step."""
+    matrices = [parameter.detach() for parameter in module.parameters() if parameter.ndim >= 2]
+    masks = [(matrix, (matrix != 0).to(matrix.dtype)) for matrix in matrices]
+
+    def prune_again(*_: object) -> None:
+        for matrix, mask in masks:
+            matrix.mul_(mask)
+
+    optimizer.register_step_post_hook(prune_again)
 
 
 def _optimizer_state(optimizer: torch.optim.Optimizer) -> Arrays:
