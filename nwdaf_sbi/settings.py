@@ -44,7 +44,7 @@ class SecuritySettings(Settings):
     """The first three together turn TLS on. All are PEM files."""
 
     certificate: Path | None = Field(None, description="This NF's certificate, then its chain.")
-    private_key: Path | None = Field(None, description="Its key, in PKCS #8 and unencrypted.")
+    private_key: Path | None = Field(None, description="Its EC or RSA key, unencrypted.")
     ca: Path | None = Field(None, description="The authorities that peers' certificates are from.")
     mutual_tls: bool = Field(True, description="Refuse callers without a certificate from `ca`.")
     tokens: bool = Field(True, description="Send access tokens, and refuse callers without one.")
@@ -67,6 +67,9 @@ class NfSettings(Settings):
     )
     host: IpAddress = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(ge=1, le=65535, description="The port to listen on.")
+    metrics_port: int | None = Field(
+        None, ge=1, le=65535, description="A second port, without TLS, for probes and metrics."
+    )
     advertise: Annotated[str, AfterValidator(_reachable)] | None = Field(
         None, description="The address or name at which peers reach this NF. By default `host`."
     )

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
@@ -13,6 +13,8 @@ from pydantic_settings import EnvSettingsSource, SettingsError
 
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.logs import log_to_stderr
+from nwdaf_sbi.metrics_port import serving_metrics
+from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.serving import serving
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_testbed.config_file import apply_override, read_mapping, validated
@@ -21,7 +23,11 @@ from nwdaf_testbed.roles import Role, create_app, settings_type
 
 
 def load_settings(
-    role: Role, config: Path | None, options: dict[str, Any], overrides: Iterable[str]
+    role: Role,
+    config: Path | None,
+    options: dict[str, Any],
+    overrides: Iterable[str],
+    from_scenario: dict[str, Any] | None = None,
 ) -> NfSettings:
     model, base = settings_type(role), config.parent if config else Path()
     model.model_rebuild()
@@ -37,7 +43,11 @@ def load_settings(
     content = json_merge_patch.merge(read_mapping(config) if config else {}, environment, options)
     for assignment in overrides:
         apply_override(content, assignment)
+    if from_scenario:
+        content = json_merge_patch.merge(from_scenario, content)
     settings = validated(model, content, base)
+    if from_scenario and settings.scheme == "https":
+        settings.instance_id = None  # The certificate states it.
     return settings if role in ("nrf", "udm") else _with_checked_task(role, settings, base)
 
 
@@ -56,25 +66,33 @@ def _with_checked_task(role: Role, settings: Any, base: Path) -> NfSettings:
     return checked
 
 
-def serve_until_stopped(role: Role, settings: NfSettings) -> NoReturn:
+def serve_until_stopped(
+    role: Role,
+    settings: Any,
+    before_subscribing: Callable[[NetworkFunction, float], Awaitable[None]] | None = None,
+) -> NoReturn:
     """Until SIGTERM or Ctrl-C. A consumer also ends with its last model, and prints the result."""
 
     async def main() -> int:
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        app = create_app(role, settings)
+        hooks: list[Any] = []
+        if role == "consumer" and before_subscribing:
+            hooks = [None, lambda: before_subscribing(nf, settings.patience_s)]
+        app = create_app(role, settings, *hooks)
         nf, procedure = app.state.nf, getattr(app.state, "procedure", None)
-        async with serving(app):
+        async with serving_metrics(app), serving(app):
             endings = [stop, *([procedure.finished] if procedure else [])]
             waits = [nf.failure, *(asyncio.create_task(each.wait()) for each in endings)]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             await nf.outbox.flush()
         if nf.failure.done():
             return _failed(one_line(nf.failure.result()))
-        return (
-            _conclude(asdict(procedure.result), settings) if procedure and procedure.result else 0
-        )
+        if procedure and procedure.result:
+            return _conclude(asdict(procedure.result), settings)
+        # An evicted Job must not count as done.
+        return _failed("stopped before the result") if procedure and settings.models else 0
 
     log_to_stderr()
     run_and_exit(main)

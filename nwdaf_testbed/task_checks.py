@@ -20,10 +20,12 @@ def spec_of(task: AnyTask, spec: TaskSpec, *, with_defaults: bool) -> TaskSpec:
     return TaskSpec(name=task.name, file=spec.file, **settings)
 
 
-def checked_data(task: AnyTask, data: dict[str, Any], base: Path, where: str) -> dict[str, Any]:
+def checked_data(
+    task: AnyTask, data: dict[str, Any], base: Path, where: str, *, is_here: bool = True
+) -> dict[str, Any]:
     """The data's keys with defaults filled in and absolute paths."""
     settings = validated(task.data_type, data, base, where)
     for name, value in settings:
-        if isinstance(value, Path) and not value.exists():
+        if is_here and isinstance(value, Path) and not value.exists():
             raise InputError(f"{where}.{name}: {value} does not exist")
     return settings.model_dump(mode="json", exclude_none=True)

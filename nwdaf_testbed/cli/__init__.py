@@ -9,6 +9,7 @@ from nwdaf_sbi.errors import SetupError
 from nwdaf_testbed.cli.certificates import certificates
 from nwdaf_testbed.cli.conform import conform
 from nwdaf_testbed.cli.csi import csi
+from nwdaf_testbed.cli.enrol import enrol
 from nwdaf_testbed.cli.export import export
 from nwdaf_testbed.cli.run import demo, run, up
 from nwdaf_testbed.cli.serve import serve
@@ -23,6 +24,7 @@ def nwdaf_fl() -> None:
 nwdaf_fl.add_command(certificates)
 nwdaf_fl.add_command(conform)
 nwdaf_fl.add_command(csi)
+nwdaf_fl.add_command(enrol)
 nwdaf_fl.add_command(export)
 nwdaf_fl.add_command(demo)
 nwdaf_fl.add_command(run)

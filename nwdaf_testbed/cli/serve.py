@@ -11,6 +11,18 @@ from nwdaf_testbed.roles import ROLES, Role
 @click.command()
 @click.argument("role", type=click.Choice(list(ROLES)))
 @click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="Settings in YAML.")
+@click.option(
+    "--scenario",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Be the NF that this scenario calls --name.",
+)
+@click.option(
+    "--ordinal",
+    type=click.IntRange(1),
+    metavar="N",
+    help="With --scenario: be the N-th client of the entry --name.",
+)
 @click.option("--port", type=int, metavar="N", help="The port to listen on.")
 @click.option("--nrf", metavar="URL", help="The NRF's API root.")
 @click.option("--name", help="The NF's name.")
@@ -19,14 +31,29 @@ from nwdaf_testbed.roles import ROLES, Role
 @click.option("--strict", is_flag=True, default=None, help="Refuse every schema violation.")
 @click.option("--spec-dir", metavar="DIR", help="With --strict: 3GPP's OpenAPI files.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Any other setting.")
-def serve(role: Role, config: Path | None, overrides: tuple[str, ...], **options: Any) -> None:
+def serve(
+    role: Role,
+    config: Path | None,
+    scenario: Path | None,
+    ordinal: int | None,
+    overrides: tuple[str, ...],
+    **options: Any,
+) -> None:
     """Run one NF.
 
-    Options win over NWDAF_FL_* variables, and those over the file.
+    Options win over NWDAF_FL_* variables, those over --config, and that over --scenario.
     """
     from nwdaf_testbed.standalone import load_settings, serve_until_stopped
 
     given = {name: value for name, value in options.items() if value is not None}
     if "spec_dir" in given:
         given["spec_dir"] = Path(given["spec_dir"]).resolve()
-    serve_until_stopped(role, load_settings(role, config, given, overrides))
+    member = None
+    if scenario:
+        from nwdaf_testbed.deployment.member import member_of
+
+        member = member_of(scenario, role, given.pop("name", None), ordinal)
+    elif ordinal:
+        raise click.UsageError("--ordinal needs --scenario")
+    settings = load_settings(role, config, given, overrides, member.settings if member else None)
+    serve_until_stopped(role, settings, member.clients_listed if member else None)

@@ -3,6 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +49,11 @@ def load_scenario(path: Path, overrides: Iterable[str] = (), base: Path | None =
     return scenario_from(content, base or path.parent)
 
 
-def scenario_from(content: dict[str, Any], base: Path) -> Scenario:
+def scenario_from(content: dict[str, Any], base: Path, *, data_is_here: bool = True) -> Scenario:
     # A key with nothing after it is how an emptied section looks.
     content = {key: value for key, value in content.items() if value is not None}
     scenario = validated(Scenario, content, base).model_copy(deep=True)
-    _Completion(scenario, base).complete()
+    _Completion(scenario, base, data_is_here).complete()
     return scenario
 
 
@@ -71,7 +72,8 @@ def roles_by_name(scenario: Scenario) -> dict[str, Role]:
 
 
 class _Completion:
-    def __init__(self, scenario: Scenario, base: Path) -> None:
+    def __init__(self, scenario: Scenario, base: Path, data_is_here: bool) -> None:
+        self._data = partial(checked_data, is_here=data_is_here)
         self._scenario = scenario
         self._base = base
         self._main = checked_task(scenario.task, base, "task")
@@ -87,7 +89,7 @@ class _Completion:
             )
         scenario.task = spec_of(self._main, scenario.task, with_defaults=True)
         if partition := scenario.partition:
-            data = checked_data(self._main, partition.data, self._base, "partition.data")
+            data = self._data(self._main, partition.data, self._base, "partition.data")
             scenario.partition = partition.model_copy(update={"data": data})
         for index, client in enumerate(scenario.clients):
             self._client(client, f"clients.{index}")
@@ -117,11 +119,11 @@ class _Completion:
             raise InputError(f"{where}: give either `users` or `supis`")
         shares = self._scenario.partition and not client.data
         if not (shares or client.external or client.aggregates):
-            client.data = checked_data(task, client.data, self._base, f"{where}.data")
+            client.data = self._data(task, client.data, self._base, f"{where}.data")
         for index, other in enumerate(client.other_tasks):
             place = f"{where}.other_tasks.{index}"
             task, other.task = self._own_task(other.task, f"{place}.task")
-            other.data = checked_data(task, other.data, self._base, f"{place}.data")
+            other.data = self._data(task, other.data, self._base, f"{place}.data")
 
     def _server(self, server: ServerEntry, where: str) -> None:
         task, clients = self._task(server, where), self._scenario.clients
@@ -130,7 +132,7 @@ class _Completion:
             for index, spec in enumerate(server.other_tasks)
         ]
         if server.data is not None:
-            server.data = checked_data(task, server.data, self._base, f"{where}.data")
+            server.data = self._data(task, server.data, self._base, f"{where}.data")
         elif not clients:
             raise InputError("`clients` is empty, and the server has no data of its own")
         names = [name for client in clients for name in client.names]
@@ -160,7 +162,7 @@ class _Completion:
                 if "max_rounds" not in server.model_fields_set:
                     server.max_rounds = consumer.max_rounds or server.max_rounds
         if consumer.data is not None:
-            consumer.data = checked_data(task, consumer.data, self._base, f"{where}.data")
+            consumer.data = self._data(task, consumer.data, self._base, f"{where}.data")
         elif task.name == self._main.name and not scenario.partition:
             consumer.data = self._default_data(task)
 
@@ -189,7 +191,7 @@ class _Completion:
             if event.data is not None:
                 if event.nf in dataless:
                     raise InputError(f"{where}: {event.nf} has no data that could drift")
-                event.data = checked_data(
+                event.data = self._data(
                     self._task_of[event.nf], event.data, self._base, f"{where}.data"
                 )
         if scenario.starts_absent("nrf"):

@@ -1,0 +1,28 @@
+# One image for every NF. Build it from the repository's root; see docs/deployment.md.
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+# PyTorch's index of CPU builds. Without it, x86-64 gets the CUDA build, which is several GB.
+ARG TORCH_INDEX=
+ENV PIP_NO_CACHE_DIR=1
+RUN python3 -m venv /opt/nwdaf-fl
+WORKDIR /src
+COPY constraints.txt .
+RUN if [ -n "$TORCH_INDEX" ]; then \
+      /opt/nwdaf-fl/bin/pip install --no-deps --index-url "$TORCH_INDEX" -c constraints.txt torch; \
+    fi
+COPY . .
+RUN /opt/nwdaf-fl/bin/pip install -c constraints.txt . \
+    && cd /opt/nwdaf-fl/lib/python3*/site-packages \
+    && rm -rf torch/include torch/test
+
+FROM ${BASE}
+COPY --from=build /opt/nwdaf-fl /opt/nwdaf-fl
+# A new Docker volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --home-dir /tmp --no-create-home nwdaf \
+    && install -d -o nwdaf /var/lib/nwdaf-fl /tls
+ENV PATH=/opt/nwdaf-fl/bin:$PATH PYTHONUNBUFFERED=1
+USER 10001
+WORKDIR /var/lib/nwdaf-fl
+ENTRYPOINT ["nwdaf-fl"]
+CMD ["--help"]

@@ -1,0 +1,98 @@
+{{/* The scenario that every pod reads. The pods' variables turn security on. */}}
+{{- define "nwdaf-fl.scenario" -}}
+{{ omit .Values "kubernetes" "global" "security" | toPrettyJson }}
+{{- end }}
+
+{{- define "nwdaf-fl.prefix" -}}
+{{ .Release.Name | replace "." "-" }}
+{{- end }}
+
+{{- define "nwdaf-fl.domain" -}}
+{{ .Release.Namespace }}.svc.{{ .Values.kubernetes.clusterDomain }}
+{{- end }}
+
+{{- define "nwdaf-fl.authority" -}}
+{{ .Values.kubernetes.authoritySecret | default (print (include "nwdaf-fl.prefix" .) "-authority") }}
+{{- end }}
+
+{{/* Nothing here changes with the chart's version: selectors and claims cannot be changed. */}}
+{{- define "nwdaf-fl.labels" -}}
+app.kubernetes.io/name: nwdaf-fl
+app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
+{{- with .nf }}
+app.kubernetes.io/component: {{ .role }}
+nwdaf-fl/nf: {{ .name | quote }}
+{{- end }}
+{{- end }}
+
+{{/* A JSON list with one item for each workload. */}}
+{{- define "nwdaf-fl.nfs" -}}
+{{- $values := .Values }}
+{{- $kubernetes := .Values.kubernetes }}
+{{- $entries := list }}
+{{- if not ($values.nrf).url }}
+  {{- $entries = append $entries (list "nrf" ($values.nrf | default dict)) }}
+{{- end }}
+{{- range prepend ($values.other_servers | default list) ($values.server | default dict) }}
+  {{- $entries = append $entries (list "server" .) }}
+{{- end }}
+{{- $needsUdm := false }}
+{{- range $values.clients }}
+  {{- $entries = append $entries (list "client" .) }}
+  {{- $needsUdm = or $needsUdm .users }}
+{{- end }}
+{{- if $needsUdm }}
+  {{- $entries = append $entries (list "udm" dict) }}
+{{- end }}
+{{- range prepend ($values.other_consumers | default list) ($values.consumer | default dict) }}
+  {{- $entries = append $entries (list "consumer" .) }}
+{{- end }}
+
+{{- $ports := dict "nrf" 29510 "udm" 29503 "server" 29520 "client" 29521 "consumer" 29522 }}
+{{- $nfs := list }}
+{{- $names := list }}
+{{- range $entries }}
+  {{- $role := first . }}
+  {{- $entry := last . }}
+  {{- $name := $entry.name | default $role | toString }}
+  {{- $resource := print (include "nwdaf-fl.prefix" $) "-" $name }}
+  {{- if not (regexMatch "^[a-z]([a-z0-9-]{0,50}[a-z0-9])?$" $resource) }}
+    {{- fail (printf "%q cannot name a workload: use at most 52 lower-case letters, digits and hyphens" $resource) }}
+  {{- end }}
+  {{- if has $name $names }}
+    {{- fail (print "two NFs are named " $name) }}
+  {{- end }}
+  {{- $names = append $names $name }}
+  {{- $pod := mergeOverwrite (deepCopy (get $kubernetes.roles $role)) (get $kubernetes.nfs $name | default dict) }}
+  {{- $central := has $role (list "nrf" "server") }}
+  {{- $stateless := and $central (not (empty $kubernetes.postgresql.secret)) }}
+  {{- $replicas := $pod.replicas | default 1 | int }}
+  {{- if and (not $central) (or (gt $replicas 1) $pod.advertise $pod.serviceType) }}
+    {{- fail (print $name ": replicas, advertise and serviceType are for the NRF and servers; clients have a `count`") }}
+  {{- end }}
+  {{- if and (gt $replicas 1) (not (and $stateless $kubernetes.redis.secret)) }}
+    {{- fail (print $name ": replicas need kubernetes.postgresql.secret and kubernetes.redis.secret") }}
+  {{- end }}
+  {{- $service := print $resource "." (include "nwdaf-fl.domain" $) }}
+  {{- $addresses := dict "client" (print "$(POD_NAME)." $service) "consumer" (print "job." $service) }}
+  {{- if not $entry.external }}
+    {{- $nfs = append $nfs (dict
+      "role" $role "name" $name "resource" $resource "entry" $entry "pod" $pod "stateless" $stateless
+      "replicas" ($entry.count | default $replicas)
+      "port" ($entry.port | default (get $ports $role))
+      "address" ($pod.advertise | default (get $addresses $role) | default $service)
+      "service" $service) }}
+  {{- end }}
+{{- end }}
+{{- range keys $kubernetes.nfs }}
+  {{- if not (has . $names) }}
+    {{- fail (printf "kubernetes.nfs.%s: the scenario has no such NF, only %s" . (join ", " $names)) }}
+  {{- end }}
+{{- end }}
+{{- toJson $nfs }}
+{{- end }}
+
+{{- define "nwdaf-fl.nrfUrl" -}}
+{{- $nrf := include "nwdaf-fl.nfs" . | fromJsonArray | first }}
+{{- (.Values.nrf).url | default (printf "%s://%s:%d" (ternary "https" "http" .Values.security) $nrf.service (int $nrf.port)) }}
+{{- end }}

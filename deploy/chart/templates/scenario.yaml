@@ -1,0 +1,20 @@
+{{- range $key := list "events" "advertise" "processes" }}
+  {{- if get $.Values $key }}
+    {{- fail (printf "`%s` is for `nwdaf-fl run`: in a cluster, Kubernetes starts, stops and places the NFs" $key) }}
+  {{- end }}
+{{- end }}
+{{- if not (or .Values.security .Values.insecure) }}
+  {{- fail "without `security`, set `insecure: true`: the NFs then serve anybody who can reach them" }}
+{{- end }}
+{{- if and .Values.security (.Values.nrf).url (not .Values.kubernetes.authoritySecret) }}
+  {{- fail "another NRF cannot trust generated keys: set kubernetes.authoritySecret, or `security: false` and `insecure: true`" }}
+{{- end }}
+{{- if and .Values.kubernetes.redis.secret (not .Values.kubernetes.postgresql.secret) }}
+  {{- fail "kubernetes.redis.secret needs kubernetes.postgresql.secret" }}
+{{- end -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "nwdaf-fl.prefix" . }}-scenario
+  labels: {{- include "nwdaf-fl.labels" (dict "root" .) | nindent 4 }}
+data: {{- merge (dict "scenario.json" (include "nwdaf-fl.scenario" .)) .Values.kubernetes.files | toYaml | nindent 2 }}

@@ -1,0 +1,5 @@
+# What compose.yaml runs. A client that you add here needs a service and a certificate there.
+consumer: {max_rounds: 20, patience_s: 600}
+clients:
+  - {name: downtown, data: {channel: UMa}}
+  - {name: suburb, data: {channel: UMi}}

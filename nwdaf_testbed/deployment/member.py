@@ -1,0 +1,63 @@
+"""One NF's settings, taken from a scenario whose other NFs run elsewhere."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nwdaf_ml.errors import InputError
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_testbed.config_file import read_mapping, validated
+from nwdaf_testbed.launcher.externals import await_external_clients
+from nwdaf_testbed.launcher.plan import role_settings
+from nwdaf_testbed.roles import Role
+from nwdaf_testbed.scenario.loading import scenario_from
+from nwdaf_testbed.scenario.schema import Scenario
+
+
+@dataclass(frozen=True)
+class Member:
+    settings: dict[str, Any]
+    clients: int
+    """How many the scenario has."""
+
+    async def clients_listed(self, nf: NetworkFunction, patience_s: float) -> None:
+        """Containers start in any order, and a run begins with all clients if they come in time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience_s):
+                await await_external_clients(nf, set(), self.clients)
+
+
+def member_of(path: Path, role: Role, name: str | None, ordinal: int | None) -> Member:
+    """With an `ordinal`, `name` is that of an entry of `clients`, whose `count` it may exceed."""
+    content = {key: value for key, value in read_mapping(path).items() if value is not None}
+    scenario = validated(Scenario, content, path.parent)
+    if scenario.events or scenario.security:
+        key = "events" if scenario.events else "security"
+        raise InputError(f"`{key}` in a scenario needs the launcher: use `run` or `up`")
+    if ordinal:
+        name = _counted(scenario, content, name, ordinal)
+    # The others need no task, and so never load torch.
+    if role in ("server", "client", "consumer"):
+        scenario = scenario_from(content, path.parent, data_is_here=False)
+    found = {nf.name: nf.settings for nf in role_settings(scenario) if nf.role == role}
+    name = name or next(iter(found), role)
+    if name not in found:
+        known = ", ".join(list(found)[:10]) or "none"
+        raise InputError(f"{path} has no {role} named {name}; it has {known}")
+    settings = found[name] | ({"nrf": scenario.nrf.url} if scenario.nrf.url else {})
+    return Member(settings, sum(len(client.names) for client in scenario.clients))
+
+
+def _counted(scenario: Scenario, content: dict[str, Any], name: str | None, ordinal: int) -> str:
+    for entry, written in zip(scenario.clients, content["clients"], strict=True):
+        if entry.name != name:
+            continue
+        if ordinal <= len(entry.names):
+            return entry.names[ordinal - 1]
+        if entry.users or (scenario.partition and not entry.data):
+            raise InputError(f"raise the `count` of {name}: data or users are divided by it")
+        written["count"] = ordinal
+        return f"{name}-{ordinal}"
+    raise InputError(f"--ordinal needs the --name of an entry of `clients`, and {name} is none")
