@@ -53,5 +53,5 @@ class Nrf:
 
 
 def nrf_of(request: Request) -> Nrf:
-    nrf: Nrf = request.app.state.nrf
+    nrf: Nrf = request.scope["app"].state["nrf"]
     return nrf

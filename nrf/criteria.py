@@ -1,6 +1,7 @@
 """What a discovery query or a subscription asks of a profile, and the index that answers it."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from operator import itemgetter
 
 from nrf.coverage import Slices
 from nrf.instance import ANY, Instance, Tag
@@ -29,9 +30,13 @@ class Criteria:
         for value in set(values):
             self.one_of(kind, [value])
 
-    def in_area(self, tais: Sequence[Tai]) -> None:
-        self.one_of("tai", map(tai_key, tais))
-        self.tests.append(lambda instance: any(map(instance.area.covers, tais)))
+    def other_than(self, nf_ids: Iterable[str]) -> None:
+        excluded = set(nf_ids)
+        self.tests.append(lambda instance: instance.id not in excluded)
+
+    def in_area(self, tai: Tai) -> None:
+        self.one_of("tai", [tai_key(tai)])
+        self.tests.append(lambda instance: instance.area.covers(tai))
 
     def in_slices(self, slices: Sequence[Snssai | ExtSnssai]) -> None:
         asked = Slices(slices)
@@ -77,17 +82,21 @@ class Index:
 
     def select(self, criteria: Criteria) -> list[Instance]:
         """The cost follows the rarest clause, not the number of profiles."""
-        ids = self._ids
-        choices = [[ids[tag] for tag in clause if tag in ids] for clause in criteria.clauses]
-        choices.sort(key=lambda sets: sum(map(len, sets)))
-        rarest, *others = choices
+        choices = []
+        for clause in criteria.clauses:
+            sets = [*filter(None, map(self._ids.get, clause))]
+            if not sets:
+                return []
+            choices.append((sum(map(len, sets)), sets))
+        choices.sort(key=itemgetter(0))
+        (_, rarest), *others = choices
         found = rarest[0] if len(rarest) == 1 else set[str]().union(*rarest)
-        for sets in others:
+        for _, sets in others:
             if len(sets) == 1:
                 found = found & sets[0]
             else:
                 found = set[str]().union(*[found & each for each in sets])
-        selected = [self.instances[nf_id] for nf_id in found]
+        selected = list(map(self.instances.__getitem__, found))
         for test in criteria.tests:
             selected = list(filter(test, selected))
         return selected

@@ -58,11 +58,12 @@ class Instance:
             Service(service.serviceName, Audience.of(service, plmns, pointer, patterns))
             for service, pointer in zip(profile.services, pointers, strict=True)
         ]
+        self._restricted = bool(self._audience) or any(each.audience for each in self._services)
         info_name = f"{self.nf_type.lower().replace('_', '')}Info"
         infos = _infos(document, info_name)
         self.area = Area(list(_served_areas(infos)), f"/{info_name}/taiRangeList", patterns)
         self.tags = frozenset(self._tags(profile, infos, plmns))
-        self._views: dict[tuple[tuple[int, ...], bool], bytes] = {}
+        self._views: dict[Hashable, bytes] = {}
 
     @property
     def etag(self) -> str:
@@ -95,17 +96,21 @@ class Instance:
         )
         return positions if positions or (by_default and not names) else None
 
-    def view(self, services: tuple[int, ...], as_map: bool) -> bytes:
-        """The profile as other NFs get it: with these services, and without its access rules."""
-        view = self._views.get((services, as_map))
-        if view is None:
-            document = self.document()
-            offered = services_in(document)
-            kept = [_without_rules(offered[position]) for position in services]
-            shown = {k: v for k, v in _without_rules(document).items() if k not in _NOT_SHOWN}
-            view = orjson.dumps(shown | service_form(kept, as_map))
-            if len(self._views) < _CACHED_VIEWS:
-                self._views[services, as_map] = view
+    def view(self, who: Requester, names: frozenset[str], as_map: bool) -> bytes | None:
+        """The profile as a requester gets it: with its services, and without the access rules."""
+        services = self.open_to(who, names) if self._restricted else None
+        key = (services if self._restricted else names, as_map)
+        if view := self._views.get(key):
+            return view
+        if (services := services or self.open_to(who, names)) is None:
+            return None
+        document = self.document()
+        offered = services_in(document)
+        kept = [_without_rules(offered[position]) for position in services]
+        shown = {k: v for k, v in _without_rules(document).items() if k not in _NOT_SHOWN}
+        if len(self._views) >= _CACHED_VIEWS:
+            self._views.clear()
+        view = self._views[key] = orjson.dumps(shown | service_form(kept, as_map))
         return view
 
     def _tags(self, profile: NFProfile, infos: list[Any], plmns: Set[str]) -> Iterator[Tag]:

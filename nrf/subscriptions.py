@@ -162,10 +162,9 @@ class Subscriptions:
 
     def _visible(self, subscription: Subscription, instance: Instance) -> bytes | None:
         who = subscription.requester
-        services = instance.open_to(who)
-        if services is None or barred(self._settings, who.nf_type, instance.nf_type):
+        if barred(self._settings, who.nf_type, instance.nf_type):
             return None
-        return instance.view(services, subscription.as_map)
+        return instance.view(who, frozenset(), subscription.as_map)
 
     def _last_view(self, subscription: Subscription, new: Instance, before: bytes) -> bytes:
         """For NF_REMOVED. A subscriber that the change has shut out gets what it already knew."""

@@ -2,18 +2,19 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
 from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nwdaf_sbi.network_function import NetworkFunction
@@ -65,7 +66,6 @@ def build_app(nf: NetworkFunction, title: str, routers: Iterable[APIRouter]) -> 
         RequestValidationError,
         ValidationError,
         HTTPException,
-        ClientDisconnect,
         OperationalError,
         Exception,
     ):
@@ -108,8 +108,6 @@ def _as_problem(request: Request, error: Exception) -> Problem:
             return _unrouted(request)
         case HTTPException():
             return Problem(error.status_code, "INVALID_MSG_FORMAT", str(error.detail))
-        case ClientDisconnect():
-            return Problem(400, "INVALID_MSG_FORMAT", "the request ended before its body did")
         case OperationalError():
             detail = "the database is unavailable"
             return Problem(503, "NF_CONGESTION", detail, headers={"Retry-After": "1"})
@@ -135,32 +133,60 @@ def _unrouted(request: Request) -> Problem:
     return Problem(405, None, f"this resource does not support {request.method}", headers=headers)
 
 
+def _shortcut(scope: Scope) -> Callable[[Request], Awaitable[Response]] | None:
+    """Route as the router would, if that leads to a route that can be called directly."""
+    method, path = scope["method"], scope["path"]
+    for route in scope["app"].router.routes:
+        if not isinstance(route, APIRoute):
+            break
+        if method in (route.methods or ()) and (found := route.path_regex.match(path)):
+            scope["route"], scope["path_params"] = route, found.groupdict()
+            return route.shortcut if isinstance(route, SbiRoute) else None
+    return None
+
+
 class _Observed:
     """Counts requests, and traces those of peers that are not nwdaf-fl and so trace nothing."""
 
     def __init__(self, app: ASGIApp, nf: NetworkFunction) -> None:
         self._app = app
         self._nf = nf
-        self._requests = Counter(
+        requests = Counter(
             "nwdaf_fl_requests",
             "Requests answered",
             ["method", "route", "status"],
             registry=nf.metrics,
         )
+        self._requests = cache(requests.labels)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def counting(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                route = scope.get("route")
-                method = scope["method"] if scope["method"] in _METHODS else "other"
-                self._requests.labels(method, route.path if route else "", message["status"]).inc()
-            await send(message)
-
         traced = scope["type"] == "http" and self._nf.host.trace
         if traced and not Headers(scope=scope).get("user-agent", "").endswith(PRODUCT):
-            await self._traced(scope, receive, counting)
+            await self._traced(scope, receive, send)
         else:
-            await self._app(scope, receive, counting)
+            await self._answer(scope, receive, send)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and (shortcut := _shortcut(scope)):
+            request = Request(scope, receive)
+            try:
+                response = await shortcut(request)
+            except Exception as error:
+                response = await _answer_with_problem(request, error)
+            self._count(scope, response.status_code)
+            return await response(scope, receive, send)
+
+        async def counting(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                self._count(scope, message["status"])
+            await send(message)
+
+        return await self._app(scope, receive, counting)
+
+    def _count(self, scope: Scope, status: int) -> None:
+        route = scope.get("route")
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        self._requests(method, route.path if route else "", status).inc()
 
     async def _traced(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, start = time.time(), dict[str, Any]()
@@ -177,7 +203,7 @@ class _Observed:
             sent.extend(message.get("body", b""))
             await send(message)
 
-        await self._app(scope, tap_request, tap_reply)
+        await self._answer(scope, tap_request, tap_reply)
         if start and self._nf.host.trace and scope.get("route") not in probes.routes:
             request = Request(scope)
             url = str(request.url)

@@ -1,5 +1,6 @@
 """Keys and certificates as files, and the JWT algorithms that go with a key."""
 
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,9 +42,14 @@ class Credentials:
 
 def read_pem(path: Path, parse: Callable[[bytes], _Loaded], what: str) -> _Loaded:
     try:
-        return parse(path.read_bytes())
+        content = path.read_bytes()
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from error
+    if content.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)):
+        # The server reads the file itself, and would abort the process.
+        raise SetupError(f"{path} starts with a byte order mark: save it as plain ASCII")
+    try:
+        return parse(content)
     except (ValueError, TypeError) as error:
         raise SetupError(f"{path} holds no {what} in PEM format") from error
 

@@ -69,15 +69,18 @@ class MlTerms:
 
     def unmet_by(self, offer: "MlTerms") -> str | None:
         """The first of these terms that an entry of a profile does not satisfy."""
-        if _apart(self.analytics_ids, offer.analytics_ids):
+        ids, areas, slices = offer.analytics_ids, offer.areas, offer.slices
+        if self.analytics_ids and ids and ids.isdisjoint(self.analytics_ids):
             return "Analytics ID"
         if not self.roles <= offer.roles:
             return "FL capability"
-        if _apart(self.areas, offer.areas):
+        if self.areas and areas and areas.isdisjoint(self.areas):
             return "service area"
-        if _apart(self.slices, offer.slices):
+        if self.slices and slices and slices.isdisjoint(self.slices):
             return "slice"
-        if _apart(self.nf_types, offer.nf_types) or _apart(self.nf_sets, offer.nf_sets):
+        if (self.nf_types and offer.nf_types and offer.nf_types.isdisjoint(self.nf_types)) or (
+            self.nf_sets and offer.nf_sets and offer.nf_sets.isdisjoint(self.nf_sets)
+        ):
             return "data source"
         asked, given = self.window, offer.window
         if asked and given and not (given[0] <= asked[0] and asked[1] <= given[1]):
@@ -108,7 +111,3 @@ def unmet(query: MlAnalyticsInfo, profile: NFProfile) -> str | None:
     if None in reasons:
         return None
     return max(filter(None, reasons), key=REASONS.index, default=REASONS[0])
-
-
-def _apart(asked: frozenset[object], offered: frozenset[object]) -> bool:
-    return asked.isdisjoint(offered) if asked and offered else False

@@ -15,20 +15,28 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 async def read_body(request: Request, media_type: str) -> bytes:
-    settings: NfSettings = request.app.state.nf.settings
-    _check_type(request, media_type, settings.strict)
+    settings: NfSettings = request.scope["app"].state["nf"].settings
+    headers = dict(request.scope["headers"])
+    _check_type(request, headers, media_type, settings.strict)
     limit, content = settings.limits.body_bytes, bytearray()
-    async for chunk in request.stream():
-        content += chunk
+    announced = headers.get(b"content-length")
+    while True:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise Problem(400, "INVALID_MSG_FORMAT", "the request ended before its body did")
+        content += message.get("body", b"")
         if len(content) > limit:
             raise Problem(413, None, f"the body exceeds the limit of {limit} bytes")
-    # Left where FastAPI looks for it.
-    request._body = bytes(content)
-    return request._body
+        # Asking again, only to hear that the body has ended, costs a switch between threads.
+        if not message.get("more_body") or announced == b"%d" % len(content):
+            # Left where FastAPI looks for it.
+            request._body = bytes(content)
+            return request._body
 
 
 async def read_json(request: Request, media_type: str) -> Any:
-    body, limit = await read_body(request, media_type), request.app.state.nf.settings.limits.nesting
+    body = await read_body(request, media_type)
+    limit = request.scope["app"].state["nf"].settings.limits.nesting
     if nests_deeper(body, limit):
         detail = f"the body is nested deeper than the limit of {limit}"
         raise Problem(400, "INVALID_MSG_FORMAT", detail)
@@ -49,15 +57,16 @@ def nests_deeper(body: bytes, limit: int) -> bool:
     return any(depth > limit for depth in accumulate(1 if b in b"[{" else -1 for b in brackets))
 
 
-def _check_type(request: Request, media_type: str, strict: bool) -> None:
-    sent = dict(request.scope["headers"])
+def _check_type(request: Request, sent: dict[bytes, bytes], media_type: str, strict: bool) -> None:
     if sent.get(b"content-encoding", b"identity").lower() != b"identity":
         headers = {"Accept-Encoding": "identity"}
         raise Problem(415, "UNSUPPORTED_MEDIA_TYPE", "the body must not be coded", headers=headers)
     sent_type = sent.get(b"content-type", b"").partition(b";")[0].strip().lower().decode("latin-1")
+    if sent_type == media_type.lower():
+        return
     # OpenAirInterface labels its patches as plain JSON.
     tolerated = not strict and request.method == "PATCH" and sent_type == "application/json"
-    if sent_type != media_type.lower() and not tolerated:
+    if not tolerated:
         headers = {"Accept-Patch": media_type} if request.method == "PATCH" else {}
         detail = f"the content type must be {media_type}"
         raise Problem(415, "UNSUPPORTED_MEDIA_TYPE", detail, headers=headers)

@@ -28,7 +28,7 @@ _SERVICE = re.compile(r"/(n[a-z0-9]+[-_][a-z0-9_-]+)/v[0-9]+(?=/|$)")
 
 
 def nf_of(request: Request) -> NetworkFunction:
-    nf: NetworkFunction = request.app.state.nf
+    nf: NetworkFunction = request.scope["app"].state["nf"]
     return nf
 
 
@@ -57,8 +57,12 @@ def no_content() -> Response:
 class SbiRoute(APIRoute):
     """A route under `/<service name>/v<n>` needs a token. Callbacks and model files carry none."""
 
+    shortcut: _Handler | None
+    """Answers a request without any of FastAPI's layers, if the route needs none of them."""
+
     def get_route_handler(self) -> _Handler:
-        handle = self._direct_handler() or super().get_route_handler()
+        direct = self._direct_handler()
+        handle = direct or super().get_route_handler()
         body = self.body_field.field_info if self.body_field else None
         media_type = getattr(body, "media_type", "application/json")
         known_query = {parameter.alias for parameter in self.dependant.query_params}
@@ -79,6 +83,7 @@ class SbiRoute(APIRoute):
                     check_body(request, content, body.annotation)
             return await handle(request)
 
+        self.shortcut = checked if direct else None
         return checked
 
     def _direct_handler(self) -> _Handler | None:

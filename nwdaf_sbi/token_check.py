@@ -46,7 +46,8 @@ class TokenCheck:
         self._read = lru_cache(4096)(self._decode)
 
     def __call__(self, request: Request, service: str) -> Caller | None:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        sent = dict(request.scope["headers"]).get(b"authorization", b"")
+        scheme, _, token = sent.decode("latin-1").partition(" ")
         if scheme.lower() != "bearer":
             if self._required:
                 raise Problem(401, None, "an access token is needed", headers=challenge(request))

@@ -1,11 +1,9 @@
 """Nnrf_NFDiscovery."""
 
-from typing import Any
-
 from fastapi import Request, Response
 
 from nrf.core import nrf_of
-from nrf.query import DiscoveryQuery, read_query
+from nrf.query import MANDATORY, PARAMETERS
 from nwdaf_sbi.authorization import caller_of
 from nwdaf_sbi.routing import sbi_router
 from nwdaf_sbi.types.nrf import NF_DISCOVERY, SearchResult
@@ -13,22 +11,20 @@ from nwdaf_sbi.types.nrf import NF_DISCOVERY, SearchResult
 router = sbi_router(f"/{NF_DISCOVERY}/v1", tags=["Nnrf_NFDiscovery"])
 
 
-def _documented_parameters() -> list[dict[str, Any]]:
-    return [
-        {"name": field.alias, "in": "query", "required": field.is_required()}
-        | {"schema": {"type": "string"}}
-        for field in DiscoveryQuery.model_fields.values()
-    ]
+_DOCUMENTED = [
+    {"name": name, "in": "query", "required": name in MANDATORY, "schema": {"type": "string"}}
+    for name in PARAMETERS
+]
 
 
 @router.get(
     "/nf-instances",
     response_model=SearchResult,
-    openapi_extra={"parameters": _documented_parameters()},
+    openapi_extra={"parameters": _DOCUMENTED},
 )
 async def search_nf_instances(request: Request) -> Response:
     """NFDiscover. Lists are comma-separated, and structured values are JSON texts."""
     nrf = nrf_of(request)
-    result = nrf.search.result(read_query(request.scope["query_string"]), caller_of(request))
+    result = nrf.search.result(request.scope["query_string"], caller_of(request))
     headers = {"Cache-Control": f"max-age={nrf.settings.validity_period_s}"}
     return Response(result, 200, headers, "application/json")

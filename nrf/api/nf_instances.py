@@ -70,14 +70,11 @@ async def get_nf_instance(
     as_map = bool(common_features(features, SERVICE_MAP_IN_MANAGEMENT))
     if caller and caller.nf_id != nf_id:
         known = nrf.registry.index.instances.get(caller.nf_id)
-        services = instance.open_to(known.as_requester) if known else None
-        if (
-            known is None
-            or services is None
-            or barred(nrf.settings, known.nf_type, instance.nf_type)
-        ):
+        admitted = known and not barred(nrf.settings, known.nf_type, instance.nf_type)
+        view = instance.view(known.as_requester, frozenset(), as_map) if known else None
+        if not (admitted and view):
             raise Problem(403, None, "this profile is only for the registered NFs that it allows")
-        return _profile(instance.view(services, as_map), instance.etag)
+        return _profile(view, instance.etag)
     if features is None:
         return _profile(instance.text, instance.etag)
     document = instance.document()
@@ -124,7 +121,7 @@ async def nf_instances_options() -> Response:
 
 
 def _check_precondition(request: Request, instance: Instance) -> None:
-    expected = request.headers.get("if-match")
+    expected = dict(request.scope["headers"]).get(b"if-match", b"").decode("latin-1")
     if expected and not {"*", instance.etag} & {tag.strip() for tag in expected.split(",")}:
         raise Problem(412, None, "the profile has changed since the version in If-Match")
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nrf.app import create_app
 from nrf.conditions import Condition
-from nrf.query import DiscoveryQuery
+from nrf.query import PARAMETERS
 from nrf.settings import NrfSettings
 from nwdaf_sbi.types.nrf import JSON_PATCH, NFProfile, SubscriptionData
 from tests.nrf.core import INSTANCES, PLMN, SUBSCRIPTIONS, ml, profile, service, tai
@@ -69,7 +69,7 @@ def nrfs(tmp_path_factory):
 @settings(max_examples=120)
 @given(
     st.lists(_OPERATIONS, min_size=1, max_size=2),
-    attributes([field.alias for field in DiscoveryQuery.model_fields.values()], _VALUES.map(str)),
+    attributes(PARAMETERS, _VALUES.map(str)),
 )
 async def test_patches_and_queries(nrfs, patch, filters):
     nrf = nrfs[0]

@@ -80,7 +80,7 @@ async def test_each_filter(core, nrf, test_data):
 
 async def test_the_result_is_trimmed_cacheable_and_names_what_it_ignored(nrf):
     offered = {"a": service("a", allowedNfTypes=["NWDAF"]), "b": service("b")}
-    await nrf.register(nfServiceList=offered, allowedNfTypes=["NWDAF"])
+    await nrf.register(nfServiceList=offered, allowedNfTypes=["NWDAF"], priority=1)
     reply = await nrf.search(service_names="a", dnn="ims", preferred_locality="here")
     result = body_of(reply)
     assert reply.headers["cache-control"] == f"max-age={result['validityPeriod']}"

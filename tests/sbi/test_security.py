@@ -274,7 +274,10 @@ async def test_unusable_settings_name_their_cause(core):
     issued = issue(core.folder, [identity("nrf", "NRF"), identity("../a")])
     good = issued["../a"]
     assert good.certificate.parent == core.folder
+    marked = core.folder / "marked.crt"
+    marked.write_text(good.ca.read_text(), "utf-8-sig")
     for changes, said in [
+        ({"ca": marked}, "byte order mark"),
         ({"private_key": issued["nrf"].private_key}, "is not the key of"),
         ({"certificate": good.private_key}, "holds no certificate"),
         ({"ca": core.folder / "absent"}, "cannot read"),
