@@ -209,7 +209,7 @@ class Procedure:
         metrics = await self._score(task, model, samples)
         baseline = await self._nf.host.compute(task.baseline, model, samples)
         if baseline:
-            result = replace(result, baseline=baseline.value, baseline_label=baseline.label)
+            result = replace(result, baseline=float(baseline.value), baseline_label=baseline.label)
         return replace(result, test=metrics[metric], test_metrics=metrics)
 
     async def _test_for_the_curve(self, progress: Progress) -> None:
@@ -248,4 +248,5 @@ class Procedure:
         return adjusted(self._anlf.task, model.settings), model
 
     async def _score(self, task: AnyTask, model: Model, samples: Samples) -> dict[str, float]:
-        return task.metrics(await self._nf.host.compute(task.evaluate, model, samples))
+        metrics = task.metrics(await self._nf.host.compute(task.evaluate, model, samples))
+        return {name: float(value) for name, value in metrics.items()}

@@ -137,7 +137,8 @@ class LocalRounds:
     ) -> NwdafMLModelTrainNotif:
         if not all(map(isfinite, result.sums.values())):
             raise CannotContribute("the model's score is not finite")
-        report.numSamples, report.sums = result.samples, result.sums
+        report.numSamples = result.samples
+        report.sums = {name: float(total) for name, total in result.sums.items()}
         report.metrics = {name: float(v) for name, v in result.metrics.items() if isfinite(v)}
         percent = self.task.percent(self.task.metrics(result.sums)) if result.sums else None
         notif = subscription.notif()

@@ -141,7 +141,9 @@ class Federation:
                 self._running.lose(client, self._leaving[client])
 
     async def _relisted(self, members: Members, look_again: bool) -> dict[str, Member]:
-        directory, changes = self._directory, self._directory.changes
+        directory = self._directory
+        # What changed before the status subscription stood was never reported.
+        changes = directory.changes + directory.watch.active
         changed = look_again or changes != self._seen_changes
         if changed or not directory.watch.active:
             # Training carries on with the known clients while the NRF is down.

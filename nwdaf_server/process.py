@@ -5,7 +5,7 @@
 The state is stored after every event, and each phase's work is safe to repeat.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -38,7 +38,7 @@ class ScoredModel:
 @dataclass(frozen=True)
 class Delivery:
     goal: Goal
-    model: ScoredModel | None
+    model: ScoredModel | None = None
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,8 @@ class Context:
     goals: Mapping[str, Goal]
     """By subscriber."""
     now: float
+    is_due: Callable[["Report"], bool]
+    """Whether a subscriber wants to hear a report."""
 
 
 @dataclass(frozen=True)
@@ -156,8 +158,6 @@ class Record:
 
 @dataclass(frozen=True)
 class Report:
-    """News for a subscriber. One without an outcome is sent only if the subscriber asked."""
-
     subscriber: str
     model: ScoredModel | None
     previous: ScoredModel | None = None
@@ -190,8 +190,11 @@ def advance(state: ProcessState, event: Event, context: Context) -> Step:
         state, effects = _on_review(state, event, context)
     else:
         state, effects = _on_result(replace(state, members=event.members), event, context)
-    if any(isinstance(effect, Report) for effect in effects):
-        state = replace(state, reports=state.reports + 1)
+    effects = [each for each in effects if not isinstance(each, Report) or context.is_due(each)]
+    if reports := [each for each in effects if isinstance(each, Report)]:
+        files = dict.fromkeys((*state.reported, *(r.model.file for r in reports if r.model)))
+        reported = tuple(files)[-context.options.keep_models :]
+        state = replace(state, reports=state.reports + 1, reported=reported)
     return state, effects
 
 
@@ -298,8 +301,7 @@ def _on_scored(state: ProcessState, score: Score, context: Context) -> Step:
         # A choice of easy clients must not end the training, nor flatter the final score.
         return replace(state, chosen=(*state.chosen, *unasked)), []
 
-    reported = (*state.reported, model.file)[-context.options.keep_models :]
-    state = replace(scored, phase="select", reported=reported)
+    state = replace(scored, phase="select")
     effects = [_round_record(state, score, context)]
     for key, ending in endings.items():
         effects.append(Report(key, model, previous, *(ending or (None, None))))

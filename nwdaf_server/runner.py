@@ -99,8 +99,14 @@ class ProcessRunner:
     def _apply(self, event: Event) -> None:
         wishes = self._ledger.wishes(self._key).all()
         goals = {key: wish.goal for key, wish in wishes.items()}
-        task = self._task
-        context = Context(self._options, task.metric, task.needs_statistics, goals, time.time())
+        context = Context(
+            self._options,
+            self._task.metric,
+            self._task.needs_statistics,
+            goals,
+            time.time(),
+            lambda report: reports.is_due(report, wishes[report.subscriber]),
+        )
         state, effects = advance(self.state, event, context)
         if not effects and state == self.state:
             return
@@ -126,7 +132,7 @@ class ProcessRunner:
                 self.cohort.release(transaction, effect.members, effect.model)
             case Report(subscriber=subscriber):
                 wish = wishes[subscriber]
-                if wish.notif_uri and reports.is_due(effect, wish):
+                if wish.notif_uri:
                     notif = reports.event_notif(
                         self._nf, self.spec, self._task, effect, wish, state.reports
                     )

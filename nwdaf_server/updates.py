@@ -40,7 +40,9 @@ def finite(arrays: Arrays) -> Arrays:
 def exact_metrics(task: AnyTask, sums: Sums) -> dict[str, float]:
     """The metrics that the sums define. The main one must be among them."""
     try:
-        metrics = {name: value for name, value in task.metrics(sums).items() if isfinite(value)}
+        metrics = {
+            name: float(value) for name, value in task.metrics(sums).items() if isfinite(value)
+        }
     except (ArithmeticError, LookupError, ValueError) as error:
         raise InputError(f"its sums are not those of this task ({error!r})") from error
     if task.metric and task.metric.name not in metrics:

@@ -19,7 +19,7 @@ class Terminal:
         # No markup: names are the user's text.
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._list_urls = list_urls
-        self._metric = "score"
+        self._metric: str | None = None
         self._processes: dict[str, str] = {}
         self._shown_rounds: set[tuple[str, int]] = set()
         self._first_round: dict[str, int] = {}
@@ -35,13 +35,15 @@ class Terminal:
         self._say("")
         self.result(summary)
         for name, other in summary.get("other_consumers", {}).items():
-            self._say(f"\n{name}", "bold")
+            self._say(f"\n{name}: {other['outcome']}", "bold")
             self.result(other)
         self._say(f"Run folder: {folder}")
 
     def result(self, result: dict[str, Any]) -> None:
         if result["outcome"] != "failed":
             self._say(f"Training ended: {result['reason']}.")
+        elif result["model_sha256"]:
+            self._say("Training failed. The last good model was kept.")
         test, baseline, metric = result["test"], result["baseline"], _label(result["metric"])
         if test is not None:
             labels = ["Model", *([result["baseline_label"]] if baseline is not None else [])]
@@ -55,7 +57,7 @@ class Terminal:
             self._say("The model was not tested: the consumer has no data.")
 
     def _on_run_started(self, event: Event) -> None:
-        self._metric = _label(event["metric"])
+        self._metric = event["metric"]
         clients = sum(role == "client" for role in event["roles"].values())
         self._say(f"Starting {len(event['roles'])} NFs, {clients} of them FL clients")
 
@@ -140,8 +142,8 @@ class Terminal:
         self._shown_rounds.add(key)
         parts = [f"round {event['round']:3}", f"clients {len(event['clients'])}"]
         if event["validation"] is not None:
-            name = self._metric if len(self._processes) < 2 else "score"
-            parts.append(f"{name} {event['validation']:.4f}")
+            name = self._metric if self._metric in event["metrics"] else None
+            parts.append(f"{_label(name)} {event['validation']:.4f}")
         parts += [f"down {decimal(event['bytes_down']):>9}", f"up {decimal(event['bytes_up']):>9}"]
         parts.append(f"{event['seconds']:5.2f} s")
         if missed := [f"{name} ({why})" for name, why in event["missed"].items()]:
@@ -154,6 +156,8 @@ class Terminal:
 
     def _prefix(self, event: Event) -> str:
         number = self._processes.get(event.get("process", ""))
+        if event.get("process") and not number:
+            return f"{event['nf']}: "  # An aggregator's own area.
         return f"{number} " if number and len(self._processes) > 1 else ""
 
     def _end_bar(self) -> None:

@@ -23,3 +23,13 @@ def test_data():
     if not folder or not Path(folder, "3gpp").is_dir():
         lacking("NWDAF_FL_TEST_DATA to name a folder with 3gpp/, interop/ and csi/")
     return Path(folder)
+
+
+@pytest.fixture
+async def fl_core(tmp_path):
+    """A running NRF, to which a test adds the NFs that it needs."""
+    from tests.support.core import empty_core
+
+    async with empty_core(tmp_path) as core:
+        await core.start("nrf")
+        yield core

@@ -35,7 +35,7 @@ class FinishedRun:
     def clients_by_round(self):
         return [each["clients"] for each in self.summary["rounds"]]
 
-    def events(self, kind, **fields):
+    def events(self, kind, /, **fields):
         return [
             event
             for event in read_lines(self.folder / "events.jsonl")

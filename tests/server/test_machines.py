@@ -1,0 +1,110 @@
+"""The state machines under any order of events."""
+
+from dataclasses import replace
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nwdaf_ml.task import Metric
+from nwdaf_sbi.model_files import StoredFile
+from nwdaf_server import exchange, process
+from nwdaf_server.cohort import Score, Tally
+from nwdaf_server.ledger import StoredState
+from nwdaf_server.membership import Listing, Member
+from nwdaf_server.settings import MtlfOptions
+
+CLIENTS = ["a", "b", "c"]
+client, round_ind = st.sampled_from([*CLIENTS, "stranger"]), st.sampled_from([6, 7, 7, 8, None])
+exchange_events = st.one_of(
+    st.builds(exchange.Reported, client, round_ind),
+    st.builds(exchange.Checked, client),
+    st.builds(exchange.Delayed, client, round_ind, st.none() | st.floats(0, 40)),
+    st.builds(exchange.Lost, client, st.just("gone")),
+    st.just(exchange.Tick()),
+)
+
+
+@given(st.lists(st.tuples(exchange_events, st.floats(0, 6)), max_size=30))
+def test_an_exchange_takes_each_client_once_and_ends_in_bounded_time(events):
+    state, now, fetched = exchange.begin(7, CLIENTS, 0, deadline_s=10, max_extensions=2), 0, []
+    for event, pause in events:
+        if isinstance(event, exchange.Checked) and event.client not in fetched:
+            continue
+        before, now = state, now + pause
+        state, effects = exchange.step(state, event, now)
+        for effect in effects:
+            if isinstance(effect, exchange.Fetch):
+                assert event.round_ind == 7
+                fetched.append(effect.client)
+        assert before.answered <= state.answered
+        assert before.missed.items() <= state.missed.items()
+        assert sorted([*state.waiting, *state.answered, *state.missed]) == CLIENTS
+    assert len(fetched) == len(set(fetched))
+    assert not exchange.step(state, exchange.Tick(), 30)[0].waiting
+
+
+def test_a_delay_is_granted_only_if_it_can_be_enough():
+    state = exchange.begin(1, "ab", 0, deadline_s=10, max_extensions=1)
+    assert exchange.step(state, exchange.Delayed("a", 1, 5), 7)[1] == [exchange.Extend("a", 13)]
+    assert exchange.step(state, exchange.Delayed("a", 1, 50), 7)[1] == [exchange.Skip("a")]
+
+
+MEMBERS = {name: Member(Listing(name, name, "http://x", ""), "url") for name in CLIENTS}
+goals = st.builds(process.Goal, st.none() | st.integers(1, 6), st.none() | st.floats(0.1, 0.9))
+
+
+def outcome_of_phase(state, draw):
+    file = StoredFile(name=f"p/{state.round_ind}", size=1, blake3=f"{state.round_ind:013x}")
+    mishap = draw(st.integers(0, 19))
+    if mishap == 19:
+        return process.Failed(state.members, "broken")
+    if state.phase == "select":
+        chosen = draw(st.lists(st.sampled_from(CLIENTS), min_size=1, unique=True))
+        return process.Selected(MEMBERS, tuple(chosen), 0)
+    if mishap > 15:
+        return process.TooFewAnswers(state.members, Tally())
+    if state.phase == "initialise":
+        return process.Initialised(state.members, file, Tally())
+    if state.phase == "train":
+        return process.Aggregated(state.members, file, None, Tally(clients=state.chosen))
+    return process.Evaluated(state.members, Score({"m": draw(st.floats(0, 1))}), Tally())
+
+
+@settings(max_examples=60)
+@given(st.data())
+def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_models(data):
+    wanted = {"first": data.draw(goals)}
+    context = process.Context(
+        MtlfOptions(max_rounds=5), Metric("m"), True, wanted, 0, lambda _: True
+    )
+    state, scored, finals, exchanges = process.ProcessState(), {}, [], []
+    for step in range(400):
+        if step < 20 and data.draw(st.integers(0, 9)) == 9:
+            wanted[f"late-{step}"] = data.draw(goals)
+        if step < 20 and wanted and data.draw(st.integers(0, 29)) == 29:
+            del wanted[min(wanted)]
+        state, effects = process.advance(state, process.Reviewed(), context)
+        if state.phase != "idle":
+            event = outcome_of_phase(state, data.draw)
+            if state.phase != "select" and not isinstance(event, process.Failed):
+                exchanges.append(state.round_ind)
+            if isinstance(event, process.Evaluated):
+                scored[state.model] = set(state.chosen)
+            state, more = process.advance(state, event, replace(context, now=step))
+            effects += more
+        for report in (effect for effect in effects if isinstance(effect, process.Report)):
+            assert report.model is None or report.model.file in scored
+            assert report.model is None or report.model.file in state.files()
+            if report.outcome:
+                finals.append(report.subscriber)
+            if report.outcome not in (None, "failed"):
+                assert scored[report.model.file] == set(CLIENTS), "the final score covers everyone"
+        # A restart at any point.
+        stored = StoredState(state=state).model_dump_json(exclude_none=True)
+        assert StoredState.model_validate_json(stored).state == state
+        if state.phase == "idle" and step >= 20:
+            break
+    assert state.phase == "idle"
+    assert len(finals) == len(set(finals))
+    assert set(wanted) <= set(finals)
+    assert exchanges == sorted(set(exchanges)), "no roundInd is used twice"
