@@ -4,7 +4,7 @@ import difflib
 import inspect
 from collections.abc import Collection
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, cast
 
 from flwr.serverapp import strategy as flower
 from flwr.serverapp.strategy import Strategy
@@ -52,20 +52,17 @@ def build_strategy(spec: StrategySpec) -> Strategy:
 
 
 def _strategy_type(spec: StrategySpec) -> type[Strategy]:
-    found: type[Strategy]
     if spec.file is not None:
         return class_in_file(spec.file, Strategy, spec.class_name)  # type: ignore[type-abstract]
     if spec.class_name is not None:
         raise InputError("a strategy's `class` needs its `file`; Flower's own go by `name`")
     if spec.name in FLOWER_STRATEGIES:
-        found = getattr(flower, spec.name)
-        return found
+        return cast(type[Strategy], getattr(flower, spec.name))
     others = sorted(entry_points(group=_GROUP).names)
     if spec.name not in others:
         known = [*FLOWER_STRATEGIES, *others]
         raise InputError(f"unknown strategy {spec.name!r}{_suggestion(spec.name, known)}")
-    found = installed(_GROUP, spec.name, "strategy")
-    return found
+    return cast(type[Strategy], installed(_GROUP, spec.name, "strategy"))
 
 
 def _suggestion(word: str, known: Collection[str]) -> str:

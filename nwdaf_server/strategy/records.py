@@ -28,6 +28,15 @@ class LazyArray(Array):
         return super().numpy() if "data" in self.__dict__ else self._fetch()
 
 
+class _Record(ArrayRecord):
+    def to_numpy_ndarrays(self, *, keep_input: bool = True) -> list[NDArray[Any]]:
+        # Flower would run a full garbage collection for each client: slow with torch loaded.
+        arrays = super().to_numpy_ndarrays()
+        if not keep_input:
+            self.clear()
+        return arrays
+
+
 class LazyTensors:
     """Loads a model at the first read, and lets go of each tensor once it has been read.
 
@@ -40,7 +49,7 @@ class LazyTensors:
 
     def record(self, names: Iterable[str]) -> ArrayRecord:
         # The constructor would serialise every array.
-        record = ArrayRecord()
+        record = _Record()
         for name in names:
             record[name] = LazyArray(self._like[name], partial(self._take, name))
         return record

@@ -87,8 +87,11 @@ def assert_same_bits(found, expected):
 
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("name", FLOWER_STRATEGIES)
-def test_equals_flower_called_directly(name, restart):
+def test_equals_flower_called_directly(name, restart, monkeypatch):
+    collections = []
+    monkeypatch.setattr("gc.collect", lambda: collections.append(name))  # Flower's are slow.
     found = run(spec(name), first_weights(), restart=restart)
+    assert len(collections) <= 3  # One a round at most, not one for each client.
     assert_same_bits(found, run_flower(name, first_weights()))
 
 
