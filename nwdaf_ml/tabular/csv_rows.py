@@ -8,10 +8,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.tabular.cells import canonical, looks_numeric
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 BLOCK_ROWS = 1024
 MAX_COLUMNS = 10_000
@@ -98,7 +101,7 @@ def _lines(file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> "csv._reader.Reader":
+def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Reader":
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 

@@ -33,7 +33,6 @@ class TabularSettings(TorchSettings):
     hidden: tuple[PositiveInt, ...] = Field(
         (64,), description="The width of each hidden layer. None gives a linear model."
     )
-    learning_rate: float = Field(1e-2, gt=0, description="The peak of the schedule.")
     weight_decay: float = Field(0.1, ge=0, description="AdamW's decoupled weight decay.")
 
     @model_validator(mode="after")

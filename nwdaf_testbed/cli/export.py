@@ -37,6 +37,8 @@ def export(model_file: Path, out: Path, task_file: Path | None, data: str) -> No
         model = decode_model(model_file.read_bytes())
     except InputError as error:
         raise InputError(f"{model_file}: {error}") from error
+    if model.task == "csi-feedback":
+        raise InputError("a CSI model is an encoder and a decoder: use `nwdaf-fl csi export`")
     try:
         task_type = TaskSpec(name=model.task, file=task_file).task_type()
     except InputError as error:
