@@ -7,6 +7,7 @@ from fastapi import Request
 from sqlalchemy.exc import OperationalError
 
 from nrf.authentication import Authentication
+from nrf.metrics import RegistryMetrics
 from nrf.registry import Registry
 from nrf.search import Search
 from nrf.settings import NrfSettings
@@ -31,10 +32,12 @@ class Nrf:
         authorities = nf.credentials.authorities if nf.credentials else None
         self.authentication = Authentication(tokens, authorities)
         nf.authenticate = self.authentication
-        nf.background(self._supervise)
+        nf.metrics.register(RegistryMetrics(self.registry.index))
+        nf.background_alone("supervision", self._supervise)
         nf.on_stop(self._save_loads)
 
     async def _supervise(self) -> None:
+        self.registry.forgive_silence()
         saved_at = time.monotonic()
         while True:
             await asyncio.sleep(_SUPERVISION_S)

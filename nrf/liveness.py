@@ -14,6 +14,13 @@ class Liveness:
         self._deadlines[nf_id] = time.monotonic() + self._silence_s
         self._deadlines.move_to_end(nf_id)
 
+    def touch_all(self) -> None:
+        for nf_id in list(self._deadlines):
+            self.touch(nf_id)
+
+    def __contains__(self, nf_id: str) -> bool:
+        return nf_id in self._deadlines
+
     def forget(self, nf_id: str) -> None:
         self._deadlines.pop(nf_id, None)
 

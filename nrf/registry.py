@@ -1,5 +1,6 @@
 """NFRegister, NFUpdate, heartbeat, suspension and NFDeregister (TS 29.510 clause 5.2.2)."""
 
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -13,6 +14,7 @@ from nrf.settings import NrfSettings
 from nrf.subscriptions import Subscriptions
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem, check_room, missing_attribute
+from nwdaf_sbi.store import VersionConflict
 from nwdaf_sbi.types.nrf import NFProfile
 
 _KIND = "nf-profile"
@@ -36,8 +38,8 @@ class Registry:
         self._alive = Liveness(settings.heartbeat_s * settings.missed_heartbeats)
         self._suspended = Liveness(settings.forget_after_s)
         self._unsaved_loads: set[str] = set()
-        for text in nf.store.read_all(_KIND).values():
-            self._install(None, self._instance(orjson.loads(text)))
+        nf.store.mirror(_KIND, self._load, self.index.instances.keys)
+        nf.replicas.listen("heartbeat", self._on_heartbeat)
 
     def get(self, nf_id: str) -> Instance:
         instance = self.index.instances.get(nf_id)
@@ -72,6 +74,8 @@ class Registry:
         if old is None:
             check_room(len(self.index.instances), self._settings.limits.profiles, "NF profiles")
         self._commit(old, new)
+        # A replica that sees the same profile again would not take it for a sign of life.
+        self._nf.replicas.hint("heartbeat", new.id)
         return old is None
 
     def heartbeat(self, instance: Instance, operations: list[dict[str, Any]]) -> bool:
@@ -86,10 +90,10 @@ class Registry:
             elif path != "/nfStatus" or value != instance.status or value == "SUSPENDED":
                 return False
         if load is None or load == instance.load:
-            self._alive.touch(instance.id)
+            self._nf.replicas.tell("heartbeat", instance.id)
             return True
         changed = instance.with_load(load)
-        if self._subscriptions.follow(instance):
+        if self._nf.replicas.shared or self._subscriptions.follow(instance):
             self._commit(instance, changed)
         else:
             self._install(instance, changed)
@@ -101,12 +105,17 @@ class Registry:
 
     def supervise(self, now: float) -> None:
         """Suspend the silent, forget the long suspended, and store the loads that changed."""
-        for nf_id in self._alive.silent(now):
-            old = self.get(nf_id)
-            self._commit(old, self._instance(old.document() | {"nfStatus": "SUSPENDED"}))
-            self._nf.emit("suspended", id=nf_id, name=old.name)
-        for nf_id in self._suspended.silent(now):
-            self.deregister(self.get(nf_id))
+        for old in [*map(self.get, self._alive.silent(now))]:
+            with suppress(VersionConflict):
+                self._commit(old, self._instance(old.document() | {"nfStatus": "SUSPENDED"}))
+                self._nf.emit("suspended", id=old.id, name=old.name)
+        for old in [*map(self.get, self._suspended.silent(now))]:
+            with suppress(VersionConflict):
+                self.deregister(old)
+
+    def forgive_silence(self) -> None:
+        """Give all a fresh period, for the heartbeats that this replica may have missed."""
+        self._alive.touch_all()
 
     def save_loads(self) -> None:
         with self._nf.store.transaction() as transaction:
@@ -114,12 +123,23 @@ class Registry:
                 transaction.put(_KIND, nf_id, self.get(nf_id).text.decode())
         self._unsaved_loads.clear()
 
+    def _on_heartbeat(self, nf_id: str) -> None:
+        if nf_id in self._alive:
+            self._alive.touch(nf_id)
+
+    def _load(self, nf_id: str, text: str | None) -> None:
+        old = self.index.instances.get(nf_id)
+        if (old and old.text.decode()) != text:
+            self._install(old, self._instance(orjson.loads(text)) if text else None)
+
     def _instance(self, document: dict[str, Any]) -> Instance:
         profile = NFProfile.model_validate(document)
         return Instance(document | {"nfInstanceId": profile.nfInstanceId}, profile, self._home_plmn)
 
     def _commit(self, old: Instance | None, new: Instance | None) -> None:
         with self._nf.store.transaction() as transaction:
+            if (changed := new or old) and self.index.instances.get(changed.id) is not old:
+                raise VersionConflict(changed.id)
             if new:
                 transaction.put(_KIND, new.id, new.text.decode())
             elif old:

@@ -6,6 +6,8 @@ from nwdaf_sbi.settings import NfSettings
 
 
 class NrfSettings(NfSettings):
+    can_have_replicas = True
+
     name: str = Field("nrf", min_length=1, description="The NRF's name in logs.")
     port: int = Field(29510, ge=1, le=65535, description="The port to listen on.")
     heartbeat_s: int = Field(10, ge=1, description="The heartbeat period that every NF is given.")

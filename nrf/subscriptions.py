@@ -28,6 +28,7 @@ from nwdaf_sbi.types.nrf import (
     SubscriptionData,
 )
 
+_KIND = "status-subscription"
 _WRITE_ONLY = ("requesterFeatures", "completeProfileSubscription")
 
 
@@ -79,10 +80,9 @@ class Subscriptions:
         self._nf = nf
         self._settings = settings
         self._home_plmn = plmn_key(settings.plmn)
-        self._stored = Documents(nf.store, "status-subscription", Stored)
-        self._by_id = {
-            key: Subscription(stored, self._home_plmn) for key, stored in self._stored.all().items()
-        }
+        self._stored = Documents(nf.store, _KIND, Stored)
+        self._by_id: dict[str, Subscription] = {}
+        nf.store.mirror(_KIND, self._load, self._by_id.keys)
         nf.outbox.on_unknown_to_peer.append(self.remove)
 
     def get(self, subscription_id: str) -> Subscription:
@@ -108,7 +108,7 @@ class Subscriptions:
                 invalid = {f"/{name}": "only validityTime can be changed"}
                 raise Problem(403, "MODIFICATION_NOT_ALLOWED", f"{name} cannot change", invalid)
         SubscriptionData.model_validate(document)
-        return self._put(old.stored.model_copy(update={"document": document}))
+        return self._put(old.stored.model_copy(update={"document": document}), renewal=True)
 
     def remove(self, subscription_id: str) -> None:
         with self._nf.store.transaction() as transaction:
@@ -170,7 +170,13 @@ class Subscriptions:
         """For NF_REMOVED. A subscriber that the change has shut out gets what it already knew."""
         return self._visible(subscription, new) or before
 
-    def _put(self, stored: Stored) -> Subscription:
+    def _load(self, key: str, body: str | None) -> None:
+        if body:
+            self._by_id[key] = Subscription(Stored.model_validate_json(body), self._home_plmn)
+        else:
+            self._by_id.pop(key, None)
+
+    def _put(self, stored: Stored, *, renewal: bool = False) -> Subscription:
         check_size(orjson.dumps(stored.document), self._settings.limits)
         stored.document["validityTime"] = self._granted(stored.document.get("validityTime"))
         subscription = Subscription(stored, self._home_plmn)
@@ -178,6 +184,8 @@ class Subscriptions:
             detail = f"this type of NF may not follow NFs of type {subscription.target_type}"
             raise Problem(403, "SUBSCRIPTION_NOT_ALLOWED", detail)
         with self._nf.store.transaction() as transaction:
+            if renewal:
+                self.get(subscription.id)  # Another replica may just have removed it.
             self._stored.put(transaction, subscription.id, stored)
         self._by_id[subscription.id] = subscription
         return subscription

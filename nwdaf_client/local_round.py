@@ -5,19 +5,34 @@ import threading
 import time
 from dataclasses import dataclass, replace
 from math import isfinite
+from typing import TYPE_CHECKING
 
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
+
+from nwdaf_client.compression import RESIDUAL, CatchUp, compressed_update
 from nwdaf_client.record import TrainingSubscription
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.model import Model, decode_arrays, decode_model, encode_arrays, encode_model
+from nwdaf_ml.model import Arrays, Model, decode_arrays, decode_model, encode_arrays, encode_model
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask, TrainingJob
 from nwdaf_ml.trainer import CannotContribute, Contribution, Trainer, Work
 from nwdaf_sbi.idempotency import derived_secret
 from nwdaf_sbi.model_files import ModelFiles, StoredFile, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.sbi_client import PeerError
 from nwdaf_sbi.types.provision import MLEventNotif, ModelLocation
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif, StatusReportInfo
-from nwdaf_sbi.types.vendor import ExchangeOrder, ExchangeReport
+from nwdaf_sbi.types.vendor import ExchangeOrder, ExchangeReport, ModelStep, SecureStep
+
+if TYPE_CHECKING:
+    from nwdaf_client.masking import Masking
+
+_patiently = retry(
+    retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
+    wait=wait_exponential(multiplier=0.1, max=2),
+    stop=stop_after_delay(600),
+    reraise=True,
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,7 @@ class LocalRounds:
         self.files = files_of(nf, key)
         # The model that was scored is the one that the next round trains from.
         self._last_model: tuple[ModelLocation, Model] | None = None
+        self._masking: Masking | None = None
 
     async def perform(self, subscription: TrainingSubscription) -> Finished:
         body, started = subscription.body, time.monotonic()
@@ -48,11 +64,15 @@ class LocalRounds:
             sums = await self.files.put(encode_arrays(result.arrays))
             report = ExchangeReport(computeSeconds=round(time.monotonic() - started, 4))
             return Finished(self._notif(subscription, result, report, self._announce(sums)), sums)
+        if order.kind == "keys" and order.secure:
+            keys = await self.files.put(await self._masked(order.secure))
+            report, nothing = ExchangeReport(secureStep=order.secure.id), Contribution(0)
+            return Finished(self._notif(subscription, nothing, report, self._announce(keys)), keys)
 
         announced = self.announced_model(subscription)
         if announced is None:
             raise CannotContribute("the request names no model")
-        model, size = await self.global_model(subscription, announced.location)
+        model, size = await self.global_model(subscription, announced.location, order.steps)
         fetched, file, states = time.monotonic(), None, None
         if order.kind == "evaluate":
             result = await self.trainer.evaluate(work, model)
@@ -64,7 +84,10 @@ class LocalRounds:
             downloadBytes=size,
             downloadSeconds=round(fetched - started, 4),
             computeSeconds=round(time.monotonic() - fetched, 4),
+            secureStep=subscription.secure_step,
         )
+        if order.secure or order.updatesOnly:
+            result = Contribution(0 if order.updatesOnly else result.samples)
         return Finished(self._notif(subscription, result, report, announced), file, states)
 
     def announced_model(self, subscription: TrainingSubscription) -> MLEventNotif | None:
@@ -72,11 +95,18 @@ class LocalRounds:
         return next((each for each in models if each.event == self.task.analytics_id), None)
 
     async def global_model(
-        self, subscription: TrainingSubscription, location: ModelLocation
+        self,
+        subscription: TrainingSubscription,
+        location: ModelLocation,
+        steps: list[ModelStep] | None = None,
     ) -> tuple[Model, int]:
         """Return the model, and the bytes that had to be downloaded for it."""
         if self._last_model and location.modelUniqueId and self._last_model[0] == location:
             return self._last_model[1], 0
+        catch_up = CatchUp(self._nf, self.task, subscription, location)
+        if reached := await catch_up.run(steps or [], self._last_model):
+            self._last_model = location, reached
+            return reached, catch_up.downloaded
         self._last_model = None
         content = await fetch_model(
             self._nf,
@@ -91,7 +121,7 @@ class LocalRounds:
         if model.task != self.task.name:
             raise CannotContribute(f"the model is not one of task {self.task.name}")
         self._last_model = location, model
-        return model, len(content)
+        return model, catch_up.downloaded + len(content)
 
     async def _train(
         self, subscription: TrainingSubscription, order: ExchangeOrder, work: Work, model: Model
@@ -103,6 +133,7 @@ class LocalRounds:
             if counted
             else {}
         )
+        residual = state.pop(RESIDUAL, None)
         number = order.round if order.kind else work.exchange
         seed = derive_seed(self._nf.settings.seed, "train", self._nf.name, number)
         job = TrainingJob(order.round, order.rounds, seed, order.config, state, threading.Event())
@@ -110,7 +141,14 @@ class LocalRounds:
             result = await self.trainer.train(work, model, job)
         finally:
             job.cancelled.set()
-        if order.kind:
+        if order.secure:
+            content = await self._masked(order.secure, (model.weights, result))
+        elif order.coding:
+            content, left_out = await asyncio.to_thread(
+                compressed_update, order, model.weights, result.arrays, residual
+            )
+            result = replace(result, state=result.state | left_out)
+        elif order.kind:
             content = await asyncio.to_thread(encode_arrays, result.arrays)
         else:
             # Any other MTLF gets a whole model back, and the score that it asked for.
@@ -125,6 +163,18 @@ class LocalRounds:
             states[work.exchange] = await self.files.put(kept)
         return result, await self.files.put(content), states
 
+    async def _masked(
+        self, step: SecureStep, trained: tuple[Arrays, Contribution] | None = None
+    ) -> bytes:
+        def answer() -> bytes:
+            from nwdaf_client.masking import Masking  # Nothing else here needs Flower.
+
+            self._masking = self._masking or Masking()
+            return self._masking.answer(step, trained)
+
+        # One at a time, and in order: an abandoned stage must not overwrite the next one's keys.
+        return await self._nf.host.compute(answer)
+
     def _announce(self, file: StoredFile) -> MLEventNotif:
         return self.files.announce(self.task.analytics_id, file)
 
@@ -137,7 +187,7 @@ class LocalRounds:
     ) -> NwdafMLModelTrainNotif:
         if not all(map(isfinite, result.sums.values())):
             raise CannotContribute("the model's score is not finite")
-        report.numSamples = result.samples
+        report.numSamples = result.samples or None
         report.sums = {name: float(total) for name, total in result.sums.items()}
         report.metrics = {name: float(v) for name, v in result.metrics.items() if isfinite(v)}
         percent = self.task.percent(self.task.metrics(result.sums)) if result.sums else None

@@ -7,6 +7,7 @@ import time
 from nwdaf_client.local_round import Finished, LocalRounds
 from nwdaf_client.record import TrainingSubscription
 from nwdaf_ml.trainer import CannotContribute
+from nwdaf_sbi.logs import correlation
 from nwdaf_sbi.model_files import DownloadRefused
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.sbi_client import PeerError
@@ -61,6 +62,7 @@ class Participation:
         self._disarm()
 
     async def _run(self, subscription: TrainingSubscription) -> None:
+        correlation.set(subscription.body.mlCorreId)
         try:
             finished = await self.rounds.perform(subscription)
         except (CannotContribute, DownloadRefused, PeerError) as error:

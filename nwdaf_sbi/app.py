@@ -17,6 +17,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nwdaf_sbi.errors import Unavailable
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.official_files import Operation
 from nwdaf_sbi.problem import Problem, validation_problem
@@ -67,6 +68,7 @@ def build_app(nf: NetworkFunction, title: str, routers: Iterable[APIRouter]) -> 
         ValidationError,
         HTTPException,
         OperationalError,
+        Unavailable,
         Exception,
     ):
         app.add_exception_handler(kind, _answer_with_problem)
@@ -108,8 +110,8 @@ def _as_problem(request: Request, error: Exception) -> Problem:
             return _unrouted(request)
         case HTTPException():
             return Problem(error.status_code, "INVALID_MSG_FORMAT", str(error.detail))
-        case OperationalError():
-            detail = "the database is unavailable"
+        case OperationalError() | Unavailable():
+            detail = str(error) if isinstance(error, Unavailable) else "the database is unavailable"
             return Problem(503, "NF_CONGESTION", detail, headers={"Retry-After": "1"})
     nf_of(request).log.error("request failed", exc_info=error)
     return Problem(500, "SYSTEM_FAILURE", "an internal error; the NF's log has the details")

@@ -1,5 +1,14 @@
-"""The error that keeps an NF from starting."""
+"""The errors that keep an NF from starting, or from working for a while."""
 
 
 class SetupError(ValueError):
     """The settings or the surroundings rule out starting. Its one-line message says why."""
+
+
+class Unavailable(Exception):
+    """Shared storage is down, or another replica has taken the work over. It will pass."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+        """For the log alone: it may name addresses."""

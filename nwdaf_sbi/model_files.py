@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Collection, Iterable
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from blake3 import blake3
@@ -45,30 +44,23 @@ class ModelFiles:
     def __init__(self, nf: NetworkFunction, folder: str) -> None:
         self._nf = nf
         self._folder = folder
-        self._root = _root(nf)
 
     async def put(self, content: bytes) -> StoredFile:
         """Store a file. A kill may leave a part of it, but no state names it until this returns."""
         name = f"{self._folder}/{new_secret()}"
 
         def write() -> StoredFile:
-            (self._root / self._folder).mkdir(parents=True, exist_ok=True)
-            (self._root / name).write_bytes(content)
+            self._nf.files.write(name, content)
             return StoredFile(name=name, size=len(content), blake3=blake3(content).hexdigest())
 
         return write() if len(content) < _INLINE_BYTES else await asyncio.to_thread(write)
 
     def read(self, file: StoredFile) -> bytes:
-        return (self._root / file.name).read_bytes()
+        return self._nf.files.read(file.name)
 
     def retain(self, files: Iterable[StoredFile | None]) -> None:
         """Delete every file but these."""
-        kept = {self._root / file.name for file in files if file}
-        folder = self._root / self._folder
-        for path in set(folder.glob("*")) - kept:
-            path.unlink(missing_ok=True)
-        if not kept and folder.exists():
-            folder.rmdir()
+        self._nf.files.retain(self._folder, {file.name for file in files if file})
 
     def address(self, file: StoredFile) -> MLModelAddr:
         return MLModelAddr(mLModelUrl=f"{self._nf.api_root}/models/{file.name}")
@@ -83,12 +75,12 @@ class ModelFiles:
 @router.get("/{folder}/{secret}", response_class=Response)
 async def get_model_file(folder: str, secret: str, request: Request) -> Response:
     """Download a model. Whoever was given its URL may: the request carries no token."""
-    path = _root(nf_of(request)) / folder / secret
+    files, name = nf_of(request).files, f"{folder}/{secret}"
     try:
         if not (re.fullmatch(r"[\w-]{1,64}", folder) and re.fullmatch(SECRET_PATTERN, secret)):
             raise FileNotFoundError
-        small = path.stat().st_size < _INLINE_BYTES
-        content = path.read_bytes() if small else await asyncio.to_thread(path.read_bytes)
+        small = files.size(name) < _INLINE_BYTES
+        content = files.read(name) if small else await asyncio.to_thread(files.read, name)
     except FileNotFoundError:
         raise Problem(404, "RESOURCE_NOT_FOUND", "there is no such model, or no longer") from None
     return Response(content, media_type="application/octet-stream")
@@ -128,7 +120,3 @@ async def _url_of(nf: NetworkFunction, location: ModelLocation, peers: Collectio
     if host not in {urlsplit(peer).hostname for peer in peers} | set(nf.settings.model_hosts):
         raise DownloadRefused(f"{host} is neither the peer that named it nor in `model_hosts`")
     return url
-
-
-def _root(nf: NetworkFunction) -> Path:
-    return nf.settings.state_path / "models"

@@ -9,15 +9,18 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from fastapi import Request
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, Gauge
+from sqlalchemy import Engine
 
 from nwdaf_sbi.authorization import Caller
 from nwdaf_sbi.certificates import identity_in
-from nwdaf_sbi.errors import SetupError
+from nwdaf_sbi.errors import SetupError, Unavailable
+from nwdaf_sbi.file_folder import FileFolder, Files
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.keys import Credentials, VerifyingKey, public_key_from, read_pem
 from nwdaf_sbi.outbox import Outbox
 from nwdaf_sbi.rate_limit import RateLimit
+from nwdaf_sbi.replicas import Replicas
 from nwdaf_sbi.sbi_client import PRODUCT, PeerError, SbiClient
 from nwdaf_sbi.secrecy import new_secret
 from nwdaf_sbi.settings import NfSettings
@@ -42,11 +45,15 @@ class NetworkFunction:
         self.host = host or Host()
         settings.state_path.mkdir(mode=0o700, parents=True, exist_ok=True)
         url = settings.database_url or f"sqlite:///{settings.state_path / 'state.sqlite'}"
-        self.store = Store(self.host.engine(url), settings.name)
+        self.not_ready: set[str] = set()
+        """What the NF still waits for. It is ready when this is empty."""
+        self._background: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self.metrics = CollectorRegistry()
+        self.store, self.files, self.replicas = self._storage(self.host.engine(url))
         self.credentials = Credentials.load(settings.security)
         self.id = self._instance_id()
         self.vendor = VendorMember(settings.enterprise_number)
-        self.metrics = CollectorRegistry()
+        self.on_event: list[Callable[[str, dict[str, Any]], None]] = []
         self.log = logging.LoggerAdapter(
             logging.getLogger("nwdaf_fl"), {"nf": self.name, "nf_id": self.id}
         )
@@ -57,6 +64,7 @@ class NetworkFunction:
         )
         self.tokens = Tokens(nf_type, self.id, settings, self.credentials, self.client)
         self.client.authorizer = self.tokens
+        self.client.before_sending = self.replicas.check_lease
         self.client.tls_only = self.credentials is not None and not settings.insecure
         self.authenticate: Callable[[Request, str], Caller | None] = TokenCheck(
             nf_type, self.id, settings, self._token_key()
@@ -65,13 +73,12 @@ class NetworkFunction:
         self.rate_limit = RateLimit(settings.limits.requests_per_s)
         spec_dir = settings.spec_dir if settings.strict else None
         self.official_files = self.host.official_files(spec_dir) if spec_dir else None
-        self.outbox = Outbox(self.store, self.client, self.spawn, self.emit)
-        self.not_ready: set[str] = set()
-        """What the NF still waits for. It is ready when this is empty."""
+        self.outbox = Outbox(self.store, self.client, self.spawn, self.emit, self.replicas)
+        if self.replicas.shared:
+            self.background_alone("outbox", self.outbox.send_for_all_replicas)
         self._arrival = asyncio.Event()
         self.failure: asyncio.Future[BaseException] | None = None
         """Gets the error that ended a piece of background work. The NF cannot go on without it."""
-        self._background: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self._farewells: list[Callable[[], Awaitable[None]]] = []
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -93,8 +100,12 @@ class NetworkFunction:
         """Run `work` from the start until the NF stops. If it raises, the NF fails."""
         self._background.append(work)
 
+    def background_alone(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Like `background`, but in one of the NF's replicas at a time."""
+        self.background(lambda: self.replicas.alone(name, work))
+
     def on_stop(self, farewell: Callable[[], Awaitable[None]]) -> None:
-        """Run `farewell` at a clean stop, once all other work is cancelled."""
+        """Run `farewell` at the last replica's clean stop, once all other work is cancelled."""
         self._farewells.append(farewell)
 
     def spawn(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Task[_Result]:
@@ -108,6 +119,8 @@ class NetworkFunction:
         """Put a decision or result into the log and the run's event record."""
         extra = {"nf": self.name, "nf_id": self.id, "fields": fields}
         self.log.logger.info(event, extra=extra)
+        for listener in self.on_event:
+            listener(event, fields)
         if self.host.events:
             self.host.events.append({"nf": self.name, "event": event} | fields)
 
@@ -126,13 +139,34 @@ class NetworkFunction:
             yield
         finally:
             await self._cancel_work()
+            farewells = self._farewells if self.replicas.leave() else []
             with suppress(TimeoutError):
                 async with asyncio.timeout(_FAREWELL_S):
-                    for farewell in reversed(self._farewells):
-                        with suppress(PeerError):
+                    for farewell in reversed(farewells):
+                        with suppress(PeerError, Unavailable):
                             await farewell()
             await self._cancel_work()
             self.emit("stopped")
+
+    def _storage(self, engine: Engine) -> tuple[Store, Files, Replicas]:
+        settings, in_a_file = self.settings, engine.dialect.name == "sqlite"
+        if settings.redis_url and not settings.can_have_replicas:
+            raise SetupError("redis_url is for replicas, which only an NRF or a server can have")
+        if settings.redis_url and in_a_file:
+            raise SetupError("redis_url needs a PostgreSQL database_url")
+        if in_a_file:
+            return Store(engine, self.name), FileFolder(settings.state_path / "models"), Replicas()
+        from nwdaf_sbi.replicas.cluster import Cluster
+        from nwdaf_sbi.replicas.file_table import FileTable
+        from nwdaf_sbi.replicas.shared_store import SharedStore
+
+        store = SharedStore(engine, self.name, settings.lease_s)
+        cluster = Cluster(store, settings, self.emit)
+        self.wait_for("storage")
+        self.background(lambda: cluster.run(lambda: self.arrived("storage")))
+        gauge = Gauge("nwdaf_fl_storage_available", "0 during an outage", registry=self.metrics)
+        gauge.set_function(lambda: cluster.available)
+        return store, FileTable(store), cluster
 
     def _instance_id(self) -> str:
         """The one in the settings, else the one in the certificate, else a lasting random one."""
@@ -166,7 +200,8 @@ class NetworkFunction:
 
     def _reap(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+        error = None if task.cancelled() else task.exception()
+        if error and not isinstance(error, Unavailable):
             self.log.error("background work failed", exc_info=error)
 
     def _trace_sent(self, entry: dict[str, Any]) -> None:

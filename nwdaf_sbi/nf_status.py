@@ -36,13 +36,14 @@ class StatusWatch:
     ) -> None:
         self._nf = nf
         self._service_name = service_name
-        self._on_change = on_change
-        self.secret = nf.callback_secret(f"nf-status/{service_name}")
+        self._topic = f"nf-status/{service_name}"
+        nf.replicas.listen(self._topic, on_change)
+        self.secret = nf.callback_secret(self._topic)
         # Renewing this often is also how an NRF that has lost its state is noticed.
         self._check_s = 3.0 * nf.settings.heartbeat_s
         self._url: str | None = None
         self._active = False
-        nf.background(self._keep_subscribed)
+        nf.background_alone(self._topic, self._keep_subscribed)
         nf.on_stop(self._unsubscribe)
 
     @property
@@ -55,7 +56,8 @@ class StatusWatch:
         profile = notification.nfProfile or notification.completeNfProfile
         statuses = [profile.nfStatus] if profile else []
         statuses += [c.newValue for c in notification.profileChanges or () if c.path == "/nfStatus"]
-        self._on_change(
+        self._nf.replicas.tell(
+            self._topic,
             nf_id,
             notification.event != "NF_DEREGISTERED"
             and notification.conditionEvent != "NF_REMOVED"

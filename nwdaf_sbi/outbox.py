@@ -4,10 +4,12 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from contextvars import Context, copy_context
 from typing import Any
 
 from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
+from nwdaf_sbi.replicas import Replicas
 from nwdaf_sbi.sbi_client import PeerError, SbiClient
 from nwdaf_sbi.store import Message, Store
 
@@ -21,6 +23,7 @@ class Outbox:
         client: SbiClient,
         spawn: Callable[[Coroutine[Any, Any, None]], object],
         emit: Callable[..., None],
+        replicas: Replicas,
     ) -> None:
         self._store = store
         self._client = client
@@ -30,7 +33,11 @@ class Outbox:
         self._lane_done = asyncio.Event()
         self.on_unknown_to_peer: list[Callable[[str], None]] = []
         """Called with the lane when a peer answers a notification with 404."""
-        store.on_queued = self._wake
+        self._sender: Context | None = None if replicas.shared else Context()
+        """Where sending runs, if this is the replica that sends."""
+        store.on_queued = lambda lane: replicas.hint("outbox", lane)
+        replicas.listen("outbox", self._wake)
+        replicas.on_tick.append(self.resume)
 
     @property
     def idle(self) -> bool:
@@ -44,14 +51,23 @@ class Outbox:
                     self._lane_done.clear()
                     await self._lane_done.wait()
 
+    async def send_for_all_replicas(self) -> None:
+        """To be run `alone`. Each lane's task then ends with that lease."""
+        self._sender = copy_context()
+        try:
+            self.resume()
+            await asyncio.Event().wait()
+        finally:
+            self._sender = None
+
     def resume(self) -> None:
-        for lane in self._store.waiting_lanes():
+        for lane in self._store.waiting_lanes() if self._sender is not None else ():
             self._wake(lane)
 
     def _wake(self, lane: str) -> None:
-        if lane not in self._busy_lanes:
+        if self._sender is not None and lane not in self._busy_lanes:
             self._busy_lanes.add(lane)
-            self._spawn(self._drain(lane))
+            self._sender.run(self._spawn, self._drain(lane))
 
     async def _drain(self, lane: str) -> None:
         try:

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 import orjson
@@ -10,9 +11,11 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BeforeValidator
 
+from nwdaf_sbi.errors import Unavailable
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem, validation_problem
 from nwdaf_sbi.request_body import read_json
+from nwdaf_sbi.store import VersionConflict
 from nwdaf_sbi.strict import check_body, check_query
 from nwdaf_sbi.types.common import SbiModel
 
@@ -24,6 +27,7 @@ OneOrMany = Annotated[
 ]
 """A callback's body. Drafts of Release 18 sent arrays where the frozen version sends one object."""
 
+_ATTEMPTS = 10
 _SERVICE = re.compile(r"/(n[a-z0-9]+[-_][a-z0-9_-]+)/v[0-9]+(?=/|$)")
 
 
@@ -81,7 +85,13 @@ class SbiRoute(APIRoute):
                 content = await read_json(request, media_type)
                 if nf.settings.strict:
                     check_body(request, content, body.annotation)
-            return await handle(request)
+            if not nf.replicas.shared:
+                return await handle(request)
+            for _ in range(_ATTEMPTS):
+                nf.replicas.admit()
+                with suppress(VersionConflict):
+                    return await handle(request)
+            raise Unavailable("other replicas keep changing this resource")
 
         self.shortcut = checked if direct else None
         return checked

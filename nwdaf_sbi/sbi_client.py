@@ -107,6 +107,9 @@ def build_transport(*, http1: bool, security: SecuritySettings | None = None) ->
         .http2_prior_knowledge()
         .http2_initial_stream_window_size(_WINDOW_BYTES)
         .http2_initial_connection_window_size(4 * _WINDOW_BYTES)
+        # A connection to a machine that has vanished must make way for one to another replica.
+        .http2_keep_alive_interval(timedelta(seconds=5))
+        .http2_keep_alive_timeout(timedelta(seconds=15))
         .http2_max_frame_size(1 << 20)
         .build()
     )
@@ -124,6 +127,7 @@ class SbiClient:
         self._trace = trace
         self.authorizer: Authorizer | None = None
         self.tls_only = False
+        self.before_sending: Callable[[], None] = lambda: None
 
     async def call(
         self,
@@ -180,6 +184,7 @@ class SbiClient:
         timeout_s: float,
         max_bytes: int,
     ) -> Reply:
+        self.before_sending()
         headers = headers | {"user-agent": self._user_agent}
         started, reply, failure = time.time(), None, "cancelled"
         try:

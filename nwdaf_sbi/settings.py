@@ -3,7 +3,7 @@
 import re
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from platformdirs import user_state_path
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -61,6 +61,8 @@ class SecuritySettings(Settings):
 
 
 class NfSettings(Settings):
+    can_have_replicas: ClassVar[bool] = False
+
     name: str = Field(min_length=1, description="The NF's name in logs and at the NRF.")
     instance_id: NfInstanceId | None = Field(
         None, description="By default a random one, kept with the NF's state."
@@ -85,6 +87,12 @@ class NfSettings(Settings):
         None, description="Holds the database and model files. By default the user's state folder."
     )
     database_url: str | None = Field(None, description="By default SQLite in `state_dir`.")
+    redis_url: str | None = Field(
+        None, description="With PostgreSQL as the database, lets an NRF or server have replicas."
+    )
+    lease_s: float = Field(
+        5, ge=1, le=600, description="How long a dead replica's work waits for another."
+    )
     model_hosts: list[str] = Field(
         default_factory=list,
         description="Hosts to download models from, besides the peer that announces one.",

@@ -4,7 +4,7 @@ Calls are synchronous and short, so nothing interleaves between a read and the w
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -37,6 +37,9 @@ _LANES = sql.select(outbox.c.lane).where(outbox.c.owner == sql.bindparam("nf")).
 _DEQUEUE = outbox.delete().where(outbox.c.id == sql.bindparam("message_id"))
 _CLEAR_LANE = outbox.delete().where(_IN_LANE)
 
+Apply = Callable[[str, str | None], None]
+"""Takes a document's key and its body, or None if it is gone."""
+
 
 class VersionConflict(Exception):
     """Somebody else changed the document since it was read."""
@@ -58,17 +61,20 @@ class Message(BaseModel):
 
 class Transaction:
     def __init__(self, connection: sql.Connection, owner: str) -> None:
-        self._connection = connection
+        self.connection = connection
         self._owner = owner
         self.lanes: set[str] = set()
+        self.written: list[tuple[str, str]] = []
+        """The kind and key of each document that was put or deleted."""
 
     def put(self, kind: str, key: str, body: str, *, version: int | None = None) -> None:
         """Write a document. With `version` (0 for none yet), only if that is still its version."""
+        self.written.append((kind, key))
         found = {"nf": self._owner, "of_kind": kind, "at_key": key, "body": body}
         if version is None:
-            updated = self._connection.execute(_UPDATE, found).rowcount
+            updated = self.connection.execute(_UPDATE, found).rowcount
         else:
-            updated = self._connection.execute(
+            updated = self.connection.execute(
                 _UPDATE_VERSION, found | {"expected": version}
             ).rowcount
         if updated:
@@ -77,47 +83,56 @@ class Transaction:
             raise VersionConflict(f"{kind} {key}")
         row = {"owner": self._owner, "kind": kind, "key": key, "version": 1, "body": body}
         try:
-            self._connection.execute(_INSERT, row)
+            self.connection.execute(_INSERT, row)
         except sql.exc.IntegrityError as error:
             raise VersionConflict(f"{kind} {key}") from error
 
     def delete(self, kind: str, key: str) -> None:
-        self._connection.execute(_DELETE, {"nf": self._owner, "of_kind": kind, "at_key": key})
+        self.written.append((kind, key))
+        self.connection.execute(_DELETE, {"nf": self._owner, "of_kind": kind, "at_key": key})
 
     def send(self, lane: str, message: Message) -> None:
         """Queue a message. Those of one lane go out in order, and lanes never wait for another."""
         row = {"owner": self._owner, "lane": lane, "message": message.model_dump_json()}
-        self._connection.execute(_ENQUEUE, row)
+        self.connection.execute(_ENQUEUE, row)
         self.lanes.add(lane)
 
     def clear_lane(self, lane: str) -> None:
-        self._connection.execute(_CLEAR_LANE, {"nf": self._owner, "in_lane": lane})
+        self.connection.execute(_CLEAR_LANE, {"nf": self._owner, "in_lane": lane})
 
     def dequeue(self, message_id: int) -> None:
-        self._connection.execute(_DEQUEUE, {"message_id": message_id})
+        self.connection.execute(_DEQUEUE, {"message_id": message_id})
 
 
 class Store:
     def __init__(self, engine: sql.Engine, owner: str) -> None:
-        self._engine = engine
-        self._owner = owner
+        self._engine = self.reader = engine
+        self.owner = owner
         self.on_queued: Callable[[str], None] = lambda lane: None
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        with self._engine.begin() as connection:
-            transaction = Transaction(connection, self._owner)
+        with self._begin() as transaction:
             yield transaction
         for lane in transaction.lanes:
             self.on_queued(lane)
 
     def read(self, kind: str, key: str) -> tuple[str, int] | None:
         """Return a document's body and version."""
-        rows = self._query(_READ, of_kind=kind, at_key=key)
+        # A key can come from a URI, and PostgreSQL takes no NUL.
+        rows = [] if "\0" in key else self._query(_READ, of_kind=kind, at_key=key)
         return (rows[0][0], rows[0][1]) if rows else None
 
     def read_all(self, kind: str) -> dict[str, str]:
         return dict(self._query(_READ_ALL, of_kind=kind))
+
+    def mirror(self, kind: str, apply: Apply, known: Callable[[], Collection[str]]) -> None:
+        """Load a kind into memory, where the `known` keys are.
+
+        What other replicas change is applied before each request and as each transaction begins.
+        """
+        for key, body in self.read_all(kind).items():
+            apply(key, body)
 
     def count(self, kind: str) -> int:
         return int(self._query(_COUNT, of_kind=kind)[0][0])
@@ -127,8 +142,11 @@ class Store:
         if found := self.read("constant", key):
             return found[0]
         value = create()
-        with self.transaction() as transaction:
-            transaction.put("constant", key, value, version=0)
+        try:
+            with self.transaction() as transaction:
+                transaction.put("constant", key, value, version=0)
+        except VersionConflict:
+            return self.constant(key, create)
         return value
 
     def waiting_lanes(self) -> list[str]:
@@ -138,9 +156,14 @@ class Store:
         rows = self._query(_FIRST_IN_LANE, in_lane=lane)
         return (rows[0][0], Message.model_validate_json(rows[0][1])) if rows else None
 
-    def _query(self, statement: sql.Executable, **values: str) -> list[Any]:
-        with self._engine.connect() as connection:
-            return list(connection.execute(statement, {"nf": self._owner} | values))
+    @contextmanager
+    def _begin(self) -> Iterator[Transaction]:
+        with self._engine.begin() as connection:
+            yield Transaction(connection, self.owner)
+
+    def _query(self, statement: sql.Executable, **values: object) -> list[Any]:
+        with self.reader.connect() as connection:
+            return list(connection.execute(statement, {"nf": self.owner} | values))
 
 
 _Document = TypeVar("_Document", bound=BaseModel)

@@ -8,6 +8,7 @@ from nwdaf_sbi.host import Host
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.registration import Registration
 from nwdaf_server.api import monitor, provision, training
+from nwdaf_server.metrics import FlMetrics
 from nwdaf_server.monitoring import Monitoring
 from nwdaf_server.phases import RoundGate
 from nwdaf_server.processes import Processes
@@ -41,6 +42,8 @@ def create_app(
     app = build_app(nf, "FL server NWDAF", ROUTERS)
     app.state.provision = Provision(nf, settings, processes)
     app.state.monitoring = Monitoring(nf, settings.retraining, processes)
+    FlMetrics(nf, processes)
+    app.state.processes = processes
     app.state.federation_of = processes.federation
     app.state.status_watches = [processes.directory.watch] if processes.directory else []
     return app

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.local_trainer import LocalTrainer
@@ -9,12 +10,14 @@ from nwdaf_ml.model import decode_model
 from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.task_catalog import adjusted, tasks_by_analytics_id
+from nwdaf_sbi.logs import correlation
 from nwdaf_sbi.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import check_room
 from nwdaf_sbi.store import Transaction
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter
+from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_server.client_directory import ClientDirectory
 from nwdaf_server.cohort import Cohort
 from nwdaf_server.decision import decide
@@ -50,11 +53,15 @@ class Processes:
             emit=nf.emit,
         )
         self.runners: dict[str, ProcessRunner] = {}
-        self._running: dict[str, asyncio.Task[None]] = {}
+        """Of the processes that this replica owns."""
+        self._running: dict[str, tuple[ProcessSpec, asyncio.Task[None]]] = {}
+        """Of all processes: each task runs its process, or stands by for it."""
         self._broken: asyncio.Queue[BaseException] = asyncio.Queue()
         self.on_change: Callable[[], None] = lambda: None
         nf.wait_for("stored processes")
         nf.background(self._run)
+        nf.replicas.listen("training", self._on_notification)
+        nf.replicas.listen("wake", lambda key: self._follow(key, self.ledger.specs.get(key)))
 
     def specify(
         self, task: AnyTask, event_filter: EventFilter, period: TimeWindow | None
@@ -84,14 +91,23 @@ class Processes:
 
     def add(self, transaction: Transaction, spec: ProcessSpec, subscriber: str, wish: Wish) -> None:
         """Write a wish down. Call `wake` once the transaction is committed."""
-        self.ledger.specs.put(transaction, spec.key, spec)
+        # Another replica may just have begun the same process, under its own correlation ID.
+        if self.ledger.specs.get(spec.key) is None:
+            self.ledger.specs.put(transaction, spec.key, spec)
         self.ledger.wishes(spec.key).put(transaction, subscriber, wish)
 
     def wake(self, key: str) -> None:
-        if key in self.runners:
-            self.runners[key].wake()
-        elif spec := self.ledger.specs.get(key):
-            self._start(spec)
+        self._nf.replicas.hint("wake", key)
+
+    def doing_fl(self) -> set[str]:
+        """The Analytics IDs for which any replica is federating."""
+        return {
+            spec.analytics_id
+            for key, (spec, _) in self._running.items()
+            if spec.decision.mode == "federate"
+            and (self.runners[key].state if key in self.runners else self.ledger.state(key)).phase
+            != "idle"
+        }
 
     def task_of(self, spec: ProcessSpec) -> AnyTask:
         return adjusted(self.tasks[spec.analytics_id], spec.task_settings)
@@ -103,6 +119,16 @@ class Processes:
             ):
                 return runner.cohort
         return None
+
+    def knows(self, correlation_id: str) -> bool:
+        """Whether some replica runs this process, or is about to."""
+        specs = self.ledger.specs.all().values()
+        return any(spec.correlation_id == correlation_id for spec in specs)
+
+    def _on_notification(self, process: str, client: str, wire: object, size: int) -> None:
+        """Another replica took it. Without an owner it is lost, and the next one asks again."""
+        if federation := self.federation(process):
+            federation.on_notification(client, NwdafMLModelTrainNotif.model_validate(wire), size)
 
     async def _run(self) -> None:
         if self._settings.data is not None:
@@ -117,11 +143,30 @@ class Processes:
                 )
             with self._nf.store.transaction() as transaction:
                 self.add(transaction, spec, _LOCAL_CONFIGURATION, Wish())
-        for key, spec in self.ledger.specs.all().items():
-            if spec.analytics_id in self.tasks:
-                self.wake(key)
+        self._follow_all()
+        self._nf.replicas.on_tick.append(self._follow_all)
         self._nf.arrived("stored processes")
         raise await self._broken.get()
+
+    def _follow_all(self) -> None:
+        specs = self.ledger.specs.all()
+        for key in specs.keys() | self._running.keys():
+            self._follow(key, specs.get(key))
+        self.on_change()
+
+    def _follow(self, key: str, spec: ProcessSpec | None) -> None:
+        """Start, wake or drop a process, by what the ledger has under its key."""
+        known = self._running.get(key)
+        if known and known[0].correlation_id != (spec and spec.correlation_id):
+            self.runners.pop(key, None)
+            self._running.pop(key)[1].cancel()
+        if key in self.runners:
+            self.runners[key].wake()
+        elif spec and spec.analytics_id in self.tasks and key not in self._running:
+            own = partial(self._own, spec)
+            running = self._nf.spawn(self._nf.replicas.alone(f"process/{spec.correlation_id}", own))
+            running.add_done_callback(self._on_runner_end)
+            self._running[key] = spec, running
 
     async def _adopt_model(self, spec: ProcessSpec) -> None:
         path, task = self._settings.model, self._main_task
@@ -136,14 +181,19 @@ class Processes:
         scored = ScoredModel(file, 0)
         state = ProcessState(model=file, scored=scored, delivered=scored, ending="max_rounds")
         with self._nf.store.transaction() as transaction:
-            self.ledger.specs.put(transaction, spec.key, spec)
-            self.ledger.states.put(transaction, spec.key, StoredState(state=state))
+            if self.ledger.states.get(spec.key) is None:  # Or another replica was faster.
+                self.ledger.specs.put(transaction, spec.key, spec)
+                self.ledger.states.put(transaction, spec.key, StoredState(state=state))
 
-    def _start(self, spec: ProcessSpec) -> None:
-        task, decision = self.task_of(spec), spec.decision
+    async def _own(self, spec: ProcessSpec) -> None:
+        correlation.set(spec.correlation_id)
+        task, decision, options = self.task_of(spec), spec.decision, self._settings
+        if decision.mode == "local":
+            # No update travels.
+            options = options.model_copy(update={"compression": None, "secure_aggregation": None})
         runner = self.runners[spec.key] = ProcessRunner(
             self._nf,
-            self._settings,
+            options,
             spec,
             task,
             self._cohort(spec, task),
@@ -158,8 +208,11 @@ class Processes:
                 mode=decision.mode,
                 reason=decision.reason,
             )
-        running = self._running[spec.key] = self._nf.spawn(runner.run())
-        running.add_done_callback(self._on_runner_end)
+        try:
+            await runner.run()
+        finally:
+            if self.runners.get(spec.key) is runner:
+                del self.runners[spec.key]
 
     def _on_runner_end(self, running: asyncio.Task[None]) -> None:
         # A runner that cannot store its state must take the NF down, not leave a process hanging.
@@ -176,9 +229,10 @@ class Processes:
         )
 
     def _forget(self, spec: ProcessSpec) -> None:
-        if self.runners.pop(spec.key, None):
-            self._running.pop(spec.key).cancel()
         with self._nf.store.transaction() as transaction:
+            if len(self.ledger.wishes(spec.key)):
+                return  # Another replica has just taken a subscription to it.
             for documents in (self.ledger.specs, self.ledger.states, self.ledger.degradations):
                 documents.delete(transaction, spec.key)
+        self.wake(spec.key)
         ModelFiles(self._nf, spec.correlation_id).retain([])

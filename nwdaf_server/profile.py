@@ -33,11 +33,7 @@ def advertise(
 
     def refresh() -> None:
         nonlocal advertised
-        busy = {
-            runner.spec.analytics_id
-            for runner in processes.runners.values()
-            if runner.state.phase != "idle" and runner.spec.decision.mode == "federate"
-        }
+        busy = processes.doing_fl()
         if busy != advertised:
             advertised = busy
             registration.set_ml_analytics("server", [entry(i, i in busy) for i in processes.tasks])

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.trainer import CannotContribute
+from nwdaf_sbi.errors import Unavailable
 from nwdaf_sbi.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.store import Transaction
@@ -42,7 +43,7 @@ class ProcessRunner:
     ) -> None:
         self._nf = nf
         self._options = options
-        self._task = task
+        self.task = task
         self._on_change = on_change
         self.spec = spec
         self._key = spec.key
@@ -89,6 +90,8 @@ class ProcessRunner:
     async def _perform(self, state: ProcessState) -> Event:
         try:
             return await self._phases.perform(state)
+        except Unavailable:
+            raise  # The phase is performed again once the storage is back.
         except (InputError, CannotContribute) as error:
             return Failed(state.members, str(error))
         except Exception as error:
@@ -99,10 +102,12 @@ class ProcessRunner:
     def _apply(self, event: Event) -> None:
         wishes = self._ledger.wishes(self._key).all()
         goals = {key: wish.goal for key, wish in wishes.items()}
+        # Under differential privacy the clients release neither scores nor statistics.
+        hears_of_data = self._options.differential_privacy is None
         context = Context(
             self._options,
-            self._task.metric,
-            self._task.needs_statistics,
+            self.task.metric,
+            self.task.needs_statistics,
             goals,
             time.time(),
             lambda report: reports.is_due(report, wishes[report.subscriber]),
@@ -134,7 +139,7 @@ class ProcessRunner:
                 wish = wishes[subscriber]
                 if wish.notif_uri:
                     notif = reports.event_notif(
-                        self._nf, self.spec, self._task, effect, wish, state.reports
+                        self._nf, self.spec, self.task, effect, wish, state.reports
                     )
                     message = reports.notification(subscriber, wish, notif)
                     transaction.send(reports.lane_of(subscriber), message)

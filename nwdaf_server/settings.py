@@ -1,13 +1,20 @@
 """The settings of an MTLF that provides models."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.settings import NfSettings, Settings
 from nwdaf_sbi.types.common import Snssai, Tac
+from nwdaf_sbi.types.vendor import COMPRESSION, SECURE_AGGREGATION, UPDATES_ONLY
+from nwdaf_server.compression_settings import CompressionOption
+from nwdaf_server.privacy.settings import (
+    DifferentialPrivacy,
+    SecureAggregationOption,
+    check_strategy,
+)
 from nwdaf_server.selection import SelectionSpec
 from nwdaf_server.strategy_spec import StrategySpec
 
@@ -48,6 +55,11 @@ class CohortRules(Settings):
         30, ge=0, description="How long to wait for `min_clients` before failing."
     )
 
+    @property
+    def features(self) -> list[str]:
+        """What the clients are offered in preparation."""
+        return []
+
 
 class MtlfOptions(CohortRules):
     tacs: list[Tac] = Field([], description="The service area. Empty means everywhere.")
@@ -67,14 +79,52 @@ class MtlfOptions(CohortRules):
     clients_per_round: int | None = Field(None, ge=1, description="Sample this many each round.")
     selection: SelectionSpec | None = Field(None, description="Your own choice of clients.")
     saturation: Saturation | None = Field(None, description="Stop when the score stops improving.")
+    compression: CompressionOption = Field(None, description="none, sparse, or its settings.")
+    differential_privacy: DifferentialPrivacy | None = Field(
+        None, description="Clip each client's update, and add noise to their mean."
+    )
+    secure_aggregation: SecureAggregationOption = Field(
+        None, description="true, or its settings: see only the sum of the updates."
+    )
     retraining: Retraining = Retraining()
     max_processes: int = Field(64, ge=1, description="The most FL processes side by side.")
     keep_models: int = Field(
         8, ge=1, description="How many reported models stay downloadable, besides delivered ones."
     )
 
+    @property
+    def features(self) -> list[str]:
+        settings = {
+            COMPRESSION: self.compression,
+            SECURE_AGGREGATION: self.secure_aggregation,
+            UPDATES_ONLY: self.differential_privacy,
+        }
+        return [feature for feature, setting in settings.items() if setting]
+
+    @model_validator(mode="after")
+    def _go_together(self) -> Self:
+        if self.differential_privacy:
+            check_strategy(self.strategy, "differential_privacy")
+            if self.saturation:
+                raise ValueError("`saturation` needs the scores that `differential_privacy` stops")
+            if self.data is not None or not self.fl_server:
+                raise ValueError("`differential_privacy` needs `fl_server`, and no `data`")
+        elif self.compression and self.compression.prune:
+            self.saturation = self.saturation or Saturation()
+        if secure := self.secure_aggregation:
+            check_strategy(self.strategy, "secure_aggregation")
+            if self.compression:
+                raise ValueError("`compression` cannot shrink what `secure_aggregation` has masked")
+            if (self.clients_per_round or secure.fewest_clients) < secure.fewest_clients:
+                raise ValueError(
+                    f"`secure_aggregation` needs {secure.fewest_clients} `clients_per_round`"
+                )
+        return self
+
 
 class ServerSettings(MtlfOptions, NfSettings):
+    can_have_replicas = True
+
     name: str = Field("server", min_length=1)
     port: int = Field(29520, ge=1, le=65535)
     task: TaskSpec = TaskSpec()

@@ -1,7 +1,9 @@
 """What the FL server says to its clients over Nnwdaf_MLModelTraining (TS 29.520)."""
 
 import math
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
@@ -21,12 +23,18 @@ from nwdaf_sbi.types.training import (
     NwdafMLModelTrainSubsc,
     NwdafMLModelTrainSubscPatch,
 )
-from nwdaf_sbi.types.vendor import ExchangeOrder, TaskOffer
+from nwdaf_sbi.types.vendor import COMPRESSION, UPDATES_ONLY, ExchangeOrder, ModelStep, TaskOffer
 from nwdaf_server.cohort import Order
+from nwdaf_server.compression_trail import Step
 from nwdaf_server.membership import Member
 from nwdaf_server.settings import CohortRules
 
 CALLBACK_PATH = "/callbacks/training"
+
+
+def callback_secrets(nf: NetworkFunction, process: str) -> Callable[[str], str]:
+    """Each client has its own, so that none can report for another."""
+    return partial(derived_secret, nf.callback_secret("training"), process)
 
 
 class TrainingRequests:
@@ -49,11 +57,7 @@ class TrainingRequests:
         self._filter = event_filter
         self._period = period
         self._files = files
-        self._secret = nf.callback_secret("training")
-
-    def callback_secret(self, client: str) -> str:
-        """Each client has its own, so that none can report for another."""
-        return derived_secret(self._secret, self._process, client)
+        self.callback_secret = callback_secrets(nf, process)
 
     async def prepare(self, member: Member) -> Reply:
         client, task, secret = member.listing.id, self.task, self.callback_secret(member.listing.id)
@@ -63,7 +67,10 @@ class TrainingRequests:
             mLTargetPeriod=self._period,
             modelInterInfo=task.interoperability,
         )
-        offer = TaskOffer(taskSettings=task.settings.model_dump(mode="json"))
+        offer = TaskOffer(
+            taskSettings=task.settings.model_dump(mode="json"),
+            features=self._rules.features or None,
+        )
         data = DataAvReq(inpEvents=[dict(task.input_event)], minNumSamples=self._rules.min_samples)
         subscription = NwdafMLModelTrainSubsc(
             mLEventSubscs=[self._nf.vendor.attach(event, offer)],
@@ -95,8 +102,17 @@ class TrainingRequests:
             rounds=order.schedule[1],
             config=order.configs.get(member.name, {}),
             lastCounted=member.last_counted,
+            secure=order.secure.steps[member.name] if order.secure else None,
+            updatesOnly=UPDATES_ONLY in member.features or None,
         )
+        if order.file and COMPRESSION in member.features:
+            steps = order.trail.since(member.holds, order.file)
+            details.steps, details.coding = list(map(self._announced, steps)) or None, order.coding
         return self._nf.vendor.attach(patch, details)
+
+    def stop_patch(self, round_ind: int, reason: str) -> SbiModel:
+        patch = NwdafMLModelTrainSubscPatch(roundInd=round_ind, skipFlInd=True)
+        return self._nf.vendor.attach(patch, ExchangeOrder(stop=reason))
 
     async def patch(self, member: Member, patch: SbiModel | bytes) -> Reply:
         assert member.subscription
@@ -148,6 +164,10 @@ class TrainingRequests:
             headers=headers,
             access=self._access(member),
         )
+
+    def _announced(self, step: Step) -> ModelStep:
+        url = self._files.address(step.file).mLModelUrl if step.file else None
+        return ModelStep(baseModelId=step.base, url=url, seed=step.seed, prune=step.prune)
 
     def _access(self, member: Member) -> Access:
         return Access(TRAINING, "NWDAF", member.listing.id, self.task.analytics_id)

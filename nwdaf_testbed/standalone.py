@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import json_merge_patch
+from prometheus_client import Info, ProcessCollector
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from nwdaf_ml.errors import InputError
@@ -82,6 +83,10 @@ def serve_until_stopped(
             hooks = [None, lambda: before_subscribing(nf, settings.patience_s)]
         app = create_app(role, settings, *hooks)
         nf, procedure = app.state.nf, getattr(app.state, "procedure", None)
+        ProcessCollector(registry=nf.metrics)
+        Info("nwdaf_fl", "Which NF this is", registry=nf.metrics).info(
+            {"nf": nf.name, "role": role, "version": app.version}
+        )
         async with serving_metrics(app), serving(app):
             endings = [stop, *([procedure.finished] if procedure else [])]
             waits = [nf.failure, *(asyncio.create_task(each.wait()) for each in endings)]

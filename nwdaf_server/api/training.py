@@ -8,7 +8,7 @@ from nwdaf_sbi.problem import Problem, subscription_not_found
 from nwdaf_sbi.routing import OneOrMany, nf_of, no_content, sbi_router
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_server.federation import Federation
-from nwdaf_server.training_requests import CALLBACK_PATH
+from nwdaf_server.training_requests import CALLBACK_PATH, callback_secrets
 
 callbacks = sbi_router(CALLBACK_PATH, tags=["Callbacks"])
 
@@ -22,14 +22,25 @@ async def notify_training(
     request: Request,
 ) -> Response:
     """An FL client reports a result, a delay or that it leaves."""
-    await nf_of(request).ready_but_for("registration")
-    federation: Federation | None = request.app.state.federation_of(process)
-    expected = federation.requests.callback_secret(client) if federation else ""
-    if federation is None or not compare_digest(secret.encode(), expected.encode()):
+    nf, state = nf_of(request), request.app.state
+    await nf.ready_but_for("registration")
+    federation: Federation | None = state.federation_of(process)
+    if federation:
+        expected = federation.requests.callback_secret(client)
+    elif nf.replicas.shared and hasattr(state, "processes") and state.processes.knows(process):
+        expected = callback_secrets(nf, process)(client)
+    else:
         raise subscription_not_found()
+    if not compare_digest(secret.encode(), expected.encode()):
+        raise subscription_not_found()
+    size = len(await request.body())
     for notif in body:
         if notif.notifCorreId != client or notif.mlCorreId not in (None, process):
             detail = "notifCorreId or mlCorreId is not that of this subscription"
             raise Problem(400, "RESOURCE_CONTEXT_NOT_FOUND", detail)
-        federation.on_notification(client, notif, len(await request.body()))
+        if federation:
+            federation.on_notification(client, notif, size)
+        # A replica that was paused may still take itself for the owner, so all are told.
+        if nf.replicas.shared:
+            nf.replicas.tell_others("training", process, client, notif.wire(), size)
     return no_content()

@@ -25,3 +25,26 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("outbox_by_lane", "outbox", ["owner", "lane", "id"])
+    op.create_table(
+        "leases",
+        sql.Column("owner", sql.Text, primary_key=True),
+        sql.Column("name", sql.Text, primary_key=True),
+        sql.Column("holder", sql.Text, nullable=False),
+        sql.Column("expires", sql.DateTime(timezone=True), nullable=False),
+    )
+    op.create_table(
+        "changes",
+        sql.Column("owner", sql.Text, primary_key=True),
+        sql.Column("number", sql.BigInteger, primary_key=True),
+        sql.Column("kind", sql.Text, nullable=False),
+        sql.Column("key", sql.Text, nullable=False),
+    )
+    op.create_table(
+        "files",
+        sql.Column("owner", sql.Text, primary_key=True),
+        sql.Column("name", sql.Text, primary_key=True),
+        sql.Column("content", sql.LargeBinary, nullable=False),
+    )
+    if op.get_bind().dialect.name == "postgresql":
+        # Weights do not compress, so trying only costs time.
+        op.execute("ALTER TABLE files ALTER COLUMN content SET STORAGE EXTERNAL")

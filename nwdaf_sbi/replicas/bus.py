@@ -1,0 +1,63 @@
+"""Messages among replicas, through one Redis channel. Redis stores nothing."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import orjson
+import redis
+import redis.asyncio
+
+from nwdaf_sbi.errors import SetupError, Unavailable
+
+_RECONNECT_S = 0.25
+
+
+class Bus:
+    def __init__(self, url: str, channel: str, patience_s: float) -> None:
+        """Something must be published within each `patience_s`: silence counts as a break."""
+        self._channel = channel
+        self._patience_s = patience_s
+        self._sender = secrets.token_hex(8)
+        timeouts = {"socket_timeout": patience_s / 2, "socket_connect_timeout": patience_s / 2}
+        try:
+            self._publisher = redis.Redis.from_url(url, **timeouts)
+            self._subscriber = redis.asyncio.Redis.from_url(url, **timeouts)
+        except ValueError as error:
+            raise SetupError(f"redis_url: {error}") from error
+        self.subscribed = False
+
+    def publish(self, *message: Any) -> None:
+        try:
+            self._publisher.publish(self._channel, orjson.dumps([self._sender, *message]))
+        except redis.RedisError as error:
+            raise Unavailable("Redis is unavailable", str(error)) from error
+
+    async def listen(self, hear: Callable[..., None], on_change: Callable[[], None]) -> None:
+        """Pass on the others' messages. None is lost for as long as `subscribed` stays true."""
+        try:
+            while True:
+                with suppress(redis.RedisError, OSError):
+                    await self._follow(hear, on_change)
+                self.subscribed = False
+                on_change()
+                await asyncio.sleep(_RECONNECT_S)
+        finally:
+            await self._subscriber.aclose()
+            self._publisher.close()
+
+    async def _follow(self, hear: Callable[..., None], on_change: Callable[[], None]) -> None:
+        async with self._subscriber.pubsub() as subscription:
+            await subscription.subscribe(self._channel)
+            while received := await subscription.get_message(timeout=self._patience_s):
+                if received["type"] == "message":
+                    sender, *message = orjson.loads(received["data"])
+                    if sender != self._sender:
+                        hear(*message)
+                elif self.subscribed:
+                    return  # The library has reconnected by itself, which leaves a gap.
+                else:
+                    self.subscribed = True
+                    on_change()
