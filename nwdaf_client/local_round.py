@@ -72,7 +72,9 @@ class LocalRounds:
         announced = self.announced_model(subscription)
         if announced is None:
             raise CannotContribute("the request names no model")
-        model, size = await self.global_model(subscription, announced.location, order.steps)
+        # Our own server may be restarting, or handing over to a replica. It says when to give up.
+        download = _patiently(self.global_model) if order.kind else self.global_model
+        model, size = await download(subscription, announced.location, order.steps)
         fetched, file, states = time.monotonic(), None, None
         if order.kind == "evaluate":
             result = await self.trainer.evaluate(work, model)

@@ -18,7 +18,7 @@ from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.store import VersionConflict
 
 _PRESENCE = "replica/"
-_RENEWALS_PER_LEASE = 10
+_LONGEST_PERIOD_S = 0.5
 _TICK_S = 1
 
 
@@ -30,7 +30,7 @@ class Cluster(Replicas):
         self._store = store
         self._emit = emit
         self._leases = Leases(store.reader, settings.name, settings.lease_s)
-        self._period_s = settings.lease_s / _RENEWALS_PER_LEASE
+        self._period_s = min(settings.lease_s / 10, _LONGEST_PERIOD_S)
         self._bus = None
         if settings.redis_url:
             # Channels are not bound to a Redis database, and two deployments may share a name.

@@ -1,0 +1,1 @@
+from tests.replicas.conftest import postgres, redis  # noqa: F401
