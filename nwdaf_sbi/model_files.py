@@ -9,6 +9,7 @@ from blake3 import blake3
 from fastapi import Request, Response
 from pydantic import BaseModel
 
+from nwdaf_sbi.adrf import NotInAdrf, find_in_adrf
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem
 from nwdaf_sbi.routing import nf_of, sbi_router
@@ -113,7 +114,14 @@ async def fetch_model(
 
 
 async def _url_of(nf: NetworkFunction, location: ModelLocation, peers: Collection[str]) -> str:
-    url = location.mLFileAddr.mLModelUrl if location.mLFileAddr else None
+    address = location.mLFileAddr
+    if location.mLModelAdrf:
+        try:
+            address, adrf = await find_in_adrf(nf, location.mLModelAdrf, location.modelUniqueId)
+        except NotInAdrf as error:
+            raise DownloadRefused(str(error)) from error
+        peers = [*peers, adrf.api_root]
+    url = address.mLModelUrl if address else None
     if url is None:
         raise DownloadRefused("the model has no URL")
     host = urlsplit(url).hostname
