@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from fl_consumer.anlf import Anlf
-from fl_consumer.api import monitor, provision
+from fl_consumer.api import analytics, monitor, provision
 from fl_consumer.procedure import Procedure
 from fl_consumer.settings import ConsumerSettings
 from nwdaf_sbi.app import build_app
@@ -17,7 +17,7 @@ from nwdaf_sbi.host import Host
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.serving import reserve_port, serving
 
-ROUTERS = (monitor.router, provision.callbacks)
+ROUTERS = (analytics.info, analytics.events, monitor.router, provision.callbacks)
 
 
 def create_app(
@@ -29,6 +29,12 @@ def create_app(
     app = _anlf_app(settings, host)
     procedure = app.state.procedure = Procedure(app.state.anlf, settings, start)
     app.state.replace_data = lambda data: procedure.data.replace(app.state.anlf.task, data)
+    if settings.analytics:
+        from fl_consumer.analytics.service import Analytics  # It loads torch.
+
+        app.state.analytics = Analytics(app.state.anlf, settings.analytics)
+        procedure.on_model.append(app.state.analytics.use_model)
+        procedure.stays_until = app.state.analytics.ended
     return app
 
 
@@ -55,4 +61,5 @@ def _anlf_app(settings: ConsumerSettings, host: Host | None) -> FastAPI:
     nf = NetworkFunction("NWDAF", settings, host)
     app = build_app(nf, "Consumer NWDAF", ROUTERS)
     app.state.anlf = Anlf(nf, settings.task.build())
+    app.state.analytics = None
     return app

@@ -78,6 +78,8 @@ class Procedure:
         self.result: Result | None = None
         self.on_model: list[Callable[[AnyTask, Model, Progress], None]] = []
         """Called with each model that a training ends in."""
+        self.stays_until: asyncio.Event | None = None
+        """Keeps the consumer up after its last model, for those who use that through it."""
         nf.wait_for("data")
         nf.background(self._run)
 
@@ -102,6 +104,9 @@ class Procedure:
             self._monitor.cancel()
         await asyncio.gather(*self._chores)
         self.result = result
+        if self.stays_until and result.outcome != "failed":
+            in_use = self._nf.spawn(self.stays_until.wait())
+            await asyncio.wait([in_use, stopped], return_when=asyncio.FIRST_COMPLETED)
         self._nf.emit("finished", **asdict(result))
         self._anlf.close()
         with self._nf.store.transaction() as transaction:

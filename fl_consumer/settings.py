@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from nwdaf_ml.partition import Share
 from nwdaf_ml.registry import TaskSpec
@@ -30,7 +30,36 @@ class ModelRequest(Settings):
     )
 
 
+class Replay(Settings):
+    """Any further key is one of the tabular task's `data`, such as `series` or `encoding`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    file: Path = Field(description="A CSV file with the task's `target` column.")
+    nf_type: str = Field("SMF", min_length=1, description="The type of the NFs in it.")
+    loop: bool = Field(False, description="Start again at its end, instead of finishing.")
+
+
+class AnalyticsOptions(Settings):
+    period_s: float = Field(
+        60, ge=0.01, le=86_400, description="The time between two rows of the training data."
+    )
+    nf_types: list[str] = Field(
+        ["AMF", "SMF", "UPF", "PCF", "UDM", "NWDAF"],
+        min_length=1,
+        description="The types of NF whose load it reads at the NRF.",
+    )
+    replay: Replay | None = Field(None, description="Read the load from a file, not the NRF.")
+    history: int = Field(1440, ge=1, le=100_000, description="The samples kept for statistics.")
+    tolerance: float = Field(
+        5, gt=0, le=100, description="`confidence` is the chance of an error below this."
+    )
+
+
 class ConsumerOptions(ModelRequest):
+    analytics: AnalyticsOptions | None = Field(
+        None, description="Serve NF_LOAD from the model, until stopped or the end of a replay."
+    )
     data: dict[str, Any] | None = Field(
         None, description="Its own data, to monitor and test on; the task defines the keys."
     )

@@ -22,7 +22,7 @@ from nwdaf_sbi.types.nrf import (
 )
 
 # An NRF may otherwise cut the result off at 124 kB, which is some hundred profiles.
-_MAX_RESULT_KB = 60_000
+MAX_RESULT_KB = 60_000
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Discovery:
             "requester-nf-instance-id": self._nf.id,
             "service-names": service,
             "requester-features": f"{SERVICE_MAP_IN_DISCOVERY:x}",
-            "max-payload-size-ext": str(_MAX_RESULT_KB),
+            "max-payload-size-ext": str(MAX_RESULT_KB),
         }
         if ml:
             parameters["ml-analytics-info-list"] = orjson.dumps([ml.wire()]).decode()

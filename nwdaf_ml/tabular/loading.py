@@ -5,6 +5,8 @@ window. A text column holds places in `info["categories"]`, a class its place in
 """
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -31,14 +33,33 @@ logger = logging.getLogger(__name__)
 
 
 def load_samples(settings: TabularSettings, data: TabularData, request: DataRequest) -> Samples:
+    with _opened(data, settings.target) as reader:
+        load = _windows if settings.kind == "forecasting" else _rows
+        return load(reader, settings, data, request)
+
+
+def read_series(target: str, data: TabularData) -> dict[str, NDArray[np.float64]]:
+    """All values of one column in time order, by the label of their `series`, or else by ""."""
+    column, series = canonical(target), [canonical(data.series)] if data.series else []
+    with _opened(data, target) as reader:
+        clock = _time_columns(reader.names, data, [column])
+        table = reader.read([column], series, clock)
+        codes = table.labels[series[0]].codes if series else np.zeros(len(table.lines), np.intp)
+        order = _time_order(table, clock, codes, data.time_format)
+    names = table.labels[series[0]].values if series else [""]
+    runs = (order[run] for run in groups_of(codes[order]))
+    return {names[codes[rows[0]]]: table.numbers[column][rows] for rows in runs}
+
+
+@contextmanager
+def _opened(data: TabularData, target: str) -> Iterator[TableReader]:
+    """Whatever goes wrong while it is read names the file."""
     try:
         if data.file.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip"):
             raise InputError("this is not a CSV file: save or unpack it as one")
         with data.file.open(encoding=data.encoding, newline="") as file:
-            rows = CsvRows(file, settings.target)
-            reader = TableReader(rows, data.decimal, drop_missing=data.missing == "drop")
-            load = _windows if settings.kind == "forecasting" else _rows
-            samples = load(reader, settings, data, request)
+            rows = CsvRows(file, target)
+            yield TableReader(rows, data.decimal, drop_missing=data.missing == "drop")
     except InputError as error:
         raise InputError(f"{data.file}: {error}") from error
     except OSError as error:
@@ -52,7 +73,6 @@ def load_samples(settings: TabularSettings, data: TabularData, request: DataRequ
         if isinstance(error, KeyError | IndexError):
             raise
         raise InputError(f"{data.file}: {error}") from error
-    return samples
 
 
 def _rows(

@@ -1,0 +1,66 @@
+"""A federated model at work: the coming load of every NF, and how far to trust it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fl_consumer.analytics.history import LoadHistory, Loads
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Model
+from nwdaf_ml.tabular.forecast import LEVELS, Prediction, interval_name
+from nwdaf_ml.tabular.task import TabularTask
+from nwdaf_ml.task import AnyTask
+from nwdaf_sbi.types.analytics import NF_LOAD
+
+# The model's errors were measured on whole windows, so they say nothing of one with more gaps.
+_LEAST_MEASURED = 0.9
+
+
+@dataclass(frozen=True)
+class Forecast:
+    loads: Loads
+    """(NFs, steps), with NaN for an NF that has gone."""
+    confidence: Loads
+    """(NFs, steps), from 0 to 1."""
+
+
+def load_forecasting(task: AnyTask) -> TabularTask:
+    """The task, if it forecasts the load of an NF from nothing but that load."""
+    if not (
+        isinstance(task, TabularTask)
+        and task.settings.kind == "forecasting"
+        and task.analytics_id == NF_LOAD
+        and set(task.settings.features or ()) <= {task.settings.target}
+    ):
+        raise InputError(
+            "`analytics` needs the task tabular with `kind: forecasting`, "
+            "and with neither `features` nor another `analytics_id`"
+        )
+    return task
+
+
+class Forecaster:
+    def __init__(
+        self, task: AnyTask, model: Model, validation: Mapping[str, float], tolerance: float
+    ) -> None:
+        self._task = load_forecasting(task)
+        self._model = model
+        steps = range(1, self._task.settings.horizon + 1)
+        self._confidence = np.array([_confidence(step, validation, tolerance) for step in steps])
+
+    def forecast(self, history: LoadHistory) -> Forecast:
+        recent, measured = history.recent(self._task.settings.window)
+        present = ~np.isnan(recent[:, -1])
+        loads = np.full((len(recent), len(self._confidence)), np.nan)
+        if present.any():
+            loads[present] = self._task.predict(self._model, recent[present, :, None])
+        return Forecast(loads.clip(0, 100), np.outer(measured >= _LEAST_MEASURED, self._confidence))
+
+
+def _confidence(step: int, validation: Mapping[str, float], tolerance: float) -> float:
+    """Zero for a model that came without its errors (TS 29.520 clause 5.1.6.2.31, note 3)."""
+    if any(interval_name(step, level) not in validation for level in LEVELS):
+        return 0.0
+    widths = {level: validation[interval_name(step, level)] for level in LEVELS}
+    return Prediction(step, 0.0, widths).confidence(tolerance)

@@ -1,0 +1,112 @@
+"""Where the load comes from: the profiles at the NRF, or a file."""
+
+import asyncio
+import hashlib
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlencode
+
+from pydantic import ValidationError
+
+from fl_consumer.analytics.history import Reading
+from fl_consumer.settings import Replay
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.tabular.loading import read_series
+from nwdaf_ml.tabular.settings import TabularData, TabularSettings
+from nwdaf_sbi.discovery import MAX_RESULT_KB
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.sbi_client import Access, PeerError
+from nwdaf_sbi.types.common import NfInstanceId, Percent, SbiModel
+from nwdaf_sbi.types.nrf import NF_DISCOVERY, ExtSnssai, SearchResult
+
+Sample = dict[str, Reading]
+
+
+class _LoadInProfile(SbiModel):
+    """So that a fault elsewhere in a profile does not hide its load."""
+
+    nfInstanceId: NfInstanceId
+    nfType: str
+    load: Percent
+    nfSetIdList: list[str] | None = None
+    sNssais: list[ExtSnssai] | None = None
+
+
+class NrfLoads:
+    def __init__(self, nf: NetworkFunction, nf_types: Sequence[str]) -> None:
+        self._nf = nf
+        self._nf_types = nf_types
+        self._failures: dict[str, str] = {}
+
+    async def sample(self) -> Sample:
+        readings = {}
+        for profiles in await asyncio.gather(*map(self._profiles, self._nf_types)):
+            for document in profiles:
+                with suppress(ValidationError):
+                    nf = _LoadInProfile.model_validate(document)
+                    sets, slices = tuple(nf.nfSetIdList or ()), tuple(nf.sNssais or ())
+                    readings[nf.nfInstanceId] = Reading(nf.nfType, nf.load, sets, slices)
+        return readings
+
+    async def _profiles(self, nf_type: str) -> list[dict[str, Any]]:
+        nf = self._nf
+        query = {
+            "target-nf-type": nf_type,
+            "requester-nf-type": nf.nf_type,
+            "requester-nf-instance-id": nf.id,
+            "max-payload-size-ext": MAX_RESULT_KB,
+        }
+        url = f"{nf.settings.nrf.rstrip('/')}/{NF_DISCOVERY}/v1/nf-instances?{urlencode(query)}"
+        try:
+            reply = await nf.client.call(
+                "GET", url, access=Access(NF_DISCOVERY, "NRF"), timeout_s=10
+            )
+            profiles = reply.parse(SearchResult).nfInstances or []
+        except PeerError as error:
+            if self._failures.get(nf_type) != str(error):
+                nf.log.warning("no load of the NFs of type %s: %s", nf_type, error)
+            self._failures[nf_type] = str(error)
+            return []
+        self._failures.pop(nf_type, None)
+        return profiles
+
+
+class ReplayedLoads:
+    """Row n of each series in the file is sample n."""
+
+    def __init__(self, replay: Replay, task: TabularSettings) -> None:
+        try:
+            data = TabularData.model_validate(replay.model_dump(exclude={"nf_type", "loop"}))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"analytics.replay.{fault['loc'][0]}: {fault['msg']}") from error
+        self._nf_type = replay.nf_type
+        series = read_series(task.target, data)
+        for name, loads in series.items():
+            if (beyond := loads[(loads < 0) | (loads > 100)]).size:
+                whose = f" of {name}" if name else ""
+                raise InputError(f"{data.file}: the load {beyond[0]:g}{whose} is not 0 to 100")
+        self.names = {_instance_id(name): name for name in series}
+        self._series = dict(zip(self.names, series.values(), strict=True))
+        self.rows = max(map(len, series.values()))
+        if self.rows <= task.window:
+            raise InputError(
+                f"{data.file}: a replay needs more rows than the `window` of {task.window}, "
+                f"and there are {self.rows}"
+            )
+
+    def sample(self, row: int) -> Sample:
+        return {
+            nf_id: Reading(self._nf_type, float(loads[row]))
+            for nf_id, loads in self._series.items()
+            if row < len(loads)
+        }
+
+
+def _instance_id(name: str) -> str:
+    try:
+        return str(uuid.UUID(name))
+    except ValueError:
+        return str(uuid.UUID(bytes=hashlib.sha256(name.encode()).digest()[:16], version=4))
