@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
     from nwdaf_sbi.settings import NfSettings
 
-Role = Literal["nrf", "server", "client", "consumer", "udm"]
+Role = Literal["nrf", "server", "client", "consumer", "udm", "pcf"]
 
 ROLES: dict[Role, tuple[str, str]] = {
     "nrf": ("nrf.settings:NrfSettings", "nrf.app"),
@@ -17,6 +17,7 @@ ROLES: dict[Role, tuple[str, str]] = {
     "client": ("nwdaf_testbed.role_settings:ClientRoleSettings", "nwdaf_client.app"),
     "consumer": ("fl_consumer.settings:ConsumerSettings", "fl_consumer.app"),
     "udm": ("nwdaf_testbed.udm.settings:UdmSettings", "nwdaf_testbed.udm.app"),
+    "pcf": ("nwdaf_testbed.pcf.settings:PcfSettings", "nwdaf_testbed.pcf.app"),
 }
 
 

@@ -49,7 +49,7 @@ def load_settings(
     settings = validated(model, content, base)
     if from_scenario and settings.scheme == "https":
         settings.instance_id = None  # The certificate states it.
-    return settings if role in ("nrf", "udm") else _with_checked_task(role, settings, base)
+    return settings if role in ("nrf", "udm", "pcf") else _with_checked_task(role, settings, base)
 
 
 def _with_checked_task(role: Role, settings: Any, base: Path) -> NfSettings:

@@ -24,6 +24,7 @@ class Terminal:
         self._shown_rounds: set[tuple[str, int]] = set()
         self._first_round: dict[str, int] = {}
         self._samples: dict[tuple[str, str], tuple[int, int]] = {}
+        self._load_names: dict[str, str] = {}
         self._bar: Progress | None = None
         self._ready = self._stopping = False
 
@@ -127,6 +128,32 @@ class Terminal:
 
     def _on_retraining_started(self, event: Event) -> None:
         self._note(event, "the model has become worse in use: retraining")
+
+    def _on_analytics_ready(self, event: Event) -> None:
+        self._load_names |= event["replayed"] or {}
+        source = "a replayed file" if event["replayed"] else "the load at the NRF"
+        self._say(f"{event['nf']} predicts NF_LOAD from {source}, at {event['url']}")
+
+    def _on_load_reported(self, event: Event) -> None:
+        highest = list(event["loads"].items())[:_LISTED]
+        loads = sorted(f"{self._load_name(nf_id)} {load:3} %" for nf_id, load in highest)
+        self._note(event, f"{event['nf']}: load now   {'   '.join(loads)}")
+
+    def _on_overload_warning(self, event: Event) -> None:
+        self._say(
+            f"{event['nf']}: WARNED that {self._load_name(event['id'])} will average "
+            f"{event['load']} % in the next {event['within_s']} s "
+            f"(confidence {event['confidence']} %)",
+            "bold yellow",
+        )
+
+    def _on_overload(self, event: Event) -> None:
+        warned_s, name = event["warned_s"], self._load_name(event["id"])
+        notice = "without a warning" if warned_s is None else f"{warned_s} s after the warning"
+        self._say(f"{event['nf']}: {name} is OVERLOADED at {event['load']} %, {notice}", "bold red")
+
+    def _load_name(self, nf_id: str) -> str:
+        return self._load_names.get(nf_id) or nf_id[:8]
 
     def _on_strike(self, event: Event) -> None:
         ignored = "" if event["applies"] else " (without effect in its state)"

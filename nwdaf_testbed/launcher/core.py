@@ -113,7 +113,7 @@ class Core:
         """Servers first, so that they see no clients leave, and the NRF last."""
         for watcher in self._watchers:
             watcher.cancel()
-        for roles in (("server",), ("client", "consumer"), ("udm", "nrf")):
+        for roles in (("server", "pcf"), ("client", "consumer"), ("udm", "nrf")):
             labels = {nf.process for nf in self.nfs.values() if nf.role in roles}
             stopping = [self._processes.pop(label) for label in labels & self._processes.keys()]
             await asyncio.gather(*map(self._end, stopping))

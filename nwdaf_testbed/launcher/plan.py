@@ -30,7 +30,7 @@ class PlannedNf:
 
     @property
     def nf_type(self) -> str:
-        return {"nrf": "NRF", "udm": "UDM"}.get(self.role, "NWDAF")
+        return {"nrf": "NRF", "udm": "UDM", "pcf": "PCF"}.get(self.role, "NWDAF")
 
 
 def instance_id(seed: int, name: str) -> str:
@@ -57,8 +57,8 @@ def plan(scenario: Scenario, folder: Path, *, with_consumers: bool) -> dict[str,
         label = f"{nf.role}-{number}"
         if nf.name in killed or nf.role in ("nrf", "server"):
             nf.process = nf.name if nf.name == nf.role else label
-        elif nf.role == "udm":
-            nf.process = "udm"
+        elif nf.role in ("udm", "pcf"):
+            nf.process = nf.role
         else:
             nf.process = f"clients-{next(packed) % packs + 1}"
         state = folder / "state"
@@ -77,6 +77,7 @@ def _own_settings(scenario: Scenario) -> Iterator[tuple[str, dict[str, Any]]]:
     supis = (supi for name, own in clients if name in generated for supi in own["supis"])
     yield "nrf", _json(scenario.nrf, "nrf")
     yield "udm", {"consent": dict.fromkeys(supis, True)}
+    yield "pcf", _json(scenario.pcf) if scenario.pcf else {}
     for server in scenario.servers:
         yield server.name, task | _json(server, "server")
     yield from clients

@@ -12,6 +12,7 @@ from nwdaf_sbi.settings import IpAddress, Settings
 from nwdaf_sbi.types.common import HttpUri, PlmnId, VendorId
 from nwdaf_server.settings import MtlfOptions
 from nwdaf_testbed.faults import Corruption
+from nwdaf_testbed.pcf.settings import PcfOptions
 from nwdaf_testbed.role_settings import ClientRoleOptions
 
 MAX_CLIENTS = 5000
@@ -118,6 +119,7 @@ class Scenario(Settings):
     )
     other_servers: list[ServerEntry] = Field([], description="Further MTLFs.")
     other_consumers: list[ConsumerEntry] = Field([], description="Further consumers.")
+    pcf: PcfOptions | None = Field(None, description="A subscriber to `consumer.analytics`.")
     nrf: NrfEntry = Field(NrfEntry(), description="The NRF.")
     plmn: PlmnId = Field(PlmnId(mcc="001", mnc="01"), description="The PLMN of all NFs.")
     host: IpAddress = Field("127.0.0.1", description="The address that all NFs listen on.")

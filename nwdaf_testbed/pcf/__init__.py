@@ -1,0 +1,1 @@
+"""A stand-in PCF: a subscriber to NF_LOAD that wants warning of an overload."""

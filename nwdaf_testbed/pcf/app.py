@@ -1,0 +1,39 @@
+"""Wires the stand-in PCF together."""
+
+from hmac import compare_digest
+
+from fastapi import FastAPI, Request, Response
+
+from nwdaf_sbi.app import build_app
+from nwdaf_sbi.host import Host
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.problem import subscription_not_found
+from nwdaf_sbi.registration import Registration
+from nwdaf_sbi.routing import OneOrMany, no_content, sbi_router
+from nwdaf_sbi.types.analytics import NnwdafEventsSubscriptionNotification
+from nwdaf_testbed.pcf.overload_watch import CALLBACK_PATH, OverloadWatch
+from nwdaf_testbed.pcf.settings import PcfSettings
+
+callbacks = sbi_router(CALLBACK_PATH, tags=["Callbacks"])
+
+
+@callbacks.post("/{secret}", status_code=204)
+async def notify_analytics(
+    secret: str, body: OneOrMany[NnwdafEventsSubscriptionNotification], request: Request
+) -> Response:
+    """An NWDAF reports statistics or a prediction."""
+    watch: OverloadWatch = request.app.state.watch
+    if not compare_digest(secret.encode(), watch.secret.encode()):
+        raise subscription_not_found()
+    for notification in body:
+        for event in notification.eventNotifications or ():
+            watch.on_notification(event)
+    return no_content()
+
+
+def create_app(settings: PcfSettings, host: Host | None = None) -> FastAPI:
+    nf = NetworkFunction("PCF", settings, host)
+    Registration(nf)
+    app = build_app(nf, "Stand-in PCF", [callbacks])
+    app.state.watch = OverloadWatch(nf, settings)
+    return app

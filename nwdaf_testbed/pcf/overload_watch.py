@@ -1,0 +1,107 @@
+"""The PCF's subscription to NF_LOAD, and what it makes of the notifications."""
+
+import asyncio
+from datetime import datetime
+
+from nwdaf_sbi.discovery import Discovery
+from nwdaf_sbi.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.sbi_client import Access, PeerError
+from nwdaf_sbi.types.analytics import (
+    EVENTS_SUBSCRIPTION,
+    NF_LOAD,
+    SUBSCRIPTION_FEATURES,
+    EventNotification,
+    EventReportingRequirement,
+    EventSubscription,
+    NfLoadLevelInformation,
+    NnwdafEventsSubscription,
+    TargetUeInformation,
+    ThresholdLevel,
+)
+from nwdaf_testbed.pcf.settings import PcfOptions
+
+CALLBACK_PATH = "/callbacks/analytics"
+
+_LOOK_AGAIN_S = 0.25
+
+
+class OverloadWatch:
+    def __init__(self, nf: NetworkFunction, options: PcfOptions) -> None:
+        self._nf = nf
+        self._options = options
+        self.secret = nf.callback_secret("analytics")
+        self._warned_at: dict[str, datetime | None] = {}
+        self._overloaded: set[str] = set()
+        nf.background(self._subscribe)
+
+    def on_notification(self, notification: EventNotification) -> None:
+        infos, when = notification.nfLoadLevelInfos or [], notification.timeStampGen
+        if any(info.confidence is not None for info in infos):
+            for info in infos:
+                self._warned_at[info.nfInstanceId] = when
+                within_s = _seconds(when, notification.expiry)
+                self._tell("overload_warning", info, confidence=info.confidence, within_s=within_s)
+            return
+        loads = {info.nfInstanceId: info.nfLoadLevelAverage or 0 for info in infos}
+        self._nf.emit("load_reported", loads=loads)
+        overloaded = {nf_id for nf_id, load in loads.items() if load >= self._options.overload}
+        for info in infos:
+            if info.nfInstanceId in overloaded - self._overloaded:
+                warned_s = _seconds(self._warned_at.pop(info.nfInstanceId, None), when)
+                self._tell("overload", info, warned_s=warned_s)
+        self._overloaded = overloaded
+
+    def _tell(self, event: str, info: NfLoadLevelInformation, **fields: float | None) -> None:
+        load = info.nfLoadLevelAverage
+        self._nf.emit(event, type=info.nfType, id=info.nfInstanceId, load=load, **fields)
+
+    async def _subscribe(self) -> None:
+        nf, discovery = self._nf, Discovery(self._nf)
+        await nf.ready_but_for()
+        while True:
+            try:
+                for nwdaf in await discovery.find("NWDAF", EVENTS_SUBSCRIPTION, fresh=True):
+                    access = Access(EVENTS_SUBSCRIPTION, "NWDAF", nwdaf.id, NF_LOAD)
+                    await self._subscribe_at(nwdaf.api_root, access)
+                    nf.emit("analytics_subscribed", nwdaf=nwdaf.name, load=self._options.overload)
+                    return
+            except PeerError as error:
+                if not error.passing:
+                    raise
+            await asyncio.sleep(_LOOK_AGAIN_S)
+
+    async def _subscribe_at(self, api_root: str, access: Access) -> None:
+        nf, everyone = self._nf, TargetUeInformation(anyUe=True)
+        # With no target period, the question is about the future.
+        warning = EventSubscription(
+            event=NF_LOAD,
+            tgtUe=everyone,
+            notificationMethod="THRESHOLD",
+            nfLoadLvlThds=[ThresholdLevel(nfLoadLevel=self._options.overload)],
+            matchingDir="ASCENDING",
+        )
+        present = EventSubscription(
+            event=NF_LOAD,
+            tgtUe=everyone,
+            notificationMethod="PERIODIC",
+            repetitionPeriod=self._options.report_period_s,
+            extraReportReq=EventReportingRequirement(offsetPeriod=0),
+        )
+        body = NnwdafEventsSubscription(
+            eventSubscriptions=[warning, present],
+            notificationURI=f"{nf.api_root}{CALLBACK_PATH}/{self.secret}",
+            supportedFeatures=f"{SUBSCRIPTION_FEATURES:X}",
+        )
+        url = f"{api_root}/{EVENTS_SUBSCRIPTION}/v1/subscriptions"
+        headers = idempotency_header(derived_secret(self.secret)[-16:])
+        location = (await nf.client.call("POST", url, body, headers=headers, access=access)).location
+
+        async def unsubscribe() -> None:
+            await nf.client.call("DELETE", location, access=access)
+
+        nf.on_stop(unsubscribe)
+
+
+def _seconds(start: datetime | None, end: datetime | None) -> float | None:
+    return round((end - start).total_seconds(), 1) if start and end else None
