@@ -14,7 +14,7 @@ from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem, missing_attribute
 from nwdaf_sbi.types.provision import MLEventSubscription
 from nwdaf_sbi.types.training import MLModelTrainInfo, NwdafMLModelTrainSubsc
-from nwdaf_sbi.types.vendor import TaskOffer
+from nwdaf_sbi.types.vendor import COMPRESSION, SECURE_AGGREGATION, UPDATES_ONLY, TaskOffer
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,11 @@ class Preparation:
         if event.modelInterInfo not in (None, task.interoperability):
             raise requirements_not_met({pointer: f"it runs {task.interoperability}"})
         return task
+
+    def agreed_features(self, body: NwdafMLModelTrainSubsc) -> list[str]:
+        offer = self._nf.vendor.read(body.mLEventSubscs[self.trainable_event(body)], TaskOffer)
+        own = [SECURE_AGGREGATION, UPDATES_ONLY] + [COMPRESSION] * self._options.compression
+        return [feature for feature in own if offer and feature in (offer.features or ())]
 
     async def check(self, key: str, body: NwdafMLModelTrainSubsc, task: AnyTask) -> int:
         """Return the number of training samples, or raise the refusal."""

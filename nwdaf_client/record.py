@@ -10,6 +10,8 @@ from nwdaf_sbi.types.training import NwdafMLModelTrainNotif, NwdafMLModelTrainSu
 
 class TrainingSubscription(Subscription):
     body: NwdafMLModelTrainSubsc
+    secure_step: str | None = None
+    """The stage of secure aggregation that `body` asks for."""
     result: NwdafMLModelTrainNotif | None = None
     """The answer to the current request, for when that is repeated."""
     result_file: StoredFile | None = None
@@ -26,7 +28,8 @@ class TrainingSubscription(Subscription):
     def request(self) -> object:
         """What tells one request from the next. A new deadline alone does not."""
         body = self.body
-        return body.roundInd, body.mLModelInfos, bool(body.mLAccChkFlg), bool(body.mLPreFlag)
+        flags = bool(body.mLAccChkFlg), bool(body.mLPreFlag)
+        return body.roundInd, body.mLModelInfos, flags, self.secure_step
 
     def notif(self) -> NwdafMLModelTrainNotif:
         body = self.body

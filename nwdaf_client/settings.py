@@ -27,6 +27,7 @@ class ClientOptions(Settings):
     allowed_vendors: list[str] | None = Field(
         None, description="Vendors whose servers may take its updates. By default its own."
     )
+    compression: bool = Field(True, description="Take up a server's offer of compression.")
     load: int = Field(0, ge=0, le=100, description="The load that it reports to the NRF.")
     max_processes: int = Field(64, ge=1, description="It declines further training as overloaded.")
     supis: list[str] = Field(

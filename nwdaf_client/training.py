@@ -63,7 +63,12 @@ class Training:
             if index != trained
         ]
         answer = self._answer(new).model_copy(update={"failEventReports": failed or None})
-        return self._nf.vendor.attach(answer, vendor.Participation(numSamples=samples))
+        features = self._preparation.agreed_features(body)
+        joined = vendor.Participation(
+            numSamples=None if vendor.UPDATES_ONLY in features else samples,
+            features=features or None,
+        )
+        return self._nf.vendor.attach(answer, joined)
 
     async def patch(
         self, key: str, patch: NwdafMLModelTrainSubscPatch, subscriber: Subscriber
@@ -126,6 +131,7 @@ class Training:
         if self._leaving:
             raise Problem(403, "NOT_AVAILABLE_FOR_FL_PROCESS_ANYMORE", "it is shutting down")
         order = self._nf.vendor.read(new.body, vendor.ExchangeOrder)
+        new.secure_step = order.secure.id if order and order.secure else None
         participation = self._participations.get(key)
         same_task = participation is None or participation.rounds.task.settings == task.settings
         same_request = old is not None and same_task and old.request == new.request

@@ -6,10 +6,22 @@ from typing import Any, Protocol
 
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import Metric
+from nwdaf_ml.update_vector import Vector
 from nwdaf_sbi.model_files import StoredFile
 from nwdaf_sbi.store import Transaction
-from nwdaf_sbi.types.vendor import ExchangeKind, ExchangeReport
+from nwdaf_sbi.types.vendor import ExchangeKind, ExchangeReport, SecureStep
+from nwdaf_server.compression_trail import Trail
 from nwdaf_server.membership import Member, Members
+
+
+@dataclass(frozen=True)
+class SecureStage:
+    """An exchange's part in secure aggregation."""
+
+    id: str
+    steps: Mapping[str, SecureStep]
+    """By client name."""
+    check: Callable[[Arrays], Arrays]
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,10 @@ class Order:
     model: Model | None = None
     configs: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """From the strategy, by client name."""
+    trail: Trail = field(default_factory=Trail)
+    coding: dict[str, Any] | None = None
+    """With `trail`, for the clients that have taken up compression."""
+    secure: SecureStage | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +100,8 @@ class Collected:
     answers: dict[str, Answer]
     """By NF instance ID, in the order of the clients' names."""
     tally: Tally
+    mean: Vector | None = None
+    """Under privacy, the mean update. The strategy gets nothing else."""
 
 
 class Cohort(Protocol):
@@ -96,6 +114,9 @@ class Cohort(Protocol):
     async def exchange(
         self, order: Order, members: Members, chosen: Sequence[str]
     ) -> Collected: ...
+
+    async def stop(self, members: Members, round_ind: int, reason: str) -> Tally:
+        """Tell the members that training has stopped, and that they are to send no more."""
 
     def profile_of(self, client: str) -> dict[str, Any] | None: ...
 

@@ -8,6 +8,7 @@ from statistics import fmean
 from nwdaf_ml.metrics import spread
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.task import AnyTask, add_by_name
+from nwdaf_ml.update_vector import moved_by
 from nwdaf_server.cohort import Collected, Order, Score
 from nwdaf_server.membership import Member
 from nwdaf_server.strategy import Aggregator, Update
@@ -49,6 +50,9 @@ async def aggregated(
             last_round=order.round,
             last_loss=metrics.get("loss"),
         )
+    if collected.mean is not None:
+        mean = await asyncio.to_thread(moved_by, order.model.weights, collected.mean)
+        updates = [Update(updates[0].client, 1, {}, mean.copy)]
     weights = await asyncio.to_thread(
         aggregator.aggregate, order.schedule[0], order.model.weights, updates
     )

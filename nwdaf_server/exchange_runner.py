@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
+from nwdaf_ml.compression import apply_change, is_change
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, decode_arrays
 from nwdaf_sbi.model_files import DownloadRefused, fetch_model
@@ -100,7 +101,9 @@ class ExchangeRunner:
             elif notif.roundInd == self._order.round_ind:
                 self.lose(client, f"failed: {(report and report.failure) or 'no reason given'}")
         elif notif.mLModelInfos or notif.statusReport:
-            self._apply(machine.Reported(client, notif.roundInd), notif)
+            secure = self._order.secure
+            is_current = secure is None or (report and report.secureStep == secure.id)
+            self._apply(machine.Reported(client, notif.roundInd if is_current else None), notif)
 
     def _apply(self, event: machine.Event, notif: NwdafMLModelTrainNotif | None = None) -> None:
         self._state, effects = machine.step(self._state, event, time.monotonic())
@@ -193,17 +196,24 @@ class ExchangeRunner:
             return Answer(report, percent=percent)
         if not notif.mLModelInfos:
             raise InputError("it names no model")
+        bounded = order.file or order.secure
         content = await fetch_model(
             self._nf,
             notif.mLModelInfos[0].location,
             announced_by=[member.listing.api_root],
-            max_bytes=2 * base_size + _HEADER_ALLOWANCE_BYTES if order.file else None,
+            max_bytes=2 * base_size + _HEADER_ALLOWANCE_BYTES if bounded else None,
         )
         self._bytes_up[client] += len(content)
         return Answer(report, await asyncio.to_thread(self._keep, content))
 
     def _keep(self, content: bytes) -> Callable[[], Arrays]:
-        arrays, base = decode_arrays(content), self._order.model
+        order, base = self._order, self._order.model
+        if order.secure:
+            return self._spool.add(order.secure.check(decode_arrays(content)))
+        if base and order.coding and is_change(content):
+            arrays = apply_change(base.weights, content)
+        else:
+            arrays = decode_arrays(content)
         return self._spool.add(checked_update(arrays, base) if base else finite(arrays))
 
     def _record(self, event: str, client: str, **fields: Any) -> None:

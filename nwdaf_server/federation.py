@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import orjson
 from pydantic import ValidationError
 
 from nwdaf_ml.task import AnyTask
@@ -20,9 +21,9 @@ from nwdaf_sbi.types.common import SbiModel, TimeWindow
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, MlModelInterInfo
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
-from nwdaf_sbi.types.vendor import Participation
+from nwdaf_sbi.types.vendor import COMPRESSION, SECURE_AGGREGATION, Participation
 from nwdaf_server.client_directory import ClientDirectory
-from nwdaf_server.cohort import Collected, Order
+from nwdaf_server.cohort import Collected, Order, Tally
 from nwdaf_server.exchange_runner import MAX_PARALLEL, ExchangeRunner
 from nwdaf_server.membership import (
     UNREACHABLE,
@@ -119,9 +120,25 @@ class Federation:
         if order.kind == "train":
             for key in answers:
                 updated[key] = replace(members[key], misses=0, last_seconds=runner.seconds[key])
+        for key in answers:
+            if order.file and COMPRESSION in members[key].features:
+                updated[key] = replace(updated[key], holds=order.file.model_id)
         updated = self._without_leavers(updated, order.round)
         self._settle(members, updated, order.round)
         return Collected(updated, answers, tally)
+
+    async def stop(self, members: Members, round_ind: int, reason: str) -> Tally:
+        patch = orjson.dumps(self.requests.stop_patch(round_ind, reason).wire())
+        slots, told = asyncio.Semaphore(MAX_PARALLEL), active(members).values()
+
+        async def tell(member: Member) -> None:
+            # The next exchange finds out about a client that does not listen.
+            with suppress(PeerError, TimeoutError):
+                async with slots, asyncio.timeout(self._rules.round_deadline_s):
+                    await self.requests.patch(member, patch)
+
+        await asyncio.gather(*map(tell, told))
+        return Tally(bytes_down=len(patch) * len(told))
 
     def profile_of(self, client: str) -> dict[str, Any] | None:
         return self._peers[client].profile.wire() if client in self._peers else None
@@ -183,13 +200,21 @@ class Federation:
             async with asyncio.timeout(max(self._rules.round_deadline_s, _NRF_PATIENCE_S)):
                 reply = await self.requests.prepare(member)
             joined = self._nf.vendor.read(reply.parse(SbiModel), Participation)
-            return replace(
+            offered, taken = self._rules.features, (joined and joined.features) or ()
+            member = replace(
                 member,
                 subscription=reply.location,
                 left_out=None,
                 knows_extensions=joined is not None,
+                features=tuple(feature for feature in offered if feature in taken),
+                holds=None,
                 samples=joined.numSamples if joined else None,
             )
+            if SECURE_AGGREGATION in offered and SECURE_AGGREGATION not in taken:
+                with self._nf.store.transaction() as transaction:
+                    self.requests.unsubscribe(transaction, member, None)
+                return leave_out(member, "it cannot do secure aggregation", rests_until)
+            return member
         except (TimeoutError, ValidationError):
             return leave_out(member, "no usable answer to the preparation", rests_until)
         except PeerError as error:

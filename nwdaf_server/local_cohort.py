@@ -55,6 +55,9 @@ class LocalCohort:
         report = ExchangeReport(numSamples=result.samples, metrics=result.metrics, sums=result.sums)
         return Collected({nf.id: member}, {nf.id: Answer(report, result.arrays.copy)}, Tally())
 
+    async def stop(self, members: Members, round_ind: int, reason: str) -> Tally:
+        return Tally()
+
     def profile_of(self, client: str) -> None:
         return None
 

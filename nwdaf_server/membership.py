@@ -32,6 +32,10 @@ class Member:
     rests_until: int = 0
     """The first round for which it may be prepared again."""
     knows_extensions: bool = False
+    features: tuple[str, ...] = ()
+    """What it took up in preparation."""
+    holds: int | None = None
+    """Under compression, the ID of the last model that it worked on."""
     samples: int | None = None
     misses: int = 0
     last_counted: int = 0

@@ -5,14 +5,20 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from nwdaf_ml.model import Model, decode_model, encode_model
+from nwdaf_ml.compression import KEEP_ZEROS
+from nwdaf_ml.model import Model
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask
-from nwdaf_sbi.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_server import combining
-from nwdaf_server.cohort import Cohort, Order, Tally
+from nwdaf_server.cohort import Cohort, Collected, Order, Tally
+from nwdaf_server.compression import GlobalModels
 from nwdaf_server.membership import Member, active
+from nwdaf_server.privacy.budget import after_release
+from nwdaf_server.privacy.noise import noised
+from nwdaf_server.privacy.secure_round import SecureRound
+from nwdaf_server.privacy.statistics import model_without_statistics
 from nwdaf_server.process import (
     Aggregated,
     Evaluated,
@@ -20,8 +26,11 @@ from nwdaf_server.process import (
     Failed,
     Initialised,
     ProcessState,
+    Pruned,
     Selected,
     TooFewAnswers,
+    is_saturated,
+    scheduled_round,
 )
 from nwdaf_server.selection import Candidate, choose_clients
 from nwdaf_server.settings import MtlfOptions
@@ -48,12 +57,13 @@ class Phases:
         self._files = files
         self._gate = gate
         self._selection = options.selection.build() if options.selection else None
-        self._model: tuple[StoredFile, Model] | None = None
+        self._models = GlobalModels(files, options.compression)
 
     async def perform(self, state: ProcessState) -> Event:
         work = {
             "select": self._select,
             "initialise": self._initialise,
+            "prune": self._prune,
             "train": self._train,
             "evaluate": self._evaluate,
         }
@@ -78,6 +88,11 @@ class Phases:
 
     async def _initialise(self, state: ProcessState) -> Event:
         members, statistics, tally = state.members, {}, Tally()
+        seed = derive_seed(self._nf.settings.seed, "model", self._task.analytics_id)
+        if self._options.differential_privacy:
+            model = await self._nf.host.compute(model_without_statistics, self._task, seed)
+            file, trail = await self._models.first(model, seed)
+            return Initialised(members, file, tally, trail)
         # The standard has no such exchange, so only clients that know our members are asked.
         asked = [key for key, member in active(members).items() if member.knows_extensions]
         if self._task.needs_statistics and asked:
@@ -87,12 +102,23 @@ class Phases:
             if not collected.answers:
                 return TooFewAnswers(members, tally)
             statistics = await asyncio.to_thread(combining.summed_statistics, collected)
-        seed = derive_seed(self._nf.settings.seed, "model", self._task.analytics_id)
         model = await self._nf.host.compute(self._task.initial_model, statistics, seed)
-        return Initialised(members, await self._store(model), tally)
+        file, trail = await self._models.first(model, seed)
+        return Initialised(members, file, tally, trail)
+
+    async def _prune(self, state: ProcessState) -> Event:
+        assert state.model and self._options.compression
+        reason = "saturated" if is_saturated(state, self._options) else "max_rounds"
+        tally = await self._cohort.stop(state.members, state.round_ind, reason)
+        share = self._options.compression.prune
+        file, trail = await self._models.pruned(state.model, state.trail, share)
+        return Pruned(state.members, file, tally, trail, reason)
 
     async def _train(self, state: ProcessState) -> Event:
-        model, number = await self._global_model(state), state.trained_rounds + 1
+        assert state.model
+        model, number = await self._global_model(state), scheduled_round(state, self._options)
+        compression, privacy = self._options.compression, self._options.differential_privacy
+        spent = await asyncio.to_thread(after_release, state.spent, privacy) if privacy else None
         # Made anew from the stored state, exactly as after a restart.
         stored = self._files.read(state.strategy) if state.strategy else None
         aggregator = Aggregator(self._options.strategy, stored)
@@ -100,42 +126,53 @@ class Phases:
         configs = await asyncio.to_thread(
             aggregator.configure, number, model.weights, list(names), self._nf.settings.seed
         )
+        if fine_tuning := state.pruned_after is not None:
+            configs = {name: config | {KEEP_ZEROS: True} for name, config in configs.items()}
         schedule = (number, state.round_limit)
         order = Order(
             "train", state.round_ind, state.round + 1, schedule, state.model, model, configs
         )
-        collected = await self._cohort.exchange(order, state.members, [names[n] for n in configs])
+        if compression:
+            order = replace(order, trail=state.trail, coding=compression.coding)
+        collected = await self._updates(order, state.members, [names[n] for n in configs])
         if len(collected.answers) < max(1, min(self._cohort.min_clients, len(configs))):
             return TooFewAnswers(collected.members, collected.tally)
+        if privacy:
+            collected = await asyncio.to_thread(noised, privacy, model.weights, collected)
         weights, members = await combining.aggregated(aggregator, order, collected)
         tally = replace(collected.tally, clients=tuple(members[k].name for k in collected.answers))
         strategy = await self._files.put(aggregator.state())
-        return Aggregated(
-            members, await self._store(replace(model, weights=weights)), strategy, tally
+        file, trail = await self._models.next(
+            state.model, state.trail, weights, keep_zeros=fine_tuning
         )
+        return Aggregated(members, file, strategy, tally, trail, spent)
+
+    async def _updates(
+        self, order: Order, members: dict[str, Member], keys: list[str]
+    ) -> Collected:
+        if secure := self._options.secure_aggregation:
+            privacy = self._options.differential_privacy
+            return await SecureRound(self._cohort, secure, privacy, order, members).run(keys)
+        return await self._cohort.exchange(order, members, keys)
 
     async def _evaluate(self, state: ProcessState) -> Event:
         model = await self._global_model(state)
-        order = Order("evaluate", state.round_ind, state.round, file=state.model, model=model)
+        order = Order(
+            "evaluate",
+            state.round_ind,
+            state.round,
+            file=state.model,
+            model=model,
+            trail=state.trail,
+        )
         collected = await self._cohort.exchange(order, state.members, state.chosen)
         if not collected.answers:
             return TooFewAnswers(collected.members, collected.tally)
         return Evaluated(collected.members, combining.score(self._task, collected), collected.tally)
 
     async def _global_model(self, state: ProcessState) -> Model:
-        file = state.model
-        assert file
-        if self._model is None or self._model[0] != file:
-            self._model = (
-                file,
-                await asyncio.to_thread(lambda: decode_model(self._files.read(file))),
-            )
-        return self._model[1]
-
-    async def _store(self, model: Model) -> StoredFile:
-        file = await self._files.put(await asyncio.to_thread(encode_model, model))
-        self._model = file, model
-        return file
+        assert state.model
+        return await self._models.load(state.model)
 
     def _candidate(self, key: str, member: Member) -> Candidate:
         return Candidate(

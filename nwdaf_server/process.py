@@ -1,6 +1,6 @@
 """An FL process as a state machine without I/O: state and event in, state and effects out.
 
-    idle -> select -> [initialise] -> train -> evaluate -> select ... -> idle
+    idle -> select -> [initialise | prune] -> train -> evaluate -> select ... -> idle
 
 The state is stored after every event, and each phase's work is safe to repeat.
 """
@@ -13,10 +13,12 @@ from nwdaf_ml.task import Metric
 from nwdaf_sbi.model_files import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.cohort import Score, Tally
+from nwdaf_server.compression_trail import Trail
 from nwdaf_server.membership import Member, active
+from nwdaf_server.privacy.budget import Spent
 from nwdaf_server.settings import MtlfOptions
 
-Phase = Literal["idle", "select", "initialise", "train", "evaluate"]
+Phase = Literal["idle", "select", "initialise", "prune", "train", "evaluate"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class ProcessState:
     tally: Tally = field(default_factory=Tally)
     model: StoredFile | None = None
     strategy: StoredFile | None = None
+    trail: Trail = field(default_factory=Trail)
+    pruned_after: int | None = None
+    """The round after which the model was pruned. The rounds since then fine-tune it."""
+    spent: Spent | None = None
     scored: ScoredModel | None = None
     best_score: float | None = None
     rounds_without_gain: int = 0
@@ -84,6 +90,7 @@ class ProcessState:
         return [
             self.model,
             self.strategy,
+            *self.trail.files(),
             *self.reported,
             *(model.file for model in models if model),
             *(member.kept_state for member in self.members.values()),
@@ -121,6 +128,16 @@ class Initialised:
     members: dict[str, Member]
     model: StoredFile
     tally: Tally
+    trail: Trail = field(default_factory=Trail)
+
+
+@dataclass(frozen=True)
+class Pruned:
+    members: dict[str, Member]
+    model: StoredFile
+    tally: Tally
+    trail: Trail
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -129,6 +146,8 @@ class Aggregated:
     model: StoredFile
     strategy: StoredFile | None
     tally: Tally
+    trail: Trail = field(default_factory=Trail)
+    spent: Spent | None = None
 
 
 @dataclass(frozen=True)
@@ -174,7 +193,7 @@ class Release:
     model: StoredFile | None
 
 
-Event = Reviewed | Selected | Initialised | Aggregated | Evaluated | TooFewAnswers | Failed
+Event = Reviewed | Selected | Initialised | Pruned | Aggregated | Evaluated | TooFewAnswers | Failed
 Effect = Record | Report | Release
 Step = tuple[ProcessState, list[Effect]]
 
@@ -183,6 +202,31 @@ def open_goals(state: ProcessState, goals: Mapping[str, Goal]) -> dict[str, Goal
     """The goals that still wait for a model. A goal that was changed waits again."""
     served = {key: delivery.goal for key, delivery in state.deliveries.items()}
     return {key: goal for key, goal in goals.items() if served.get(key) != goal}
+
+
+def is_saturated(state: ProcessState, options: MtlfOptions) -> bool:
+    return bool(options.saturation and state.rounds_without_gain >= options.saturation.rounds)
+
+
+def scheduled_round(state: ProcessState, options: MtlfOptions) -> int:
+    """The next round's place in the clients' schedules. Fine-tuning takes their last places."""
+    if state.pruned_after is None or not is_saturated(state, options):
+        return state.trained_rounds + 1
+    return state.round_limit - max(_fine_tuning_left(state, options) - 1, 0)
+
+
+def _fine_tuning_left(state: ProcessState, options: MtlfOptions) -> int:
+    if not (options.compression and options.compression.prune):
+        return 0
+    rounds = min(options.compression.fine_tune_rounds, state.round_limit // 2)
+    done = 0 if state.pruned_after is None else state.round - state.pruned_after
+    return max(rounds - done, 0)
+
+
+def _is_time_to_prune(state: ProcessState, options: MtlfOptions) -> bool:
+    left = _fine_tuning_left(state, options)
+    ends = is_saturated(state, options) or state.trained_rounds + left >= state.round_limit
+    return bool(state.pruned_after is None and left and ends)
 
 
 def advance(state: ProcessState, event: Event, context: Context) -> Step:
@@ -207,10 +251,19 @@ def _on_result(state: ProcessState, event: Event, context: Context) -> Step:
     state = replace(state, round_ind=state.round_ind + 1, tally=state.tally + event.tally)
     match event:
         case Initialised():
-            return replace(state, phase="train", model=event.model), []
+            return replace(state, phase="train", model=event.model, trail=event.trail), []
+        case Pruned():
+            state = replace(state, model=event.model, trail=event.trail, pruned_after=state.round)
+            record = Record("model_pruned", {"after_round": state.round, "reason": event.reason})
+            return replace(state, phase="train"), [record]
         case Aggregated():
             state = replace(
-                state, round=state.round + 1, model=event.model, strategy=event.strategy
+                state,
+                round=state.round + 1,
+                model=event.model,
+                strategy=event.strategy,
+                trail=event.trail,
+                spent=event.spent or state.spent,
             )
             if context.metric is None:
                 return _on_scored(state, Score(), context)
@@ -268,6 +321,8 @@ def _on_selected(state: ProcessState, event: Selected, context: Context) -> Step
         round_limit=max([state.trained_rounds + 1, *limits]),
         tally=state.tally if state.failed_attempts else Tally(started=event.started),
     )
+    if state.model and _is_time_to_prune(state, context.options):
+        state = replace(state, phase="prune")
     names = sorted(_name(state, key) for key in event.chosen)
     return state, [Record("round_started", {"round": state.round + 1, "clients": names})]
 
@@ -318,6 +373,8 @@ def _track_gain(state: ProcessState, context: Context) -> ProcessState:
     value = state.scored.score.value(context.metric) if state.scored else None
     if not (context.metric and context.options.saturation) or value is None:
         return state
+    if state.pruned_after is not None:
+        return state
     score = value if context.metric.higher_is_better else -value
     if state.best_score is None or score > state.best_score + context.options.saturation.min_gain:
         return replace(state, best_score=score, rounds_without_gain=0)
@@ -333,7 +390,10 @@ def _ending(
         return "target_reached", f"{metric.name} {value:.4f} reached the target {target}"
     if state.trained_rounds >= (limit := _round_limit(goal, context)):
         return "max_rounds", f"the limit of {limit} rounds was reached"
-    if saturation and state.rounds_without_gain >= saturation.rounds:
+    if state.spent and state.spent.exhausted:
+        return "stopped", f"the privacy budget is spent: epsilon is {state.spent.epsilon:.3g}"
+    fine_tuned = state.phase == "idle" or not _fine_tuning_left(state, context.options)
+    if saturation and is_saturated(state, context.options) and fine_tuned:
         return "saturated", f"the score did not improve for {saturation.rounds} rounds"
     if goal.needed_by is not None and context.now >= goal.needed_by:
         return "stopped", "the time at which the model was needed has come"
@@ -372,6 +432,8 @@ def _finish(state: ProcessState, outcome: Outcome, reason: str) -> Step:
         # An exchange may have been cut short: its number is used up.
         round_ind=state.round_ind + 1,
         ending=outcome,
+        trail=Trail(),
+        pruned_after=None,
         members={},
         chosen=(),
         failed_attempts=0,
@@ -399,6 +461,8 @@ def _round_record(state: ProcessState, score: Score, context: Context) -> Effect
         "metrics": score.metrics,
         "spread": score.spread,
     }
+    if state.spent:
+        fields["privacy"] = {"epsilon": state.spent.epsilon, "delta": state.spent.delta}
     return Record("round_finished", fields)
 
 

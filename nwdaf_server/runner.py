@@ -106,8 +106,8 @@ class ProcessRunner:
         hears_of_data = self._options.differential_privacy is None
         context = Context(
             self._options,
-            self.task.metric,
-            self.task.needs_statistics,
+            self.task.metric if hears_of_data else None,
+            self.task.needs_statistics and hears_of_data,
             goals,
             time.time(),
             lambda report: reports.is_due(report, wishes[report.subscriber]),

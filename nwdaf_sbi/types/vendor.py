@@ -8,10 +8,16 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
-from nwdaf_sbi.types.common import SbiModel, Uinteger
+from nwdaf_sbi.types.common import HttpUri, SbiModel, Uinteger
 
-ExchangeKind = Literal["statistics", "train", "evaluate"]
+ExchangeKind = Literal["statistics", "train", "evaluate", "keys"]
 Outcome = Literal["target_reached", "saturated", "max_rounds", "stopped", "failed"]
+
+# What a server offers in preparation, and each client takes up or not.
+COMPRESSION = "compression/1"
+SECURE_AGGREGATION = "secagg+/1"
+UPDATES_ONLY = "updates-only/1"
+"""The client sends neither its sample count nor training metrics."""
 
 
 class Extension(SbiModel):
@@ -57,12 +63,37 @@ class TaskOffer(Extension):
     """In a training subscription's MLEventSubscription."""
 
     taskSettings: dict[str, Any]
+    features: list[str] | None = None
 
 
 class Participation(Extension):
     """In the answer to a training subscription. It also marks a client that knows these members."""
 
     numSamples: Uinteger | None = None
+    features: list[str] | None = None
+    """Those of the offer that it takes up."""
+
+
+class ModelStep(SbiModel):
+    """A change at `url`, a pruning, or the first model as a seed and a file without weights."""
+
+    baseModelId: Uinteger | None = None
+    url: HttpUri | None = None
+    seed: Uinteger | None = None
+    prune: float | None = Field(None, ge=0, lt=1)
+
+
+class SecureStep(SbiModel):
+    """One stage of SecAgg+. The four stages of a round share their `roundInd`."""
+
+    id: str
+    node: Uinteger
+    message: str
+    """Flower's record, in base64."""
+    valueRange: float = Field(gt=0)
+    fullWeight: int | None = Field(None, ge=1)
+    """The sample count that gets weight 1. Without it, every client has that weight."""
+    clippingNorm: float | None = Field(None, gt=0)
 
 
 class ExchangeOrder(Extension):
@@ -74,6 +105,14 @@ class ExchangeOrder(Extension):
     config: dict[str, Any] = Field(default_factory=dict)
     lastCounted: Uinteger = 0
     """The `roundInd` of this client's last update that entered the global model."""
+    steps: list[ModelStep] | None = Field(None, max_length=64)
+    """A shorter way to the announced model."""
+    coding: dict[str, Any] | None = None
+    """How to compress the update."""
+    secure: SecureStep | None = None
+    updatesOnly: bool | None = None
+    stop: str | None = None
+    """With `skipFlInd`: why training has stopped. Rounds of fine-tuning may follow."""
 
 
 class ExchangeReport(Extension):
@@ -88,6 +127,8 @@ class ExchangeReport(Extension):
     downloadSeconds: float = 0.0
     downloadBytes: Uinteger = 0
     failure: str | None = None
+    secureStep: str | None = None
+    """The `id` of the stage that this answers."""
 
 
 class ExactAccuracy(Extension):

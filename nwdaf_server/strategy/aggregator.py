@@ -1,7 +1,6 @@
 """One FL process's strategy: it configures each round and aggregates the updates."""
 
 import json
-import logging
 import math
 import random
 import time
@@ -15,10 +14,10 @@ import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Bulyan, FedAvg, FedAvgM, FedProx, QFedAvg, Strategy
-from flwr.supercore.task_identity import TaskIdentity
 from numpy.typing import NDArray
 
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.flower import ready_flower
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_server.strategy.catalog import build_strategy
@@ -47,11 +46,7 @@ class Aggregator:
     """Calls to one instance must not overlap."""
 
     def __init__(self, spec: StrategySpec, state: bytes | None = None) -> None:
-        # Process-wide, and a Message cannot be made without them. Nothing is routed by them.
-        TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
-        flower_log = logging.getLogger("flwr")
-        flower_log.handlers.clear()
-        flower_log.setLevel(logging.WARNING)
+        ready_flower()
         self._strategy = build_strategy(spec)
         self._keeper = StateKeeper(self._strategy)
         self._sent: dict[str, Message] = {}

@@ -52,7 +52,8 @@ def _consumer_summary(
     last = result.get("round") if result.get("outcome") != "failed" else None
     tests = {event["round"]: {"test": event["test"]} for event in own("tested")}
     rounds = [
-        {key: event[key] for key in _ROUND_KEYS} | tests.get(number, {})
+        {key: event[key] for key in (*_ROUND_KEYS, "privacy") if key in event}
+        | tests.get(number, {})
         for number, event in sorted(finished.items())
         if last is None or number <= last
     ]
@@ -64,6 +65,8 @@ def _consumer_summary(
         "test": result.get("test"),
         "baseline": result.get("baseline"),
         "baseline_label": result.get("baseline_label"),
+        # Also of the rounds after this model: those were released too.
+        "privacy": finished[max(finished)].get("privacy") if finished else None,
         "test_metrics": result.get("test_metrics", {}),
         "model_sha256": result.get("model_sha256"),
         "rounds": rounds or _as_heard(own("progress"), tests),

@@ -10,6 +10,8 @@ from typing import Any
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task import AnyTask
+from nwdaf_server.privacy.budget import after_release
+from nwdaf_server.privacy.statistics import model_without_statistics
 from nwdaf_testbed.config_file import apply_override, read_mapping, validated
 from nwdaf_testbed.roles import Role
 from nwdaf_testbed.scenario.schema import (
@@ -38,6 +40,7 @@ _ACTIONS: dict[Role, tuple[Action, ...]] = {
     "consumer": ("restart", "drift", "stop"),
     "nrf": ("restart", "crash", "join"),
     "udm": ("restart", "crash", "join"),
+    "pcf": ("restart", "crash", "join"),
 }
 
 
@@ -62,6 +65,8 @@ def roles_by_name(scenario: Scenario) -> dict[str, Role]:
     named: list[tuple[str, Role]] = [] if scenario.nrf.url else [("nrf", "nrf")]
     if any(client.users for client in scenario.clients):
         named.append(("udm", "udm"))
+    if scenario.pcf:
+        named.append(("pcf", "pcf"))
     named += [(server.name, "server") for server in scenario.servers if not server.external]
     named += [(n, "client") for each in scenario.clients if not each.external for n in each.names]
     named += [(consumer.name, "consumer") for consumer in scenario.consumers]
@@ -136,6 +141,13 @@ class _Completion:
         elif not clients:
             raise InputError("`clients` is empty, and the server has no data of its own")
         names = [name for client in clients for name in client.names]
+        if server.differential_privacy:
+            after_release(None, server.differential_privacy)
+            if task.needs_statistics:
+                model_without_statistics(task, 0)
+        secure = server.secure_aggregation
+        if secure and len(names) < secure.fewest_clients and not self._scenario.nrf.url:
+            raise InputError(f"{where}.secure_aggregation needs {secure.fewest_clients} clients")
         if "min_clients" not in server.model_fields_set:
             present = [name for name in names if not self._scenario.starts_absent(name)]
             server.min_clients = max(1, min(server.min_clients, len(present)))
@@ -156,6 +168,14 @@ class _Completion:
         known = [server.name for server in scenario.servers]
         if consumer.mtlf not in (None, *known) and not scenario.nrf.url:
             raise InputError(f"{where}.mtlf: {_unknown(consumer.mtlf or '', known)}")
+        private = [server.name for server in scenario.servers if server.differential_privacy]
+        if consumer.mtlf in private and (consumer.target, consumer.report_threshold) != (
+            None,
+            None,
+        ):
+            raise InputError(
+                f"{where}: a target or threshold needs the scores that `differential_privacy` stops"
+            )
         if (consumer.max_rounds or 0) > scenario.server.max_rounds:
             # The server's default must not silently cut short what the scenario asks for.
             for server in scenario.servers:

@@ -1,0 +1,108 @@
+"""A client's side of compressed FL: following the global model by steps, and sending changes."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+from blake3 import blake3
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from nwdaf_client.record import TrainingSubscription
+from nwdaf_ml.compression import KEEP_ZEROS, Coding, apply_change, encode_change, pruned
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Arrays, Model, decode_model, encode_arrays, encode_model
+from nwdaf_ml.task import AnyTask
+from nwdaf_ml.trainer import CannotContribute
+from nwdaf_sbi.model_files import fetch_model
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.types.provision import MLModelAddr, ModelLocation
+from nwdaf_sbi.types.vendor import ExchangeOrder, FileDigest, ModelStep
+
+RESIDUAL = "compression/residual"
+"""Its place in the training state, so that a round that did not count takes it back too."""
+
+
+def compressed_update(
+    order: ExchangeOrder, base: Arrays, trained: Arrays, residual: NDArray[Any] | None
+) -> tuple[bytes, Arrays]:
+    """Return the update's file, and what to add to the training state."""
+    try:
+        coding = Coding.model_validate(order.coding)
+    except ValidationError as error:
+        raise CannotContribute(
+            f"it cannot compress as asked: {error.errors()[0]['msg']}"
+        ) from error
+    try:
+        keep_zeros = bool(order.config.get(KEEP_ZEROS))
+        change, left_out = encode_change(base, trained, coding, residual, keep_zeros=keep_zeros)
+    except InputError:
+        # Sent as it is, for the server to judge like any other update.
+        return encode_arrays(trained), {}
+    return change, {RESIDUAL: left_out}
+
+
+class CatchUp:
+    """One attempt to get to the announced model without downloading it."""
+
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        task: AnyTask,
+        subscription: TrainingSubscription,
+        location: ModelLocation,
+    ) -> None:
+        self._nf = nf
+        self._task = task
+        self._subscription = subscription
+        self._digest = nf.vendor.read(location, FileDigest) or FileDigest()
+        self.downloaded = 0
+
+    async def run(
+        self, steps: list[ModelStep], held: tuple[ModelLocation, Model] | None
+    ) -> Model | None:
+        """Return the model only if it is, bit for bit, the one announced."""
+        held_id, model = (held[0].modelUniqueId, held[1]) if held else (None, None)
+        starts = [index for index, step in enumerate(steps) if step.baseModelId in (held_id, None)]
+        if not starts:
+            # A round may change nothing, and its model then only has a new address.
+            same = held and self._nf.vendor.read(held[0], FileDigest) == self._digest
+            return model if same and self._digest.blake3 else None
+        try:
+            for step in steps[starts[-1] :]:
+                model = await self._take(step, model)
+            if model and await asyncio.to_thread(self._is_announced, model):
+                return model
+            reason = "the result has another digest"
+        except Exception as error:  # Also whatever a task raises when it lacks its statistics.
+            reason = repr(error)
+        self._nf.log.warning("downloading the whole model, since its steps failed: %s", reason)
+        return None
+
+    async def _take(self, step: ModelStep, model: Model | None) -> Model:
+        if step.seed is not None:
+            model = decode_model(await self._download(step))
+            build = self._task.initial_weights
+            weights = await self._nf.host.compute(build, model.fixed, model.info, step.seed)
+        elif model is None:
+            raise InputError("the first step has no model to start from")
+        elif step.prune is not None:
+            weights = await asyncio.to_thread(pruned, model.weights, step.prune)
+        else:
+            change = await self._download(step)
+            weights = await asyncio.to_thread(apply_change, model.weights, change)
+        return replace(model, weights=weights)
+
+    async def _download(self, step: ModelStep) -> bytes:
+        content = await fetch_model(
+            self._nf,
+            ModelLocation(mLFileAddr=MLModelAddr(mLModelUrl=step.url)),
+            announced_by=[self._subscription.body.notifUri],
+            max_bytes=self._digest.size,
+            http1=self._subscription.subscriber.http1,
+        )
+        self.downloaded += len(content)
+        return content
+
+    def _is_announced(self, model: Model) -> bool:
+        return blake3(encode_model(model)).hexdigest() == self._digest.blake3

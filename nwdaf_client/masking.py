@@ -1,0 +1,61 @@
+"""A client's side of Flower's SecAgg+. Importing this module loads Flower."""
+
+import base64
+
+import numpy as np
+
+# isort: split
+from nwdaf_ml.flower import ready_flower
+
+# isort: split
+from flwr.app import Context, Message, MessageType, RecordDict
+from flwr.client.mod import secaggplus_mod
+from flwr.common import ndarrays_to_parameters
+from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_STATE, Key
+from flwr.supercore.differential_privacy import clip_inputs_inplace
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.flower.secagg_messages import decode_record, fit_result, reply_arrays
+from nwdaf_ml.model import Arrays, encode_arrays
+from nwdaf_ml.trainer import CannotContribute, Contribution
+from nwdaf_ml.update_vector import Vector, update_vector
+from nwdaf_sbi.types.vendor import SecureStep
+
+
+class Masking:
+    """The keys are in memory only: a client that restarts has dropped out of that round."""
+
+    def __init__(self) -> None:
+        ready_flower()
+        self._context = Context(1, 1, {}, RecordDict(), {})
+
+    def answer(self, step: SecureStep, trained: tuple[Arrays, Contribution] | None = None) -> bytes:
+        """Return the file that answers one stage. `trained` holds the global weights too."""
+
+        def fit(message: Message, _: Context) -> Message:
+            if trained is None:
+                raise InputError("it was asked for an update, but not to train")
+            vector = self._summand(step, *trained)
+            return Message(fit_result(ndarrays_to_parameters([vector])), reply_to=message)
+
+        try:
+            content = decode_record(base64.b64decode(step.message))
+            reply = secaggplus_mod(
+                Message(content, step.node, MessageType.TRAIN), self._context, fit
+            )
+        except Exception as error:  # Flower and its ciphers raise many kinds on a bad message.
+            raise CannotContribute(f"secure aggregation failed: {error}") from error
+        return encode_arrays(reply_arrays(reply.content))
+
+    def _summand(self, step: SecureStep, base: Arrays, result: Contribution) -> Vector:
+        """The weighted update and then its weight, all between -1 and 1."""
+        update = update_vector(base, result.arrays)
+        if step.clippingNorm and np.linalg.norm(update) > step.clippingNorm:
+            clip_inputs_inplace([update], step.clippingNorm)
+        weight = min(result.samples / step.fullWeight, 1) if step.fullWeight else 1
+        summand = np.append(weight * (update / step.valueRange).clip(-1, 1), weight)
+        # Flower would round at random. Rounding towards zero first is repeatable, and can only
+        # shorten a clipped update.
+        levels = self._context.state.config_records[RECORD_KEY_STATE][Key.TARGET_RANGE]
+        assert isinstance(levels, int)
+        return np.trunc(summand * (levels / 2)) / (levels / 2)

@@ -1,0 +1,44 @@
+"""The privacy that an FL process has spent."""
+
+from dataclasses import dataclass
+
+from nwdaf_ml.errors import InputError
+from nwdaf_server.privacy.settings import DifferentialPrivacy
+
+
+@dataclass(frozen=True)
+class Spent:
+    releases: dict[float, int]
+    """The number of noised models, by noise multiplier: a restart may change the settings."""
+    epsilon: float
+    delta: float
+    exhausted: bool = False
+    """Whether one more round would exceed `max_epsilon`."""
+
+
+def after_release(spent: Spent | None, settings: DifferentialPrivacy) -> Spent:
+    """What will have been spent after one more round, if the budget allows that round."""
+    releases, limit = _one_more(spent.releases if spent else {}, settings), settings.max_epsilon
+    epsilon = _epsilon(releases, settings.delta)
+    if limit and epsilon > limit:
+        raise InputError(
+            f"round {sum(releases.values())} would take epsilon to {epsilon:.3g}, "
+            f"above the `max_epsilon` of {limit:g}"
+        )
+    exhausted = bool(limit and _epsilon(_one_more(releases, settings), settings.delta) > limit)
+    return Spent(releases, epsilon, settings.delta, exhausted)
+
+
+def _one_more(releases: dict[float, int], settings: DifferentialPrivacy) -> dict[float, int]:
+    return releases | {settings.noise_multiplier: releases.get(settings.noise_multiplier, 0) + 1}
+
+
+def _epsilon(releases: dict[float, int], delta: float) -> float:
+    """Who takes part is no secret here, so sampling the clients earns no discount."""
+    from dp_accounting import GaussianDpEvent
+    from dp_accounting.rdp import RdpAccountant
+
+    accountant = RdpAccountant()
+    for multiplier, count in releases.items():
+        accountant.compose(GaussianDpEvent(multiplier), count)
+    return float(accountant.get_epsilon(delta))

@@ -1,0 +1,144 @@
+"""A training round under SecAgg+: four exchanges under one `roundInd`.
+
+Nothing of it is stored. After an interruption the round starts again, with new keys.
+"""
+
+import asyncio
+import base64
+import logging
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+# isort: split
+from nwdaf_ml.flower.secagg_messages import encode_record, reply_content
+
+# isort: split
+from flwr.app import Message
+from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, Key, Stage
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Arrays
+from nwdaf_ml.update_vector import Vector, vector_size
+from nwdaf_sbi.types.vendor import SecureStep
+from nwdaf_server.cohort import Answer, Cohort, Collected, Order, SecureStage, Tally
+from nwdaf_server.membership import Members
+from nwdaf_server.privacy.settings import DifferentialPrivacy, SecureAggregation
+from nwdaf_server.privacy.workflow import secure_mean
+
+_REPLY_KEYS = {
+    Stage.SETUP: {Key.PUBLIC_KEY_1, Key.PUBLIC_KEY_2},
+    Stage.SHARE_KEYS: {Key.DESTINATION_LIST, Key.CIPHERTEXT_LIST},
+    Stage.UNMASK: {Key.NODE_ID_LIST, Key.SHARE_LIST},
+}
+
+logger = logging.getLogger(__name__)
+
+
+class SecureRound:
+    def __init__(
+        self,
+        cohort: Cohort,
+        settings: SecureAggregation,
+        privacy: DifferentialPrivacy | None,
+        order: Order,
+        members: Members,
+    ) -> None:
+        assert order.model
+        self._cohort = cohort
+        self._settings = settings
+        self._clipping_norm = privacy.clipping_norm if privacy else None
+        self._range = self._clipping_norm or settings.value_range
+        self._order = order
+        self._size = vector_size(order.model.weights)
+        self._members = dict(members)
+        self._tally = Tally()
+        self._nodes: list[str] = []
+        self._left: list[str] = []
+        self._trained: dict[str, Answer] = {}
+
+    async def run(self, chosen: Sequence[str]) -> Collected:
+        """Without answers if no sum came of it."""
+        fewest = max(self._settings.fewest_clients, min(self._cohort.min_clients, len(chosen)))
+        self._left = list(chosen)
+        # Flower cannot unmask if a client left before it had shared its keys: begin without it.
+        while len(self._left) >= fewest and self._left != self._nodes and not self._trained:
+            self._nodes = self._left
+            if (mean := await self._attempt(fewest)) is not None:
+                return Collected(self._members, self._trained, self._tally, mean)
+        return Collected(self._members, {}, self._tally)
+
+    async def _attempt(self, fewest: int) -> Vector | None:
+        shares = min(self._settings.shares, len(self._nodes))
+        threshold = self._settings.threshold or shares // 2 + 1
+        try:
+            mean = await secure_mean(
+                len(self._nodes), shares, threshold, partial(self._ask, fewest)
+            )
+        except (ValueError, LookupError, TypeError) as error:
+            logger.warning("a client's keys or shares are not valid: %r", error)
+            return None
+        if mean is None or not 0 < (weight := mean[-1]) <= 1 + 1e-9:
+            return None
+        update: Vector = mean[:-1] * (self._range / weight)
+        return update
+
+    async def _ask(self, fewest: int, messages: list[Message]) -> list[Message]:
+        stage = str(messages[0].content.config_records[RECORD_KEY_CONFIGS][Key.STAGE])
+        sent = {self._nodes[message.metadata.dst_node_id - 1]: message for message in messages}
+        collected = await self._cohort.exchange(
+            self._stage_order(stage, sent), self._members, list(sent)
+        )
+        self._members, self._tally = collected.members, self._tally + collected.tally
+        answers = collected.answers
+        if stage == Stage.COLLECT_MASKED_VECTORS:
+            self._trained = answers
+            if len(answers) < fewest:
+                return []  # A sum of so few is never unmasked.
+        elif stage != Stage.UNMASK and len(answers) < len(sent):
+            self._left = list(answers)
+            return []
+        return await asyncio.to_thread(
+            lambda: [
+                Message(reply_content(answer.load()), reply_to=sent[key])
+                for key, answer in answers.items()
+            ]
+        )
+
+    def _stage_order(self, stage: str, sent: dict[str, Message]) -> Order:
+        identifier = f"{stage}-{secrets.token_hex(8)}"
+        # Differential privacy needs equal weights.
+        samples = max(self._members[key].samples or 1 for key in self._nodes)
+        steps = {
+            self._members[key].name: SecureStep(
+                id=identifier,
+                node=message.metadata.dst_node_id,
+                message=base64.b64encode(encode_record(message.content)).decode(),
+                valueRange=self._range,
+                fullWeight=None if self._clipping_norm else samples,
+                clippingNorm=self._clipping_norm,
+            )
+            for key, message in sent.items()
+        }
+        order = replace(
+            self._order, secure=SecureStage(identifier, steps, partial(self._check, stage))
+        )
+        if stage == Stage.COLLECT_MASKED_VECTORS:
+            return order
+        return replace(order, kind="keys", file=None, model=None, configs={})
+
+    def _check(self, stage: str, arrays: Arrays) -> Arrays:
+        if stage == Stage.COLLECT_MASKED_VECTORS:
+            # Flower's factor, the update and its weight.
+            layout = {name: (array.dtype, array.shape) for name, array in arrays.items()}
+            fits = layout == {"masked": (np.uint32, (self._size + 2,))}
+        else:
+            fits = arrays.keys() == {"record"} and _REPLY_KEYS[stage] == set(
+                reply_content(arrays).config_records[RECORD_KEY_CONFIGS]
+            )
+        if not fits:
+            raise InputError(f"it is no answer to the {stage} stage of SecAgg+")
+        return arrays
