@@ -20,6 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from nwdaf_sbi.errors import Unavailable
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.official_files import Operation
+from nwdaf_sbi.openapi.pages import pages
 from nwdaf_sbi.problem import Problem, validation_problem
 from nwdaf_sbi.routing import SbiRoute, called_over_http1, nf_of, sbi_json
 from nwdaf_sbi.sbi_client import PRODUCT, Reply, trace_entry
@@ -28,6 +29,7 @@ from nwdaf_sbi.strict import official_operation
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
 probes = APIRouter(include_in_schema=False)
+probes.routes += pages.routes
 
 
 @probes.get("/healthz")
@@ -55,8 +57,7 @@ def build_app(nf: NetworkFunction, title: str, routers: Iterable[APIRouter]) -> 
         lifespan=lambda _: nf.running(),
         redirect_slashes=False,
         # FastAPI's own pages load their scripts from the internet.
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
     )
     app.state.nf = nf
     # The routes are shared, not copied, so that one more NF in a process costs next to nothing.

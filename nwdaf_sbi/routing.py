@@ -28,7 +28,7 @@ OneOrMany = Annotated[
 """A callback's body. Drafts of Release 18 sent arrays where the frozen version sends one object."""
 
 _ATTEMPTS = 10
-_SERVICE = re.compile(r"/(n[a-z0-9]+[-_][a-z0-9_-]+)/v[0-9]+(?=/|$)")
+SERVICE_PATH = re.compile(r"/(n[a-z0-9]+[-_][a-z0-9_-]+)/v[0-9]+(?=/|$)")
 
 
 def nf_of(request: Request) -> NetworkFunction:
@@ -70,7 +70,7 @@ class SbiRoute(APIRoute):
         body = self.body_field.field_info if self.body_field else None
         media_type = getattr(body, "media_type", "application/json")
         known_query = {parameter.alias for parameter in self.dependant.query_params}
-        service = _SERVICE.match(self.path)
+        service = SERVICE_PATH.match(self.path)
 
         async def checked(request: Request) -> Response:
             nf, scope = nf_of(request), request.scope
