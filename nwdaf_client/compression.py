@@ -71,7 +71,7 @@ class CatchUp:
         try:
             for step in steps[starts[-1] :]:
                 model = await self._take(step, model)
-            if model and await asyncio.to_thread(self._is_announced, model):
+            if await asyncio.to_thread(self._is_announced, model):
                 return model
             reason = "the result has another digest"
         except Exception as error:  # Also whatever a task raises when it lacks its statistics.
@@ -104,5 +104,5 @@ class CatchUp:
         self.downloaded += len(content)
         return content
 
-    def _is_announced(self, model: Model) -> bool:
-        return blake3(encode_model(model)).hexdigest() == self._digest.blake3
+    def _is_announced(self, model: Model | None) -> bool:
+        return model is not None and blake3(encode_model(model)).hexdigest() == self._digest.blake3

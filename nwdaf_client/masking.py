@@ -58,4 +58,5 @@ class Masking:
         # shorten a clipped update.
         levels = self._context.state.config_records[RECORD_KEY_STATE][Key.TARGET_RANGE]
         assert isinstance(levels, int)
-        return np.trunc(summand * (levels / 2)) / (levels / 2)
+        on_grid: Vector = np.trunc(summand * (levels / 2)) / (levels / 2)
+        return on_grid

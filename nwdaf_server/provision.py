@@ -41,6 +41,7 @@ class Provision:
     def __init__(self, nf: NetworkFunction, settings: ServerSettings, processes: Processes) -> None:
         self._nf = nf
         self._vendors = settings.allowed_vendors or [settings.vendor_id]
+        self._gets_scores = settings.differential_privacy is None
         self._processes = processes
         self._delegation = Delegation(nf)
         self.subscriptions = Subscriptions(nf, "provision", ProvisionSubscription)
@@ -120,6 +121,8 @@ class Provision:
             raise InputError(f"its models for {event.mLEvent} are {task.interoperability}")
         if wanted.target is not None and task.metric is None:
             raise InputError(f"task {task.name} has no score, so it can have no target")
+        if wanted.target is not None and not self._gets_scores:
+            raise InputError("a target needs the scores that differential privacy stops")
         return self._processes.specify(task, event.mLEventFilter, event.mLTargetPeriod)
 
     async def _delegate(

@@ -126,6 +126,10 @@ class Terminal:
     def _on_consent(self, event: Event) -> None:
         self._note(event, f"{event['nf']}: {event['consenting']} of {event['users']} users consent")
 
+    def _on_model_pruned(self, event: Event) -> None:
+        why = "is saturated" if event["reason"] == "saturated" else "nears its round limit"
+        self._note(event, f"training {why}: the model is pruned, and the clients fine-tune it")
+
     def _on_retraining_started(self, event: Event) -> None:
         self._note(event, "the model has become worse in use: retraining")
 
@@ -171,6 +175,8 @@ class Terminal:
         if event["validation"] is not None:
             name = self._metric if self._metric in event["metrics"] else None
             parts.append(f"{_label(name)} {event['validation']:.4f}")
+        if privacy := event.get("privacy"):
+            parts.append(f"epsilon {privacy['epsilon']:.2f}")
         parts += [f"down {decimal(event['bytes_down']):>9}", f"up {decimal(event['bytes_up']):>9}"]
         parts.append(f"{event['seconds']:5.2f} s")
         if missed := [f"{name} ({why})" for name, why in event["missed"].items()]:

@@ -14,7 +14,8 @@ from nwdaf_ml.model import Arrays
 
 
 def encode_record(content: RecordDict) -> bytes:
-    return config_record_to_proto(content.config_records[RECORD_KEY_CONFIGS]).SerializeToString()
+    record = config_record_to_proto(content.config_records[RECORD_KEY_CONFIGS])
+    return bytes(record.SerializeToString())
 
 
 def decode_record(encoded: bytes) -> RecordDict:

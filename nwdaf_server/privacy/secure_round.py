@@ -134,7 +134,7 @@ class SecureRound:
         if stage == Stage.COLLECT_MASKED_VECTORS:
             # Flower's factor, the update and its weight.
             layout = {name: (array.dtype, array.shape) for name, array in arrays.items()}
-            fits = layout == {"masked": (np.uint32, (self._size + 2,))}
+            fits = layout == {"masked": (np.dtype(np.uint32), (self._size + 2,))}
         else:
             fits = arrays.keys() == {"record"} and _REPLY_KEYS[stage] == set(
                 reply_content(arrays).config_records[RECORD_KEY_CONFIGS]

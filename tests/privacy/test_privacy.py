@@ -11,12 +11,14 @@ from scipy.stats import norm
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_arrays, decode_model
+from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.model_files import fetch_model
 from nwdaf_sbi.types.vendor import ExchangeReport
 from nwdaf_server.cohort import Answer, Collected, Tally
 from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.noise import noised
 from nwdaf_server.privacy.settings import DifferentialPrivacy
+from nwdaf_server.privacy.statistics import model_without_statistics
 from nwdaf_testbed.faults import Faults
 from nwdaf_testbed.scenario.loading import scenario_from
 from tests.support.core import empty_core
@@ -148,6 +150,19 @@ def test_the_noise_is_as_large_as_is_accounted_for(summed):
     assert np.std(noised(privacy, base, collected).mean) == pytest.approx(3 * 2 / 3, rel=0.03)
     quiet = privacy.model_copy(update={"noise_multiplier": 1e-9})
     np.testing.assert_allclose(noised(quiet, base, collected).mean, expected, atol=1e-7)
+
+
+async def test_a_consumer_cannot_set_a_target_under_differential_privacy(fl_core):
+    await fl_core.start("server", differential_privacy=NOISE)
+    assert (await fl_core.result(target=0.5)).outcome == "failed"
+    assert not fl_core.events("decision")
+
+
+def test_a_task_must_be_able_to_do_without_statistics():
+    csi = model_without_statistics(TaskSpec(name="csi-feedback", ports=16).build(), 1)
+    assert (csi.info["subbands"], len(csi.info["port_order"])) == (13, 16)
+    with pytest.raises(InputError, match="needs the clients' statistics"):
+        model_without_statistics(TaskSpec(name="tabular", kind="regression", target="y").build(), 1)
 
 
 def test_epsilon_is_a_close_upper_bound_on_the_exact_one():

@@ -1,0 +1,70 @@
+"""When the process prunes and ends, and what a torch task makes of a pruned model."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nwdaf_ml.compression import KEEP_ZEROS, pruned
+from nwdaf_ml.data import DataRequest
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.task import Metric, TrainingJob
+from nwdaf_sbi.model_files import StoredFile
+from nwdaf_server import process
+from nwdaf_server.cohort import Score, Tally
+from nwdaf_server.compression_trail import Step, Trail
+from nwdaf_server.ledger import StoredState
+from nwdaf_server.membership import Listing, Member
+from nwdaf_server.settings import MtlfOptions
+from tests.support.runs import ROOT
+
+MEMBERS = {"a": Member(Listing("a", "a", "http://x", ""), "url")}
+
+
+@given(st.integers(2, 14), st.integers(1, 5), st.data())
+def test_a_process_prunes_once_and_fine_tunes_to_the_end_of_the_schedule(limit, tuning, data):
+    options = MtlfOptions(
+        compression={"ratio": 13, "prune": 0.5, "fine_tune_rounds": tuning},
+        saturation={"rounds": 2},
+        max_misses=100,
+    )
+    goals = {"consumer": process.Goal(limit)}
+    context = process.Context(options, Metric("m"), False, goals, 0, lambda _: True)
+    state, _ = process.advance(process.ProcessState(), process.Reviewed(), context)
+    schedule, prunings = [], []
+    while state.phase != "idle":
+        file = StoredFile(name=f"p/{state.round_ind}", size=1, blake3=f"{state.round_ind:013x}")
+        trail = Trail((Step(file=file, seed=1),))
+        if state.phase == "select":
+            event = process.Selected(MEMBERS, ("a",), 0)
+        elif state.phase == "initialise":
+            event = process.Initialised(MEMBERS, file, Tally(), trail)
+        elif state.phase == "prune":
+            prunings.append(len(schedule))
+            event = process.Pruned(MEMBERS, file, Tally(), trail, "")
+        elif data.draw(st.integers(0, 7)) == 7:
+            event = process.TooFewAnswers(MEMBERS, Tally())
+        elif state.phase == "train":
+            schedule.append(process.scheduled_round(state, options))
+            event = process.Aggregated(MEMBERS, file, None, Tally(clients=("a",)), trail)
+        else:
+            event = process.Evaluated(MEMBERS, Score({"m": data.draw(st.floats(0, 1))}), Tally())
+        state, _ = process.advance(state, event, context)
+        stored = StoredState(state=state).model_dump_json(exclude_none=True)
+        assert StoredState.model_validate_json(stored).state == state
+    (trained,), tuning = prunings, min(tuning, limit // 2)
+    assert schedule == [*range(1, trained + 1), *range(limit - tuning + 1, limit + 1)]
+    assert state.ending == ("max_rounds" if len(schedule) == limit else "saturated")
+
+
+def test_a_torch_task_is_rebuilt_from_its_seed_and_trains_around_its_zeros():
+    task = TaskSpec(file=ROOT / "examples" / "my_task.py").build()
+    model = task.initial_model({}, 5)
+    again = task.initial_weights(model.fixed, model.info, 5)
+    assert all(np.array_equal(again[name], tensor) for name, tensor in model.weights.items())
+    sparse = task.new_model(pruned(model.weights, 0.5), model.fixed, model.info)
+    samples = task.load(task.data_type(), DataRequest(1, "a", "train"))
+    for keep in (False, True):
+        trained = task.train(sparse, samples, TrainingJob(1, 1, 1, {KEEP_ZEROS: keep})).weights
+        matrices = [name for name, tensor in trained.items() if tensor.ndim == 2]
+        shares = [np.mean(trained[name] == 0) for name in matrices]
+        assert (min(shares) > 0.49) == keep
