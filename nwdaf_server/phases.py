@@ -14,6 +14,7 @@ from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_server import combining
 from nwdaf_server.cohort import Cohort, Collected, Order, Tally
 from nwdaf_server.compression import GlobalModels
+from nwdaf_server.fine_tuning import is_saturated, scheduled_round
 from nwdaf_server.membership import Member, active
 from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.noise import noised
@@ -29,8 +30,6 @@ from nwdaf_server.process import (
     Pruned,
     Selected,
     TooFewAnswers,
-    is_saturated,
-    scheduled_round,
 )
 from nwdaf_server.selection import Candidate, choose_clients
 from nwdaf_server.settings import MtlfOptions

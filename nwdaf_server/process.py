@@ -14,6 +14,7 @@ from nwdaf_sbi.model_files import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.cohort import Score, Tally
 from nwdaf_server.compression_trail import Trail
+from nwdaf_server.fine_tuning import fine_tuning_left, is_saturated, is_time_to_prune
 from nwdaf_server.membership import Member, active
 from nwdaf_server.privacy.budget import Spent
 from nwdaf_server.settings import MtlfOptions
@@ -204,31 +205,6 @@ def open_goals(state: ProcessState, goals: Mapping[str, Goal]) -> dict[str, Goal
     return {key: goal for key, goal in goals.items() if served.get(key) != goal}
 
 
-def is_saturated(state: ProcessState, options: MtlfOptions) -> bool:
-    return bool(options.saturation and state.rounds_without_gain >= options.saturation.rounds)
-
-
-def scheduled_round(state: ProcessState, options: MtlfOptions) -> int:
-    """The next round's place in the clients' schedules. Fine-tuning takes their last places."""
-    if state.pruned_after is None or not is_saturated(state, options):
-        return state.trained_rounds + 1
-    return state.round_limit - max(_fine_tuning_left(state, options) - 1, 0)
-
-
-def _fine_tuning_left(state: ProcessState, options: MtlfOptions) -> int:
-    if not (options.compression and options.compression.prune):
-        return 0
-    rounds = min(options.compression.fine_tune_rounds, state.round_limit // 2)
-    done = 0 if state.pruned_after is None else state.round - state.pruned_after
-    return max(rounds - done, 0)
-
-
-def _is_time_to_prune(state: ProcessState, options: MtlfOptions) -> bool:
-    left = _fine_tuning_left(state, options)
-    ends = is_saturated(state, options) or state.trained_rounds + left >= state.round_limit
-    return bool(state.pruned_after is None and left and ends)
-
-
 def advance(state: ProcessState, event: Event, context: Context) -> Step:
     if isinstance(event, Reviewed):
         state, effects = _on_review(state, event, context)
@@ -321,7 +297,7 @@ def _on_selected(state: ProcessState, event: Selected, context: Context) -> Step
         round_limit=max([state.trained_rounds + 1, *limits]),
         tally=state.tally if state.failed_attempts else Tally(started=event.started),
     )
-    if state.model and _is_time_to_prune(state, context.options):
+    if state.model and is_time_to_prune(state, context.options):
         state = replace(state, phase="prune")
     names = sorted(_name(state, key) for key in event.chosen)
     return state, [Record("round_started", {"round": state.round + 1, "clients": names})]
@@ -392,7 +368,7 @@ def _ending(
         return "max_rounds", f"the limit of {limit} rounds was reached"
     if state.spent and state.spent.exhausted:
         return "stopped", f"the privacy budget is spent: epsilon is {state.spent.epsilon:.3g}"
-    fine_tuned = state.phase == "idle" or not _fine_tuning_left(state, context.options)
+    fine_tuned = state.phase == "idle" or not fine_tuning_left(state, context.options)
     if saturation and is_saturated(state, context.options) and fine_tuned:
         return "saturated", f"the score did not improve for {saturation.rounds} rounds"
     if goal.needed_by is not None and context.now >= goal.needed_by:

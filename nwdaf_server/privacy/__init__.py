@@ -1,1 +1,1 @@
-"""Differential privacy and secure aggregation. Only `settings` and `budget` load no Flower."""
+"""Differential privacy and secure aggregation."""

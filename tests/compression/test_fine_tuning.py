@@ -12,6 +12,7 @@ from nwdaf_sbi.model_files import StoredFile
 from nwdaf_server import process
 from nwdaf_server.cohort import Score, Tally
 from nwdaf_server.compression_trail import Step, Trail
+from nwdaf_server.fine_tuning import scheduled_round
 from nwdaf_server.ledger import StoredState
 from nwdaf_server.membership import Listing, Member
 from nwdaf_server.settings import MtlfOptions
@@ -44,7 +45,7 @@ def test_a_process_prunes_once_and_fine_tunes_to_the_end_of_the_schedule(limit, 
         elif data.draw(st.integers(0, 7)) == 7:
             event = process.TooFewAnswers(MEMBERS, Tally())
         elif state.phase == "train":
-            schedule.append(process.scheduled_round(state, options))
+            schedule.append(scheduled_round(state, options))
             event = process.Aggregated(MEMBERS, file, None, Tally(clients=("a",)), trail)
         else:
             event = process.Evaluated(MEMBERS, Score({"m": data.draw(st.floats(0, 1))}), Tally())
