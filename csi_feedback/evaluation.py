@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from csi_feedback.codebook import ETypeII
-from csi_feedback.geometry import Geometry, find_geometry, port_similarity
+from csi_feedback.geometry import Geometry
 from csi_feedback.kpis import Scores, codebook_at, mean_and_margin, transmit
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
@@ -37,12 +37,6 @@ def open_model(path: Path, search: int | None = None) -> tuple["CsiFeedbackTask"
         raise InputError(f"{path}: {first_problem(error)}") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def geometry_in(samples: Samples) -> Geometry:
-    if array := samples.info.get("array"):
-        return Geometry(*array)
-    return find_geometry(port_similarity(samples.arrays["eigenvectors"][:, 0]), None)
 
 
 def codebook_report(samples: Samples, combination: int, geometry: Geometry) -> Report:

@@ -55,6 +55,12 @@ class CsiSettings(TorchSettings):
         return self.width or (96 if self.payload_bits <= 90 else 192)
 
     @property
+    def peak_count(self) -> int:
+        if self.front_end != "sparse":
+            return 0
+        return max(1, self.payload_bits // 30 - 1) if self.peaks is None else self.peaks
+
+    @property
     def array_ports(self) -> int | None:
         """The ports that `ports` or `array` ask for."""
         return 2 * self.array[0] * self.array[1] if self.array else self.ports

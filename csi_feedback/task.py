@@ -1,5 +1,6 @@
 """CSI feedback as a task of federated learning."""
 
+import re
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -7,7 +8,8 @@ from torch import Tensor, nn
 
 from csi_feedback.data.generation import generate_cached
 from csi_feedback.data.reading import read_csi
-from csi_feedback.geometry import Geometry, find_geometry, port_similarity
+from csi_feedback.geometry import PORTS, SUBBANDS, Geometry
+from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import codebook_at, transmit
 from csi_feedback.model.autoencoder import Autoencoder
 from csi_feedback.model.codec import LearnedCodec
@@ -21,7 +23,6 @@ from nwdaf_ml.torch_task import Batch, TorchTask
 
 _CONSUMER_SAMPLES = 2000
 _MOST_VALIDATION_SAMPLES = 256
-_SAMPLES_FOR_GEOMETRY = 8192
 
 
 class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
@@ -66,27 +67,25 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         return client_data.model_copy(update={"samples": _CONSUMER_SAMPLES})
 
     def statistics(self, samples: Samples) -> Arrays:
-        """The data's size and its panel if known, in the names; otherwise what reveals the panel."""
-        vectors = samples.arrays["eigenvectors"]
-        statistics: Arrays = {"samples/{}x{}".format(*vectors.shape[2:]): np.array([len(vectors)])}
-        if array := samples.info.get("array"):
-            return statistics | {"array/{}x{}".format(*array): np.array([len(vectors)])}
-        spread = vectors[:: -(-len(vectors) // _SAMPLES_FOR_GEOMETRY), 0]
-        return statistics | {f"similarity/{vectors.shape[3]}": port_similarity(spread)}
+        """A vote, weighted by samples, for the data's subbands, panel and port order."""
+        geometry = geometry_in(samples, self.settings.array)
+        subbands = samples.arrays["eigenvectors"].shape[2]
+        numbers = (subbands, geometry.columns, geometry.rows, *geometry.port_order)
+        return {"shape/" + "-".join(map(str, numbers)): np.array([len(samples)])}
 
     def derive(self, statistics: Arrays) -> tuple[Arrays, dict[str, Any]]:
-        sizes, panels = _named_pairs(statistics, "samples/"), _named_pairs(statistics, "array/")
+        if not statistics:
+            # None were gathered, as under differential privacy: the settings alone decide.
+            usual = CsiData().deployment(self.settings)
+            array, order = [usual.geometry.columns, usual.geometry.rows], usual.geometry.port_order
+            return {}, {"subbands": usual.subbands, "array": array, "port_order": list(order)}
+        votes = {name: count.sum() for name, count in sorted(statistics.items())}
+        shapes = {name: _shape_named(name) for name in votes}
+        sizes = {f"{shape['subbands']} x {len(shape['port_order'])}" for shape in shapes.values()}
         if len(sizes) != 1:
-            listing = " and ".join(f"{subbands} x {ports}" for subbands, ports in sizes)
+            listing = " and ".join(sorted(sizes))
             raise InputError(f"the clients' data differ in subbands x ports: {listing}")
-        subbands, ports = sizes[0]
-        panel = self.settings.array or (panels[0] if panels else None)
-        if panels and panel:
-            geometry = Geometry(*panel)
-        else:
-            geometry = find_geometry(statistics[f"similarity/{ports}"], panel)
-        array = [geometry.columns, geometry.rows]
-        return {}, {"subbands": subbands, "array": array, "port_order": geometry.port_order}
+        return {}, shapes[max(votes, key=votes.__getitem__)]
 
     def build_module(self, fixed: Arrays, info: dict[str, Any]) -> Autoencoder:
         return Autoencoder(self.settings, geometry_of(info), info["subbands"])
@@ -125,8 +124,14 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
 
 
 def geometry_of(info: dict[str, Any]) -> Geometry:
-    columns, rows = info["array"]
-    return Geometry(columns, rows, tuple(info["port_order"]))
+    """The geometry in a model's `info`, which may come from anywhere."""
+    match info:
+        case {"subbands": int(subbands), "array": [int(n1), int(n2)], "port_order": list(order)}:
+            geometry = Geometry(n1, n2, tuple(order))
+            in_range = subbands in SUBBANDS and geometry.ports in PORTS and n1 >= n2 > 0
+            if in_range and sorted(order, key=str) == sorted(range(geometry.ports), key=str):
+                return geometry
+    raise InputError("the model does not describe a supported set of subbands and ports")
 
 
 def check_fits(samples: Samples, model: Model) -> None:
@@ -143,12 +148,13 @@ def check_shape(
             raise InputError(f"{source} has {size} {noun}, but {user} has {wanted}")
 
 
-def _named_pairs(statistics: Arrays, prefix: str) -> list[tuple[int, int]]:
-    """The pairs in names such as `samples/13x32`, the one with the most samples first."""
-    names = sorted(name for name in statistics if name.startswith(prefix))
-    names.sort(key=lambda name: -statistics[name].item())
-    pairs = (name.removeprefix(prefix).split("x") for name in names)
-    return [(int(first), int(second)) for first, second in pairs]
+def _shape_named(name: str) -> dict[str, Any]:
+    if not re.fullmatch(r"shape/\d{1,2}(-\d{1,2}){3,}", name):
+        raise InputError(f"a client sent the unknown statistic {name[:40]!r}")
+    subbands, columns, rows, *order = map(int, re.findall(r"\d+", name))
+    info = {"subbands": subbands, "array": [columns, rows], "port_order": order}
+    geometry_of(info)
+    return info
 
 
 def _take_by_user(samples: Samples, request: DataRequest) -> Samples:

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from csi_feedback.model.pair import Pair, packed_product
+from csi_feedback.model.pair import Pair, sum_of_products
 
-KNOBS = {"rank": 4}
+KNOBS = {"rank": 6, "split": 1, "bias": 0.7}
 
 
 @dataclass(frozen=True)
@@ -85,15 +85,19 @@ def _token_blocks(backbone: str, shape: Shape) -> nn.Sequential:
 
 
 class MlpEncoder(nn.Module):
-    """Works on the front end's features alone, which arrive in `context`."""
+    """Where the front end makes features, they arrive in `context` and stand for the sample."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, reads_sample: bool) -> None:
         super().__init__()
         self.summary_size = shape.width
+        self.gain = shape.ports**0.5
+        size = 2 * shape.subbands * shape.ports
+        self.embed = nn.Linear(size, shape.width) if reads_sample else None
         self.blocks = nn.Sequential(*(GatedBlock(shape.width) for _ in range(shape.depth)))
 
     def forward(self, sample: Tensor, context: Tensor) -> Tensor:
-        return torch.as_tensor(self.blocks(context))
+        start = self.embed(self.gain * sample.flatten(1)) if self.embed else context
+        return torch.as_tensor(self.blocks(start))
 
 
 class TokenEncoder(nn.Module):
@@ -121,16 +125,21 @@ class MlpDecoder(nn.Module):
         self.embed = nn.Linear(latents, shape.width)
         self.blocks = nn.Sequential(*(GatedBlock(shape.width) for _ in range(shape.depth)))
         self.rank = KNOBS["rank"]
-        length = shape.subbands + shape.ports
+        self.split = 1 + KNOBS["split"]
+        self.course = self.split * shape.subbands
+        length = self.course + shape.ports // self.split
         self.factors = damped(nn.Linear(shape.width, self.rank * 2 * length))
         with torch.no_grad():  # The first product starts as the main beam.
-            self.factors.bias.zero_()[: shape.subbands + shape.ports // 2] = 0.7
+            self.factors.bias.zero_()[: self.course : self.split] = KNOBS["bias"]
+            self.factors.bias[self.course : self.course + shape.ports // 2] = KNOBS["bias"]
 
     def forward(self, latents: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         summary = self.blocks(self.embed(latents) + context)
         factors = Pair.unpack(self.factors(summary).unflatten(1, (self.rank, -1)))
-        courses = factors.map(lambda part: part[..., : self.subbands])
-        return summary, sum_of_products(courses, factors.map(lambda p: p[..., self.subbands :]))
+        courses = factors.map(lambda part: part[..., : self.course])
+        sample = sum_of_products(courses, factors.map(lambda part: part[..., self.course :]))
+        sample = sample.unflatten(1, (self.subbands, -1)).unflatten(3, (2, -1))
+        return summary, sample.transpose(2, 3).flatten(2)
 
 
 class TokenDecoder(nn.Module):
@@ -146,8 +155,3 @@ class TokenDecoder(nn.Module):
         tokens = self.embed(latents).unflatten(1, (-1, context.shape[1])) + context[:, None]
         tokens = self.blocks(tokens)
         return tokens.mean(1), self.ports(tokens)
-
-
-def sum_of_products(courses: Pair, ports: Pair) -> Tensor:
-    """(samples, terms, subbands) and (samples, terms, ports) -> packed (samples, subbands, ports)."""
-    return packed_product(torch.cat([courses.re, courses.im], 1).transpose(1, 2), ports)

@@ -56,7 +56,7 @@ class LearnedCodec:
         return np.concatenate([function(block).cpu().numpy() for block in blocks])
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.tensor(array, device=self.module.origin.device)
+        return torch.tensor(array, device=self.module.bit_values.device)
 
 
 def real_layers(eigenvectors: Eigenvectors) -> NDArray[np.float32]:

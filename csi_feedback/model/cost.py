@@ -27,7 +27,7 @@ class Cost:
 def cost_of(module: Autoencoder) -> Cost:
     """A multiply-add counts as two operations, and any other step on a number as one."""
     shape = (module.subbands, module.geometry.ports, 2)
-    vectors = torch.ones(2, *shape, device=module.origin.device)
+    vectors = torch.ones(2, *shape, device=module.bit_values.device)
     with torch.no_grad():
         bits = module.encode(vectors)
         # The difference between two batch sizes leaves out what is worked out once per model.

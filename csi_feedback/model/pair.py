@@ -44,6 +44,9 @@ class Pair:
         scale = nudged.power().clamp(min=1e-30).rsqrt()
         return nudged.map(lambda part: part * scale)
 
+    def __add__(self, other: "Pair") -> "Pair":
+        return Pair(self.re + other.re, self.im + other.im)
+
     def __sub__(self, other: "Pair") -> "Pair":
         return Pair(self.re - other.re, self.im - other.im)
 
@@ -59,6 +62,11 @@ class Pair:
 def packed_product(left: Tensor, right: Pair) -> Tensor:
     """A complex matrix product as one real one, with `left` and the result packed."""
     return left @ torch.cat([right.pack(), Pair(-right.im, right.re).pack()], -2)
+
+
+def sum_of_products(courses: Pair, ports: Pair) -> Tensor:
+    """Add up terms of (samples, terms, subbands) by (samples, terms, ports), as a packed sample."""
+    return packed_product(torch.cat([courses.re, courses.im], 1).transpose(1, 2), ports)
 
 
 def sgcs(estimate: Tensor, target: Tensor) -> Tensor:

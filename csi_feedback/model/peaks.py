@@ -1,4 +1,8 @@
-"""The clusters beside the main beam, as peaks in delay and azimuth."""
+"""A shifted sample as a smooth part and a few peaks in delay and azimuth, and the way back.
+
+A peak stands for a cluster beside the main beam. It has one position and, in each plane, three
+complex terms: a gain, and its slopes over the columns and over the subbands.
+"""
 
 import math
 
@@ -10,75 +14,169 @@ from csi_feedback.geometry import Geometry
 from csi_feedback.model.front_end import (
     Constants,
     centred,
+    mirror,
     smooth_basis,
     strongest_products,
     tone_phases,
 )
-from csi_feedback.model.pair import Pair, packed_product
+from csi_feedback.model.pair import Pair, packed_product, sum_of_products
 
-# The smoothest components belong to the main beam, and are kept out of the search.
-_MAIN_BEAM_COMPONENTS = 4
-
-
-def peak_grid(geometry: Geometry, subbands: int) -> tuple[int, int]:
-    """The number of delays and of angles: about twice the resolution, in whole bits."""
-    return 2 ** round(math.log2(2.2 * subbands)), 2 ** round(math.log2(2 * geometry.columns))
+# The smoothest components of a plane belong to the main beam, and are kept out of the peaks.
+KNOBS = {"main": 4, "smooth": 48, "pre": 1, "post": 2, "gain": 16, "peakgain": 0.9}
+_TERMS = 3
+_REFIT_STEP = 0.8
 
 
-class PeakSearch(Constants):
-    """Matching pursuit. A peak has one position, and a complex gain in each plane."""
-
-    delay_phases: Tensor
-    angle_phases: Tensor
+class Peaks(Constants):
+    delay_tones: Tensor
+    angle_tones: Tensor
+    delay_slope: Tensor
+    angle_slope: Tensor
     main_beam: Tensor
     atoms: Tensor
     atom_scales: Tensor
-    slopes: Tensor
+    smooth: Tensor
+    origin: Tensor
 
     def __init__(self, geometry: Geometry, subbands: int, count: int) -> None:
         super().__init__()
-        self.count, self.columns, self.planes = count, geometry.columns, 2 * geometry.rows
-        self.delays, self.angles = peak_grid(geometry, subbands)
+        self.geometry, self.subbands, self.count = geometry, subbands, count
+        self.planes, columns = 2 * geometry.rows, geometry.columns
+        # About twice the resolution, in whole bits.
+        self.delays, self.angles = (2 ** round(math.log2(n)) for n in (2.2 * subbands, 2 * columns))
         self.widths = [width_of(self.delays * self.angles)] * count
-        self.feature_count = count * self.planes * 6
-        self.constant("delay_phases", tone_phases(self.delays, subbands))
-        self.constant("angle_phases", tone_phases(self.angles, self.columns))
-        axes = [smooth_basis(subbands, 0.8), smooth_basis(self.columns, 0.75)]
-        self.constant("main_beam", strongest_products(axes, _MAIN_BEAM_COMPONENTS))
-        phases = self.delay_phases[:, None, :, None] + self.angle_phases[None, :, None, :]
-        size = subbands * self.columns
-        atoms = Pair.phasor(phases.reshape(-1, size)).map(self._beside_main_beam)
-        scales = atoms.power().sum(1, keepdim=True).clamp(min=0.09 * size).rsqrt()
-        self.constant("atoms", atoms.pack() * scales)
-        self.constant("atom_scales", scales.view(self.delays, self.angles) ** 2)
-        slopes = torch.cartesian_prod(centred(subbands), centred(self.columns)).T
-        self.constant("slopes", (slopes / slopes.std(1, keepdim=True)).repeat(1, 2))
 
-    def forward(self, packed: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the positions, and each peak's gains with their slopes in delay and angle."""
-        rest = Pair.unpack(packed).map(
-            lambda part: self._beside_main_beam(
-                part.unflatten(2, (self.planes, -1)).transpose(1, 2).flatten(2)
-            )
-        )
-        positions, gains = [], []
-        for _ in range(self.count):
-            positions.append(self._spectrum(rest).argmax(1))
-            atom = Pair.unpack(self.atoms[positions[-1]][:, None])
-            gains.append((rest * atom.conj()).map(lambda part: part.sum(2, keepdim=True)))
-            rest = rest - gains[-1] * atom
-        where = torch.stack(positions, 1)
-        tilted = Pair.unpack((self.atoms[where][:, :, None] * self.slopes).flatten(1, 2))
-        slopes = packed_product(rest.pack(), tilted.adjoint())
-        return where, torch.cat([*(gain.pack() for gain in gains), slopes], 2).flatten(1)
+        delay, angle = tone_phases(self.delays, subbands), tone_phases(self.angles, columns)
+        self.constant("delay_tones", Pair.phasor(delay).pack())
+        self.constant("angle_tones", Pair.phasor(angle).pack())
+        self.constant("delay_slope", centred(subbands) / centred(subbands).std(correction=0))
+        self.constant("angle_slope", centred(columns) / centred(columns).std(correction=0))
+        over_subbands, over_columns = smooth_basis(subbands, 0.8), smooth_basis(columns, 0.75)
+        plane = [over_subbands, over_columns]
+        self.constant("main_beam", strongest_products(plane, KNOBS["main"]))
+        phases = (delay[:, None, :, None] + angle[None, :, None, :]).reshape(-1, subbands * columns)
+        atoms = Pair.phasor(phases).map(self._beside_main_beam)
+        self.constant("atom_scales", atoms.power().sum(1).clamp(min=0.09 * phases.shape[1]).rsqrt())
+        self.constant("atoms", atoms.pack() * self.atom_scales[:, None])
+
+        polarisations = torch.eye(2), torch.tensor([1, 0.8]).double()
+        axes = [over_subbands, polarisations, smooth_basis(geometry.rows, 0.6), over_columns]
+        self.constant("smooth", strongest_products(axes, KNOBS["smooth"]))
+        half = geometry.ports // 2
+        self.constant("origin", 0.6 / half**0.5 * (torch.arange(4 * half) < half))
+        self.term_count = 2 * count * _TERMS * self.planes
+        self.feature_count = 2 * self.smooth.shape[1] + self.term_count
+
+    def analyse(self, packed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the sample with its subbands realigned, the positions, and the features.
+
+        This is matching pursuit. After each peak, the gains are fitted again and each subband is
+        turned towards the fit so far, since its phase is free.
+        """
+        x = self._to_planes(packed)
+        positions, rest = [], x.map(self._beside_main_beam)
+        for _ in range(KNOBS["pre"]):
+            x = self._turned(x, x - rest)
+            rest = x.map(self._beside_main_beam)
+        if not self.count:
+            packed = self._from_planes(x)
+            return packed, packed[:, 0, :0].long(), self._scaled([self._smooth_part(packed)])
+        gains: list[Pair] = []
+        for step in range(self.count + KNOBS["post"]):
+            if step < self.count:
+                positions.append(self._spectrum(rest).argmax(1))
+                atoms = Pair.unpack(self.atoms[torch.stack(positions, 1)])
+            change = rest @ atoms.adjoint()
+            if step == 0:
+                fit = change
+            elif step < self.count:
+                fit = Pair(
+                    torch.cat([fit.re, change.re[..., -1:]], 2),
+                    torch.cat([fit.im, change.im[..., -1:]], 2),
+                )
+            else:
+                fit = fit + change.map(lambda part: _REFIT_STEP * part)
+            peaks = fit @ atoms
+            x = self._turned(x, x - x.map(self._beside_main_beam) + peaks)
+            rest = x.map(self._beside_main_beam) - peaks
+            if 0 < step < self.count:
+                fit = fit + (rest @ atoms.adjoint()).map(lambda part: _REFIT_STEP * part)
+                peaks = fit @ atoms
+                rest = x.map(self._beside_main_beam) - peaks
+        grid = rest.map(lambda part: part.unflatten(2, (self.subbands, -1)))
+        slopes = [
+            grid.map(lambda part: (part * slope).flatten(2)) @ atoms.adjoint()
+            for slope in (self.angle_slope, self.delay_slope[:, None])
+        ]
+        terms = torch.stack([term.pack() for term in (fit, *slopes)], 1)
+        smooth = self._smooth_part(self._from_planes(x - peaks))
+        features = self._scaled([smooth, KNOBS["peakgain"] * terms.flatten(1)])
+        return self._from_planes(x), torch.stack(positions, 1), features
+
+    def synthesise(self, where: Tensor, terms: Tensor) -> Tensor:
+        """The peaks as a packed sample, from terms in the order of `analyse`."""
+        scales = self.atom_scales[where][:, :, None, None]
+        terms = terms.unflatten(1, (_TERMS, self.planes, 2, self.count)).permute(1, 3, 0, 4, 2)
+        gain, across, along = (Pair(term[0, ..., None], term[1, ..., None]) for term in terms)
+        angle = Pair.unpack(self.angle_tones[where % self.angles][:, :, None] * scales)
+        delay = Pair.unpack(self.delay_tones[where // self.angles])
+        level = (gain + across.map(lambda part: part * self.angle_slope)) * angle
+        sloped = along * angle
+        courses = delay.map(lambda part: torch.cat([part, part * self.delay_slope], 1))
+        ports = Pair(torch.cat([level.re, sloped.re], 1), torch.cat([level.im, sloped.im], 1))
+        peaks = sum_of_products(courses, ports.map(lambda part: part.flatten(2)))
+        planes = peaks.unflatten(2, (2 * self.planes, -1)).transpose(1, 2)
+        planes = self._beside_main_beam(planes.flatten(2)).unflatten(2, (self.subbands, -1))
+        return planes.transpose(1, 2).flatten(2)
+
+    def mirrored(self, where: Tensor, features: Tensor, image: int) -> tuple[Tensor, Tensor]:
+        """What `analyse` gives for a mirror image of the same samples."""
+        size = self.smooth.shape[1]
+        basis = self.smooth.T.unflatten(1, (self.subbands, -1)).repeat(1, 1, 2)
+        signs = Pair.unpack(mirror(basis, self.geometry, image) * basis)
+        signs = signs.map(lambda part: part.sum((1, 2)).sign()).pack()
+        shape = (len(features), _TERMS, 2, self.geometry.rows, 2, self.count)
+        terms = features[:, 2 * size :].reshape(shape).clone()
+        if image & 1:
+            where = where + self.angles - 1 - 2 * (where % self.angles)
+            terms[:, 1].neg_()
+        if image & 2:
+            terms = terms.flip(3)
+            terms[:, 1:].neg_()
+            terms[..., 1, :].neg_()
+        return where, torch.cat([features[:, : 2 * size] * signs, terms.flatten(1)], 1)
+
+    def _to_planes(self, packed: Tensor) -> Pair:
+        """(samples, planes, subbands x columns)"""
+        grid = Pair.unpack(packed).map(lambda part: part.unflatten(2, (self.planes, -1)))
+        return grid.map(lambda part: part.transpose(1, 2).flatten(2))
+
+    def _from_planes(self, planes: Pair) -> Tensor:
+        grid = planes.map(lambda part: part.unflatten(2, (self.subbands, -1)))
+        return grid.map(lambda part: part.transpose(1, 2).flatten(2)).pack()
 
     def _beside_main_beam(self, planes: Tensor) -> Tensor:
         return planes - planes @ self.main_beam @ self.main_beam.T
 
+    def _turned(self, planes: Pair, guide: Pair) -> Pair:
+        """Give each subband the phase that brings it closest to `guide`."""
+        inner = (guide * planes.conj()).map(lambda part: part.sum(1, keepdim=True))
+        turn = inner.map(lambda part: part.unflatten(2, (self.subbands, -1)).sum(3)).direction()
+        columns = self.geometry.columns
+        return planes * turn.map(lambda part: part[..., None].expand(-1, 1, -1, columns).flatten(2))
+
     def _spectrum(self, planes: Pair) -> Tensor:
         """The power at each position, by one transform per axis."""
-        grid = planes.map(lambda part: part.unflatten(2, (-1, self.columns)))
-        grid = (grid @ Pair.phasor(-self.angle_phases.T)).map(lambda part: part.transpose(2, 3))
-        spectrum = packed_product(grid.pack(), Pair.phasor(-self.delay_phases.T))
+        grid = planes.map(lambda part: part.unflatten(2, (self.subbands, -1)))
+        grid = grid @ Pair.unpack(self.angle_tones).adjoint()
+        turned = grid.map(lambda part: part.transpose(2, 3)).pack()
+        spectrum = packed_product(turned, Pair.unpack(self.delay_tones).adjoint())
         halves = Pair.unpack((spectrum * spectrum).sum(1))
-        return ((halves.re + halves.im).transpose(1, 2) * self.atom_scales).flatten(1)
+        return (halves.re + halves.im).transpose(1, 2).flatten(1) * self.atom_scales**2
+
+    def _smooth_part(self, packed: Tensor) -> Tensor:
+        offset = Pair.unpack(packed - self.origin)
+        return offset.map(lambda part: part.flatten(1) @ self.smooth).pack()
+
+    def _scaled(self, features: list[Tensor]) -> Tensor:
+        return KNOBS["gain"] / self.subbands**0.5 * torch.cat(features, 1)

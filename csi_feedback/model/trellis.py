@@ -19,7 +19,7 @@ _FIRST_BITS = 12
 _LOOKAHEAD_BITS = 3
 # The share of the code's bits that an ideal quantizer would need for the same error.
 _EFFICIENCY = 0.93
-KNOBS = {"power": 1.7, "floor": 0.04, "eff": _EFFICIENCY}
+KNOBS = {"power": 1.0, "floor": 0.05, "eff": _EFFICIENCY}
 
 
 class TrellisQuantizer(Quantizer):

@@ -77,12 +77,14 @@ def generate(channel: str, samples: int, seed: int, out: Path, **shape: Any) -> 
 @click.option("--layout", help="What the array's axes are, where its shape does not tell.")
 @click.option("--key", help="The array's name, in a file with several.")
 @click.option("--subbands", type=int, help="What raw channels are reduced to.")
+@click.option("--array", type=(int, int), metavar="N1 N2", help="Default: found from the data.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def evaluate(
     data: Path,
     model_file: Path | None,
     codebook: int | None,
     search: int | None,
+    array: tuple[int, int] | None,
     as_json: bool,
     **reading: Any,
 ) -> None:
@@ -94,10 +96,11 @@ def evaluate(
     from csi_feedback import evaluation
     from csi_feedback.codebook import PARAM_COMBINATIONS
     from csi_feedback.data.reading import read_csi
+    from csi_feedback.geometry_search import geometry_in
 
     if model_file is None:
         samples = read_csi(data, **reading)
-        geometry = evaluation.geometry_in(samples)
+        geometry = geometry_in(samples, array)
         numbers = [codebook] if codebook else PARAM_COMBINATIONS
         columns = [evaluation.codebook_report(samples, number, geometry) for number in numbers]
         report = columns[0] if codebook else {"codebooks": columns}
