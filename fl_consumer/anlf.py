@@ -1,18 +1,25 @@
 """An AnLF that takes models from MTLFs. This is also the Python API."""
 
+import asyncio
+from collections.abc import Mapping
 from hmac import compare_digest
 from typing import Any
 
 from fl_consumer.accuracy import AccuracyReports
 from fl_consumer.settings import ModelRequest
 from fl_consumer.subscription import ModelSubscription, ProvisionError, ReceivedModel
+from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.model import Model
 from nwdaf_ml.task import AnyTask
+from nwdaf_ml.task_catalog import adjusted
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.registration import Registration
 from nwdaf_sbi.types.monitor import MONITOR
 
 
 class Anlf:
+    """What `connect` gives: `subscribe`, `evaluate` and `report_accuracy`."""
+
     def __init__(self, nf: NetworkFunction, task: AnyTask) -> None:
         self.nf = nf
         self.task = task
@@ -27,22 +34,46 @@ class Anlf:
         self.subscriptions.append(ModelSubscription(self.nf, self.task, request))
         return self.subscriptions[-1]
 
-    async def subscribe(self, **request: Any) -> ModelSubscription:
-        """Ask for a model. The keywords are those of `ModelRequest`."""
-        subscription = self.subscription(ModelRequest(**request))
+    async def subscribe(
+        self, *, max_rounds: int | None = None, target: float | None = None, **request: Any
+    ) -> ModelSubscription:
+        """Ask for a model. Further keywords are those of `ModelRequest`, such as `tacs`."""
+        wanted = ModelRequest(max_rounds=max_rounds, target=target, **request)
+        subscription = self.subscription(wanted)
         await subscription.open()
         return subscription
 
+    async def evaluate(self, model: ReceivedModel, **data: Any) -> dict[str, float]:
+        """Score a model on the test part of your data. The keywords are a scenario's `data`."""
+        task, decoded = await self.open(model)
+        request = DataRequest(self.nf.settings.seed, self.nf.name, "test")
+        samples = await self.nf.host.compute(task.load, task.data_type(**data), request)
+        return await self.score(task, decoded, samples)
+
     async def report_accuracy(
-        self, model: ReceivedModel, metrics: dict[str, float], inferences: int
+        self, model: ReceivedModel, metrics: Mapping[str, float], inferences: int
     ) -> None:
         """Tell the MTLF how a model does in use. It retrains if that stays too low."""
         location, metric = model.progress.model, self.task.metric
         if location is None or metric is None:
             raise ProvisionError(f"task {self.task.name} has no accuracy to report")
+        try:
+            value, percent = metrics[metric.name], self.task.percent(metrics)
+        except KeyError as error:
+            raise ProvisionError(f"task {self.task.name} needs the metric {error}") from None
         await self.accuracy.start_using(self.task, location)
-        value, percent = metrics[metric.name], self.task.percent(metrics)
         self.accuracy.report(self.task, location.modelUniqueId or 0, value, percent, inferences)
+
+    async def open(self, received: ReceivedModel) -> tuple[AnyTask, Model]:
+        """The decoded model, and the task with the settings that it was trained under."""
+        model = await asyncio.to_thread(received.decode)
+        if model.task != self.task.name:
+            raise ProvisionError(f"the model is for task {model.task}, not {self.task.name}")
+        return adjusted(self.task, model.settings), model
+
+    async def score(self, task: AnyTask, model: Model, samples: Samples) -> dict[str, float]:
+        metrics = task.metrics(await self.nf.host.compute(task.evaluate, model, samples))
+        return {name: float(value) for name, value in metrics.items()}
 
     def called_back_at(self, secret: str) -> ModelSubscription | None:
         matches = (

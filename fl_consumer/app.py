@@ -1,5 +1,6 @@
 """Wires the consumer together."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from fl_consumer.anlf import Anlf
 from fl_consumer.api import analytics, monitor, provision
 from fl_consumer.procedure import Procedure
 from fl_consumer.settings import ConsumerSettings
+from fl_consumer.subscription import ProvisionError
 from nwdaf_sbi.app import build_app
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.network_function import NetworkFunction
@@ -39,8 +41,12 @@ def create_app(
 
 
 @asynccontextmanager
-async def connect(nrf: str, **settings: Any) -> AsyncIterator[Anlf]:
-    """Join a core as an AnLF that your own code drives. The keywords are `ConsumerSettings`."""
+async def connect(nrf: str, *, timeout_s: float = 10, **settings: Any) -> AsyncIterator[Anlf]:
+    """Join the core of the NRF at this URL, as an AnLF that your own code drives.
+
+    Further keywords are a consumer's settings, such as `task` or `security`. Leaving the block
+    unsubscribes and deregisters.
+    """
     with (
         TemporaryDirectory() as folder,
         reserve_port(settings.get("host", "127.0.0.1")) as holder,
@@ -49,6 +55,10 @@ async def connect(nrf: str, **settings: Any) -> AsyncIterator[Anlf]:
         app = _anlf_app(ConsumerSettings.model_validate(defaults | settings), None)
         async with serving(app):
             anlf: Anlf = app.state.anlf
+            try:
+                await asyncio.wait_for(anlf.nf.ready_but_for(), timeout_s)
+            except TimeoutError:
+                raise ProvisionError(f"cannot register at the NRF {nrf}") from None
             try:
                 yield anlf
             finally:

@@ -14,12 +14,10 @@ from fl_consumer.anlf import Anlf
 from fl_consumer.progress import Progress
 from fl_consumer.settings import ConsumerSettings, ModelRequest
 from fl_consumer.subscription import ProvisionError, ReceivedModel
-from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model
 from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
-from nwdaf_ml.task_catalog import adjusted
 from nwdaf_sbi.store import Documents
 from nwdaf_sbi.types.vendor import Outcome
 
@@ -197,12 +195,10 @@ class Procedure:
         assert progress.outcome
 
         def save() -> str:
-            partial = path.with_name(path.name + ".partial")
-            partial.write_bytes(received.content)
-            partial.replace(path)
+            received.save(path)
             return hashlib.sha256(received.content).hexdigest()
 
-        digest, (task, model) = await asyncio.to_thread(save), await self._open(received)
+        digest, (task, model) = await asyncio.to_thread(save), await self._anlf.open(received)
         metric = task.metric.name if task.metric else None
         result = Result(progress.outcome, progress.reason, metric, progress.process, progress.round)
         result = replace(result, validation=progress.score, model_sha256=digest)
@@ -211,7 +207,7 @@ class Procedure:
         if not (self._tests and metric):
             return result
         samples = await self.data.samples(task, "test")
-        metrics = await self._score(task, model, samples)
+        metrics = await self._anlf.score(task, model, samples)
         baseline = await self._nf.host.compute(task.baseline, model, samples)
         if baseline:
             result = replace(result, baseline=float(baseline.value), baseline_label=baseline.label)
@@ -219,8 +215,8 @@ class Procedure:
 
     async def _test_for_the_curve(self, progress: Progress) -> None:
         with suppress(ProvisionError):
-            task, model = await self._open(await self._subscription.model(progress))
-            metrics = await self._score(task, model, await self.data.samples(task, "test"))
+            task, model = await self._anlf.open(await self._subscription.model(progress))
+            metrics = await self._anlf.score(task, model, await self.data.samples(task, "test"))
             assert task.metric
             self._nf.emit(
                 "tested",
@@ -230,7 +226,7 @@ class Procedure:
             )
 
     async def _monitor_in_use(self, received: ReceivedModel) -> None:
-        task, model = await self._open(received)
+        task, model = await self._anlf.open(received)
         location, period_s = received.progress.model, 1
         for turn in count():
             samples = await self.data.samples(task, "monitor")
@@ -238,20 +234,10 @@ class Procedure:
             recent = samples.select((turn * size + np.arange(size)) % len(samples))
             try:
                 await self._anlf.report_accuracy(
-                    received, await self._score(task, model, recent), size
+                    received, await self._anlf.score(task, model, recent), size
                 )
                 period_s = self._anlf.accuracy.period_s((location and location.modelUniqueId) or 0)
             except ProvisionError as error:
                 self._nf.log.warning("%s", error)
                 period_s = min(2 * period_s, 60)
             await asyncio.sleep(period_s)
-
-    async def _open(self, received: ReceivedModel) -> tuple[AnyTask, Model]:
-        model = await asyncio.to_thread(received.decode)
-        if model.task != self._anlf.task.name:
-            raise ProvisionError(f"the model is for task {model.task}, not {self._anlf.task.name}")
-        return adjusted(self._anlf.task, model.settings), model
-
-    async def _score(self, task: AnyTask, model: Model, samples: Samples) -> dict[str, float]:
-        metrics = task.metrics(await self._nf.host.compute(task.evaluate, model, samples))
-        return {name: float(value) for name, value in metrics.items()}

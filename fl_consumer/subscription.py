@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from pydantic import BaseModel, Field
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
@@ -54,7 +55,14 @@ class ReceivedModel:
     progress: Progress
 
     def decode(self) -> Model:
+        """Its weights as numpy arrays, and its task's name and settings."""
         return decode_model(self.content)
+
+    def save(self, path: str | Path) -> None:
+        """Write the file. Nobody sees a part of it."""
+        partial = Path(f"{path}.partial")
+        partial.write_bytes(self.content)
+        partial.replace(path)
 
 
 class _Stored(BaseModel):
@@ -79,6 +87,7 @@ class ModelSubscription:
         self._stored = self._documents.get(self._key) or _Stored()
         self._reports: asyncio.Queue[Progress] = asyncio.Queue()
         self.latest: Progress | None = None
+        self._ended: Progress | None = None
         if self._stored.last:
             self._accept(self._stored.last, self._stored.reports)
 
@@ -100,7 +109,9 @@ class ModelSubscription:
 
     async def change(self, *, max_rounds: int | None = None, target: float | None = None) -> None:
         """Have training go on to another limit or target."""
-        assert self._stored.url
+        if self._stored.url is None:
+            raise ProvisionError("the subscription is closed")
+        self._ended = None
         changes = {"max_rounds": max_rounds, "target": target}
         self._request = self._request.model_copy(update=changes)
         await self._nf.client.call(
@@ -137,10 +148,13 @@ class ModelSubscription:
                 raise ProvisionError(f"the NRF has listed no MTLF for {patience_s:g} s")
 
     async def model(self, progress: Progress | None = None) -> ReceivedModel:
-        """Download the model of a report, by default the latest."""
-        progress = progress or self.latest
-        if progress is None or progress.model is None:
-            raise ProvisionError((progress and progress.reason) or "there is no model yet")
+        """Download the model of a report. By default, wait for the one that training ends in."""
+        if progress is None:
+            while self._ended is None:
+                await self.next_report()
+            progress = self._ended
+        if progress.model is None:
+            raise ProvisionError(progress.reason or "there is no model yet")
         try:
             return ReceivedModel(await self._download(progress), progress)
         except (PeerError, DownloadRefused) as error:
@@ -157,7 +171,7 @@ class ModelSubscription:
         progress, latest = read_progress(self._nf.vendor, notif, self._request, number), self.latest
         if latest and progress.process == latest.process and progress.sequence <= latest.sequence:
             return False
-        self.latest = progress
+        self.latest, self._ended = progress, progress if progress.outcome else None
         self._reports.put_nowait(progress)
         return True
 

@@ -61,7 +61,9 @@ class Analytics:
         replay, period_s = self._replay, self._options.period_s
         await self._has_model.wait()
         await self._update(*map(replay.sample, range(self._window)))
-        rows = count(self._window) if self._options.replay.loop else range(self._window, replay.rows)
+        rows = (
+            count(self._window) if self._options.replay.loop else range(self._window, replay.rows)
+        )
         began = time.monotonic()
         for row in rows:
             await asyncio.sleep(began + period_s - time.monotonic())

@@ -29,7 +29,9 @@ _PROFILE = {
 _TRAINED = {
     "event": _EVENT,
     **_MODEL,
-    "addModelInfo": [_MODEL | {"modelMetric": "SGCS", "accMLModel": 78, _VENDOR: {"size": 812_344}}],
+    "addModelInfo": [
+        _MODEL | {"modelMetric": "SGCS", "accMLModel": 78, _VENDOR: {"size": 812_344}}
+    ],
     _VENDOR: {
         "process": "fl-42",
         "sequence": 40,
@@ -129,7 +131,10 @@ _BODIES: dict[str, Any] = {
         "mlCorreId": "fl-42",
         "roundInd": 3,
         "mLModelInfos": [
-            {"event": _EVENT, "mLFileAddr": {"mLModelUrl": "http://127.0.0.1:29521/models/1/SECRET"}}
+            {
+                "event": _EVENT,
+                "mLFileAddr": {"mLModelUrl": "http://127.0.0.1:29521/models/1/SECRET"},
+            }
         ],
         "statusReport": {"mlModelAcc": 71, _VENDOR: {"numSamples": 900, "baseModelId": _MODEL_ID}},
     },

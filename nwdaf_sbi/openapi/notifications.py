@@ -35,7 +35,7 @@ class Notification:
         return {
             "summary": self.summary,
             "description": f"Sent to the `{self.uri_attribute}` of a {self.subscription}, "
-            "at least once and without a token. A 404 ends the subscription.",
+            "at least once and without a token.",
             "requestBody": self.request_body,
             "responses": {"204": {"description": "No Content"}} | errors("400", "404", "503"),
         }

@@ -95,7 +95,9 @@ class OverloadWatch:
         )
         url = f"{api_root}/{EVENTS_SUBSCRIPTION}/v1/subscriptions"
         headers = idempotency_header(derived_secret(self.secret)[-16:])
-        location = (await nf.client.call("POST", url, body, headers=headers, access=access)).location
+        location = (
+            await nf.client.call("POST", url, body, headers=headers, access=access)
+        ).location
 
         async def unsubscribe() -> None:
             await nf.client.call("DELETE", location, access=access)
