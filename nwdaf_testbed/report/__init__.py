@@ -1,0 +1,1 @@
+"""What a run looks like on a page or on paper, drawn from its event record."""

@@ -1,0 +1,140 @@
+"""Draws a figure on a page, as the data and layout of plotly.js."""
+
+from html import escape
+from typing import Any
+
+from nwdaf_ml.figures import Figure, Series
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+_PALETTE = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#444444", "#8c6d31")
+_MISS_SYMBOLS = ("x", "diamond", "triangle-up", "square", "star")
+_ROW_PIXELS = 24
+_ROW_LABEL_LENGTH = 28
+_AXIS = {"automargin": True, "gridcolor": "#e6e9ee", "zeroline": False}
+
+MARKED_POINTS = 30
+"""A line with more points than this has no markers."""
+
+
+def colour_of(series: Series, place: int) -> str:
+    return _PALETTE[(place if series.colour is None else series.colour) % len(_PALETTE)]
+
+
+def shortened(label: str) -> str:
+    half = _ROW_LABEL_LENGTH // 2
+    return label if len(label) <= _ROW_LABEL_LENGTH else f"{label[: half - 1]}…{label[-half:]}"
+
+
+def for_page(figure: Figure) -> dict[str, Any]:
+    data, layout = _image_grid(figure) if figure.images else _plot(figure)
+    common = {
+        "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#1c2430"},
+        "hovermode": "closest",
+        # Keeps the reader's zoom while the live page redraws.
+        "uirevision": figure.name,
+    }
+    about = figure.model_dump(include={"name", "title", "caption"})
+    return about | {"wide": bool(figure.rows), "data": data, "layout": common | layout}
+
+
+def _plot(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    xs = [x for series in figure.series for x in series.x] or [0, 1]
+    extent = [min(xs), max(xs)] if min(xs) < max(xs) else [xs[0] - 0.5, xs[0] + 0.5]
+    data = [
+        trace
+        for place, series in enumerate(figure.series)
+        for trace in _traces(series, place, extent)
+    ]
+    x_axis: dict[str, Any] = _AXIS | {"title": {"text": _text(figure.x_label), "standoff": 6}}
+    y_axis: dict[str, Any] = _AXIS | {"title": {"text": _text(figure.y_label), "standoff": 6}}
+    if figure.whole_x and extent[1] - extent[0] < 8:
+        x_axis["dtick"] = 1
+    if count := len(figure.rows):
+        y_axis |= {
+            "tickvals": list(range(count)),
+            "ticktext": [_text(shortened(label)) for label in figure.rows],
+            "range": [count - 0.4, -0.6],
+            "fixedrange": True,
+        }
+    listed = sum(series.kind != "points" for series in figure.series)
+    return data, {
+        "height": 130 + _ROW_PIXELS * count if count else 320 + 10 * listed,
+        "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
+        "xaxis": x_axis,
+        "yaxis": y_axis,
+        "showlegend": listed > 0,
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+    }
+
+
+def _traces(series: Series, place: int, extent: list[float]) -> list[dict[str, Any]]:
+    colour, notes = colour_of(series, place), [_text(note) for note in series.notes]
+    trace: dict[str, Any] = {"name": _text(series.label), "x": series.x, "y": series.y}
+    trace |= {"marker": {"color": colour}, "line": {"color": colour}, "legendgroup": place}
+    trace |= {"hovertext": notes, "hoverinfo": "text"} if notes else {}
+    trace["hoverlabel"] = {"namelength": -1}
+    match series.kind:
+        case "bars":
+            trace["type"] = "bar"
+        case "level":
+            trace |= {"mode": "lines", "x": extent, "y": series.y * 2}
+            trace["line"]["dash"] = "dash"
+        case "spans":
+            # One broken line draws far faster than a bar for each span.
+            trace |= {"mode": "lines", "x": _broken(series.low, series.high)}
+            trace |= {"y": _broken(series.y, series.y), "hovertext": _broken(notes, notes)}
+            trace["line"] |= {"width": 14, "simplify": False}
+        case "crosses":
+            symbol = _MISS_SYMBOLS[place % len(_MISS_SYMBOLS)]
+            trace |= {"mode": "markers", "marker": {"symbol": symbol, "size": 10, "color": "#111"}}
+        case "points":
+            reach = [high - x for x, high in zip(series.x, series.high, strict=False)]
+            trace |= {"mode": "markers", "showlegend": False}
+            trace |= {"error_x": {"array": reach, "color": colour}} if reach else {}
+            trace["marker"]["size"] = 9
+        case "line":
+            trace["mode"] = "lines+markers" if len(series.x) <= MARKED_POINTS else "lines"
+            if series.low:
+                band = {"x": series.x + series.x[::-1], "y": series.high + series.low[::-1]}
+                look = {"fill": "toself", "fillcolor": colour, "opacity": 0.15, "mode": "none"}
+                unlisted = {"showlegend": False, "hoverinfo": "skip", "legendgroup": place}
+                return [band | look | unlisted, trace]
+    return [trace]
+
+
+def _image_grid(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    images = [image for row in figure.images for image in row]
+    rows, columns = len(figure.images), len(figure.images[0])
+    data, titles = [], []
+    layout: dict[str, Any] = {
+        "grid": {"rows": rows, "columns": columns, "pattern": "independent"}
+        | {"xgap": 0.08, "ygap": 0.36},
+        "height": 40 + 120 * rows,
+        "margin": {"l": 30, "r": 4, "t": 36, "b": 30},
+    }
+    for place, image in enumerate(images):
+        axis = str(place + 1) if place else ""
+        data.append(
+            {"type": "heatmap", "z": image.values, "xaxis": f"x{axis}", "yaxis": f"y{axis}"}
+            | {"zmin": -1, "zmax": 1, "colorscale": "RdBu", "showscale": False, "name": ""}
+        )
+        x_label = figure.x_label if place >= len(images) - columns else ""
+        y_label = "" if place % columns else figure.y_label
+        for name, label in ((f"xaxis{axis}", x_label), (f"yaxis{axis}", y_label)):
+            layout[name] = {"title": {"text": _text(label), "standoff": 4}}
+            layout[name] |= {"showticklabels": False, "ticks": "", "fixedrange": True}
+        titles.append(
+            {"text": _text(image.label).replace("\n", "<br>"), "showarrow": False}
+            | {"xref": f"x{axis} domain", "yref": f"y{axis} domain", "x": 0.5, "y": 1}
+            | {"yanchor": "bottom", "font": {"size": 11}}
+        )
+    return data, layout | {"annotations": titles}
+
+
+def _broken(starts: list[Any], ends: list[Any]) -> list[Any]:
+    return [item for pair in zip(starts, ends, strict=True) for item in (*pair, None)]
+
+
+def _text(text: str) -> str:
+    """plotly.js reads its labels as a subset of HTML."""
+    return escape(text, quote=False)

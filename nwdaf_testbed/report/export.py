@@ -1,0 +1,104 @@
+"""Figures as SVG, PDF or PNG for a paper, and tables as CSV."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import MaxNLocator
+
+from nwdaf_ml.figures import Figure, Series
+from nwdaf_testbed.report.drawing import MARKED_POINTS, colour_of, shortened
+from nwdaf_testbed.report.table import Table
+
+_MISS_MARKERS = "xD^s*"
+
+
+def export(
+    figures: Iterable[Figure], tables: Iterable[Table], folder: Path, formats: Iterable[str]
+) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    written = []
+    # Type 42 embeds real fonts, which publishers ask for. A `$` in a name starts no formula.
+    style = {"font.size": 9, "pdf.fonttype": 42, "svg.fonttype": "none", "text.parse_math": False}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        for figure in figures:
+            canvas, stem = draw(figure), re.sub(r"[^\w-]", "-", figure.name)
+            for extension in formats:
+                written.append(folder / f"{stem}.{extension}")
+                canvas.savefig(written[-1], dpi=200)
+    for table in tables:
+        written.append(folder / f"{table.name}.csv")
+        written[-1].write_text(table.as_csv(), encoding="utf-8", newline="")
+    return written
+
+
+def draw(figure: Figure) -> Canvas:
+    """Without title or caption, which a paper sets itself."""
+    if figure.images:
+        return _image_grid(figure)
+    size = (7, 1.1 + 0.22 * len(figure.rows)) if figure.rows else (4.8, 3.3)
+    canvas = Canvas(size, layout="constrained")
+    axes = canvas.add_subplot(xlabel=figure.x_label, ylabel=figure.y_label, axisbelow=True)
+    axes.grid(color="#e6e9ee")
+    axes.spines[["top", "right"]].set_visible(False)
+    bars = [series for series in figure.series if series.kind == "bars"]
+    legend = {}
+    for place, series in enumerate(figure.series):
+        if series.kind == "bars":
+            width = 0.8 / len(bars)
+            x = np.array(series.x) - 0.4 + width * (bars.index(series) + 0.5)
+            y = np.array(series.y, float)
+            legend[series.label] = axes.bar(x, y, width, color=colour_of(series, place))[0]
+        elif artist := _draw_series(axes, series, place):
+            legend[series.label] = artist
+    if figure.whole_x:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if figure.rows:
+        axes.set_yticks(range(len(figure.rows)), map(shortened, figure.rows))
+        axes.set_ylim(len(figure.rows) - 0.4, -0.6)
+    if legend:
+        columns = max(1, int(size[0] * 14) // (max(map(len, legend)) + 7))
+        canvas.legend(
+            legend.values(), legend, loc="outside upper center", ncols=columns, frameon=False
+        )
+    return canvas
+
+
+def _draw_series(axes: Axes, series: Series, place: int) -> Any:
+    """Return what stands for it in the legend, if anything."""
+    colour, y = colour_of(series, place), np.array(series.y, float)
+    match series.kind:
+        case "level":
+            return axes.axhline(y[0], color=colour, linestyle="--", linewidth=1.2)
+        case "spans":
+            return axes.hlines(y, series.low, series.high, colour, linewidth=9)
+        case "crosses":
+            marker = _MISS_MARKERS[place % len(_MISS_MARKERS)]
+            return axes.plot(series.x, y, marker, color="black", markersize=5)[0]
+        case "points":
+            reach = np.subtract(series.high, series.x) if series.high else None
+            axes.errorbar(series.x, y, xerr=reach, fmt="o", color=colour, capsize=3)
+            return None
+    if series.low:
+        axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.15, linewidth=0)
+    marker = "o" if len(y) <= MARKED_POINTS else ""
+    return axes.plot(series.x, y, color=colour, marker=marker, markersize=3)[0]
+
+
+def _image_grid(figure: Figure) -> Canvas:
+    rows, columns = len(figure.images), len(figure.images[0])
+    canvas = Canvas((2 * columns, 1.3 * rows + 0.3), layout="constrained")
+    images = (image for row in figure.images for image in row)
+    for axes, image in zip(canvas.subplots(rows, columns, squeeze=False).flat, images, strict=True):
+        axes.imshow(image.values, "RdBu_r", vmin=-1, vmax=1, origin="lower", aspect="auto")
+        axes.set(xticks=[], yticks=[], xlabel=figure.x_label, ylabel=figure.y_label)
+        axes.set_title(image.label, fontsize=8)
+        axes.label_outer()
+    return canvas

@@ -1,0 +1,69 @@
+"""One self-contained HTML page: what it shows, and the scripts that show it."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from hashlib import sha256
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from nwdaf_ml.figures import Figure
+from nwdaf_testbed.report.drawing import for_page
+from nwdaf_testbed.report.table import Table
+
+WEB = Path(__file__).with_name("web")
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    headline: str
+    remark: str = ""
+    failed: bool = False
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    """Values, each with what it is."""
+    figures: list[Figure] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {
+            "figures": [for_page(figure) for figure in self.figures],
+            "tables": [_table_json(table) for table in self.tables],
+        }
+
+
+def html_page(scripts: Iterable[Path], data: Mapping[str, Any], *, live: bool = False) -> bytes:
+    """Each entry of `data` becomes a JSON element with that ID. No other text is written in."""
+    # Found without importing plotly, which would take longer than all the rest.
+    plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+    own = b"\n".join(path.read_bytes() for path in (WEB / "view.js", *scripts))
+    codes = [plotly.read_bytes(), own]
+    hashes = " ".join(f"'sha256-{b64encode(sha256(code).digest()).decode()}'" for code in codes)
+    policy = f"default-src 'none'; script-src {hashes}; style-src 'unsafe-inline'; "
+    policy += "img-src data: blob:; base-uri 'none'; form-action 'none'"
+    policy += "; connect-src 'self'" if live else ""
+    parts = [
+        b'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
+        b'<meta http-equiv="Content-Security-Policy" content="%s">' % policy.encode(),
+        b'<meta name="viewport" content="width=device-width, initial-scale=1">',
+        b'<link rel="icon" href="data:,"><title>nwdaf-fl</title>',
+        b"<style>%s</style></head><body><main></main>" % (WEB / "page.css").read_bytes(),
+        b"<noscript>This page needs JavaScript.</noscript>",
+        *(
+            b'<script type="application/json" id="%s">%s</script>'
+            % (name.encode(), orjson.dumps(value).replace(b"<", rb"\u003c"))
+            for name, value in data.items()
+        ),
+        *(b"<script>%s</script>" % code for code in codes),
+        b"</body></html>\n",
+    ]
+    return b"\n".join(parts)
+
+
+def _table_json(table: Table) -> dict[str, Any]:
+    columns = table.columns
+    rows = [[row.get(name) for name in columns] for row in table.rows]
+    return vars(table) | {"columns": columns, "rows": rows, "csv": table.as_csv()}

@@ -1,0 +1,102 @@
+// The message sequence chart. A message's text is unpacked only when it is asked for.
+
+async function unpackedMessage(number, blockLength) {
+  const packed = embedded("blocks")[Math.floor(number / blockLength)];
+  const bytes = Uint8Array.from(atob(packed), char => char.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return JSON.parse((await new Response(stream).text()).split("\n")[number % blockLength]);
+}
+
+function asHttp(firstLine, { headers, body, bytes }) {
+  const lines = [firstLine, ...Object.entries(headers).map(([name, value]) => `${name}: ${value}`)];
+  if (body !== undefined) lines.push("", typeof body === "string" ? body : JSON.stringify(body, null, 2));
+  else if (bytes) lines.push("", `(${bytes.toLocaleString("en")} bytes, not recorded)`);
+  return el("pre", {}, lines.join("\n"));
+}
+
+function showMessage(title, message) {
+  const dialog = el("dialog", { ariaLabel: title, onclose: () => dialog.remove() },
+    bar(el("h2", {}, title), button("Close", "Close", () => dialog.close())),
+    soft(`${message.from} → ${message.to}, HTTP/${message.http}, ${(1000 * message.seconds).toFixed(1)} ms`),
+    el("h3", {}, "Request"), asHttp(`${message.method} ${message.url}`, message.request),
+    el("h3", {}, "Reply"),
+    message.response ? asHttp(message.status, message.response) : el("pre", {}, `None: ${message.error}`));
+  main.append(dialog);
+  dialog.showModal();
+}
+
+function sequenceChart(index) {
+  const mostClientLanes = 8, { words } = index, roles = new Map(index.roles);
+  const inTimeOrder = [...index.status.keys()].sort((a, b) => index.microseconds[a] - index.microseconds[b]);
+  const failed = at => index.status[at] === 0 || index.status[at] >= 400;
+  const roleOrder = ["consumer", "nrf", "server", "client", "udm", undefined];
+  const byRoleAndName = (a, b) =>
+    roleOrder.indexOf(roles.get(words[a])) - roleOrder.indexOf(roles.get(words[b])) ||
+    words[a].length - words[b].length || (words[a] < words[b] ? -1 : 1);
+  const distinct = (...columns) => [...new Set(columns.flat())];
+
+  function choice(label, values, text) {
+    const select = el("select", { onchange: filter, ariaLabel: label }, el("option", { value: "" }, "All"),
+      ...values.map(value => el("option", { value }, text(value))));
+    return { node: el("label", {}, label, select), wanted: () => select.value === "" ? null : Number(select.value) };
+  }
+  const choices = [
+    choice("NF", distinct(index.from, index.to).sort(byRoleAndName), word => words[word]),
+    choice("Service", distinct(index.service), word => words[word]),
+    choice("Round", distinct(index.round).sort((a, b) => a - b), round => round || "Outside rounds"),
+  ];
+  const failuresOnly = el("input", { type: "checkbox", onchange: filter });
+  const lanes = el("div", { className: "lanes", ariaHidden: "true" });
+  const arrows = el("div", { className: "arrows", onkeydown: moveFocus });
+  const pages = pager("messages", 30, (from, to) => draw(matching.slice(from, to)));
+  let matching = [];
+
+  function filter() {
+    const [nf, service, round] = choices.map(each => each.wanted());
+    matching = inTimeOrder.filter(at =>
+      (nf === null || index.from[at] === nf || index.to[at] === nf) &&
+      (service === null || index.service[at] === service) &&
+      (round === null || index.round[at] === round) &&
+      (!failuresOnly.checked || failed(at)));
+    pages.resize(matching.length, true);
+  }
+
+  function draw(shown) {
+    const nfs = distinct(shown.map(at => index.from[at]), shown.map(at => index.to[at])).sort(byRoleAndName);
+    const clients = nfs.filter(word => roles.get(words[word]) === "client");
+    const shared = word => clients.length > mostClientLanes && clients.includes(word);
+    const laneOf = word => shared(word) ? clients[0] : word;
+    const owners = distinct(nfs.map(laneOf));
+    const centre = word => 100 * (owners.indexOf(laneOf(word)) + 0.5) / owners.length;
+    lanes.replaceChildren(...owners.map(word => el("span", { title: words[word] }, shared(word) ? "clients" : words[word])));
+    arrows.style.setProperty("--lanes", owners.length || 1);
+    arrows.replaceChildren(...shown.map((at, row) => {
+      const ends = [index.from[at], index.to[at]], [start, end] = ends.map(centre);
+      const title = `${words[index.service[at]]} ${words[index.operation[at]]}`;
+      const parts = [`${(index.microseconds[at] / 1e6).toFixed(3)} s`, ...ends.filter(shared).map(word => words[word]),
+        title, index.status[at] || "no reply"];
+      const arrow = button(el("span", { className: "label" }, el("span", {}, parts.join(" · "))),
+        `${words[ends[0]]} to ${words[ends[1]]}: ${parts.join(", ")}`,
+        async () => showMessage(title, await unpackedMessage(at, index.block)));
+      arrow.append(el("i", { className: end < start ? "leftwards" : "" }));
+      arrow.style.setProperty("--left", `${Math.min(start, end)}%`);
+      arrow.style.setProperty("--width", `${Math.abs(end - start)}%`);
+      return Object.assign(arrow, { className: failed(at) ? "bad" : "", tabIndex: row ? -1 : 0 });
+    }));
+  }
+
+  function moveFocus(event) {
+    const next = { ArrowDown: event.target.nextSibling, ArrowUp: event.target.previousSibling }[event.key];
+    if (!next) return;
+    event.preventDefault();
+    event.target.tabIndex = -1;
+    next.tabIndex = 0;
+    next.focus();
+  }
+
+  filter();
+  return el("section", { className: "card", id: "sequence" },
+    bar(el("h2", {}, "Messages"), ...choices.map(each => each.node), el("label", {}, failuresOnly, "Failures only")),
+    soft("Click a message, or use the arrow keys and Enter, to see its request and reply."),
+    el("div", {}, lanes, arrows), pages.node);
+}

@@ -1,0 +1,136 @@
+"use strict";
+// Shows a view: headline, facts, figures and tables. Text only ever becomes text nodes.
+
+const main = document.querySelector("main");
+
+function el(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.filter(child => child != null));
+  return node;
+}
+
+const embedded = id => JSON.parse(document.getElementById(id).textContent);
+const soft = text => el("p", { className: "soft" }, text);
+const bar = (...children) => el("div", { className: "bar" }, ...children);
+const button = (text, ariaLabel, onclick) => el("button", { type: "button", ariaLabel, onclick }, text);
+
+// Calls `show(from, to)` for one page of a list whose length `resize` gives.
+function pager(what, size, show) {
+  let page = 0, count = 0;
+  const place = el("span", { className: "soft", role: "status" });
+  const previous = button("Previous", `Previous ${what}`, () => turn(page - 1));
+  const next = button("Next", `Next ${what}`, () => turn(page + 1));
+  const node = el("div", { className: "bar pager" }, place, previous, next);
+  function turn(wanted) {
+    const last = Math.max(0, Math.ceil(count / size) - 1);
+    page = Math.max(0, Math.min(wanted, last));
+    const from = page * size, to = Math.min(count, from + size);
+    place.textContent = count ? `${from + 1} to ${to} of ${count.toLocaleString("en")}` : "Nothing matches";
+    // Not `disabled`, which would take the keyboard's focus away.
+    previous.ariaDisabled = page === 0;
+    next.ariaDisabled = page === last;
+    previous.hidden = next.hidden = last === 0;
+    node.hidden = last === 0 && count > 0;
+    show(from, to);
+  }
+  return { node, resize(length, fromStart) { count = length; turn(fromStart ? 0 : page); } };
+}
+
+function figureCard({ name, title, wide }) {
+  const plot = el("div", { role: "img", ariaLabel: title }), caption = soft("");
+  const save = () => Plotly.downloadImage(plot, { format: "svg", filename: name, width: plot.clientWidth, height: plot.clientHeight });
+  const node = el("section", { className: wide ? "card wide" : "card", id: `figure-${name}` },
+    bar(el("h2", {}, title), button("SVG", `Save ${title} as SVG`, save)), plot, caption);
+  return {
+    node,
+    update(figure) {
+      caption.textContent = figure.caption;
+      plot.style.height = `${figure.layout.height}px`;
+      // Dragging zooms, except where a finger needs it to scroll.
+      const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
+      return Plotly.react(plot, figure.data, { ...figure.layout, dragmode }, { displayModeBar: false, responsive: true });
+    },
+  };
+}
+
+function cell(value) {
+  if (typeof value !== "number") {
+    const text = String(value ?? "");
+    return el("td", { className: text.length > 24 ? "long" : "" }, text);
+  }
+  const digits = Math.abs(value) < 1 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 3 };
+  return el("td", { className: "number" }, value.toLocaleString("en", digits));
+}
+
+function tableCard({ name, title, caption }) {
+  const rowsPerPage = 12;
+  let table, matching = [];
+  const head = el("tr"), body = el("tbody");
+  const pages = pager(`rows of ${title}`, rowsPerPage, (from, to) =>
+    body.replaceChildren(...matching.slice(from, to).map(row => el("tr", {}, ...row.map(cell)))));
+  const search = el("input", { type: "search", placeholder: "Filter", ariaLabel: `Filter ${title}`, oninput: () => filter(true) });
+  function filter(fromStart) {
+    const wanted = search.value.toLowerCase();
+    matching = table.rows.filter(row => row.join(" ").toLowerCase().includes(wanted));
+    pages.resize(matching.length, fromStart);
+  }
+  function save() {
+    const href = URL.createObjectURL(new Blob([table.csv], { type: "text/csv" }));
+    el("a", { href, download: `${name}.csv` }).click();
+  }
+  const node = el("section", { className: "card", id: `table-${name}` },
+    bar(el("h2", {}, title), search, button("CSV", `Save ${title} as CSV`, save)),
+    el("div", { className: "scroll", tabIndex: 0, role: "region", ariaLabel: title },
+      el("table", {}, el("thead", {}, head), body)),
+    pages.node, caption ? soft(caption) : null);
+  return {
+    node,
+    update(newer) {
+      table = newer;
+      search.hidden = table.rows.length <= rowsPerPage;
+      head.replaceChildren(...table.columns.map((column, at) => {
+        const numeric = table.rows.some(row => typeof row[at] === "number");
+        return el("th", { scope: "col", className: numeric ? "number" : "" }, column.replaceAll("_", " "));
+      }));
+      filter(false);
+    },
+  };
+}
+
+// Keeps a card for each named item, and redraws only those that changed, so that focus stays put.
+function cards(parent, create) {
+  const known = new Map();
+  return items => {
+    const names = new Set(items.map(item => item.name));
+    for (const [name, card] of known) {
+      if (!names.has(name)) { card.node.remove(); known.delete(name); }
+    }
+    return Promise.all(items.map((item, at) => {
+      if (!known.has(item.name)) {
+        known.set(item.name, create(item));
+        parent.insertBefore(known.get(item.name).node, parent.children[at] ?? null);
+      }
+      const card = known.get(item.name), text = JSON.stringify(item);
+      if (card.shown === text) return null;
+      card.shown = text;
+      return card.update(item);
+    }));
+  };
+}
+
+// Returns the function that shows a view. `controls` go between the facts and the figures.
+function viewer(controls) {
+  const name = soft(""), headline = el("h1"), remark = el("p"), facts = el("dl", { className: "facts" });
+  const figures = el("div", { className: "figures" }), tables = el("div");
+  main.append(el("header", {}, name, headline, remark, facts), controls ?? "", figures, tables);
+  const showFigures = cards(figures, figureCard), showTables = cards(tables, tableCard);
+  return async view => {
+    document.title = name.textContent = `nwdaf-fl · ${view.name}`;
+    headline.textContent = view.headline;
+    headline.className = view.failed ? "failed" : "";
+    remark.textContent = view.remark;
+    facts.replaceChildren(...view.facts.map(([value, what]) =>
+      el("div", {}, el("dt", { className: "soft" }, what), el("dd", {}, value))));
+    await Promise.all([showTables(view.tables), showFigures(view.figures)]);
+  };
+}
