@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from nwdaf_ml.errors import InputError
+from nwdaf_testbed.cli.csi_study import study
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _SEARCH = click.option(
@@ -17,7 +18,10 @@ _SEARCH = click.option(
 
 @click.group()
 def csi() -> None:
-    """Generate channels, and evaluate or export CSI feedback models."""
+    """Generate channels, evaluate or export CSI feedback models, and run the 3GPP studies."""
+
+
+csi.add_command(study)
 
 
 @csi.command(context_settings={"show_default": True})

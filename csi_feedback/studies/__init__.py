@@ -1,0 +1,19 @@
+"""The evaluation studies behind `nwdaf-fl csi study NAME`.
+
+A study is a line in `STUDIES` and a module named after it (with `_` for `-`) that holds:
+
+- `Options`, a subclass of `frame.StudyOptions`, or of `frame.ModelOptions` to take the user's data
+  and model. Each field becomes a flag, and `full_size` holds what `--full` sets.
+- `run(options, workers) -> frame.Findings`. `workers.run` spreads jobs over processes. The rows
+  come from `template`, and the command writes them as CSV and draws the figures.
+
+`sources` names data, and `training` trains on it. Unusable input raises `InputError`.
+"""
+
+STUDIES = {
+    "payload": "SGCS against bits for the model and eType II, at ranks 1 and 2.",
+    "generalization": "Train in one deployment and test in another; mix, fine-tune or federate.",
+    "training-types": "Joint, split and separate training, and the bytes that cross.",
+    "quantization": "Scalar or vector, fixed or learned, in training or after.",
+    "dataset-quantization": "Train on ground truth compressed by a high-resolution eType II.",
+}

@@ -1,0 +1,77 @@
+"""What every study takes and gives."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from csi_feedback.data.generation import Channel
+from csi_feedback.evaluation import open_model
+from csi_feedback.settings import MAX_SAMPLES, CsiData, CsiSettings, first_problem
+from csi_feedback.studies.sources import Source, Split
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.figures import Figure
+from nwdaf_ml.model import Model
+
+Row = dict[str, Any]
+
+
+class StudyOptions(BaseModel):
+    """A field is a flag. A tuple is a flag that repeats, and a dict one that takes KEY=VALUE."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    full_size: ClassVar[dict[str, Any]] = {}
+    """The values that `--full` gives to flags that are not set."""
+
+    seed: int = Field(1, description="Of the data, the first weights and the batches.")
+
+
+class ModelOptions(StudyOptions):
+    """For a study of the autoencoder, on generated channels or the user's."""
+
+    # 500 epochs of 300,000 samples.
+    full_size: ClassVar = {"samples": 300_000, "test_samples": 20_000, "steps": 1_200_000}
+
+    samples: int = Field(32768, ge=16, le=MAX_SAMPLES, description="To train a model on, at most.")
+    test_samples: int = Field(2048, ge=2, le=MAX_SAMPLES, description="To test on, at most.")
+    steps: int = Field(3000, ge=1, description="Optimizer steps for each model.")
+    channel: Channel = Field("UMa", description="The TR 38.901 scenario to generate.")
+    data: Path | None = Field(None, description="Your CSI instead. A fifth is kept for testing.")
+    layout: str | None = Field(None, description="What the axes of the file's array are.")
+    key: str | None = Field(None, description="The array's name, in a file with several.")
+    model: Path | None = Field(None, description="Train models with the settings of this one.")
+    set: dict[str, Any] = Field({}, description="A key of the csi-feedback task, such as width=64.")
+
+    def settings(self, **fixed: Any) -> CsiSettings:
+        """The task's settings: the user's model's, then `--set`, then what the study varies."""
+        if clash := sorted(fixed.keys() & self.set.keys()):
+            raise InputError(f"--set {clash[0]}: this study chooses `{clash[0]}` itself")
+        own = open_model(self.model)[0].settings.model_dump() if self.model else {}
+        try:
+            return CsiSettings.model_validate(own | self.set | fixed)
+        except ValidationError as error:
+            raise InputError(first_problem(error)) from error
+
+    def source(self, split: Split, settings: CsiSettings, **data: Any) -> Source:
+        """The study's data, or with `data` (keys of `CsiData`) another deployment's or file's."""
+        chosen = {"file": self.data, "channel": self.channel} | data
+        try:
+            described = CsiData.model_validate(chosen | {"layout": self.layout, "key": self.key})
+        except ValidationError as error:
+            raise InputError(first_problem(error)) from error
+        count = self.samples if split == "train" else self.test_samples
+        return Source.of(described, settings, split, count, self.seed)
+
+
+@dataclass(frozen=True)
+class Findings:
+    rows: list[Row]
+    """The CSV table. Start each row with what sets it apart, then add `template`'s columns."""
+    figures: list[Figure]
+    shown: list[str]
+    """The few columns that the terminal shows."""
+    conclusions: list[str] = field(default_factory=list)
+    """Sentences printed under the table, made from the measured figures."""
+    models: dict[str, Model] = field(default_factory=dict)
+    """Written as `models/NAME.safetensors`."""
