@@ -12,6 +12,7 @@ from sqlalchemy import Engine
 
 from nwdaf_sbi.database import open_database
 from nwdaf_sbi.official_files import OfficialFiles
+from nwdaf_sbi.peer_secrets import hide_peer_secrets
 from nwdaf_sbi.record import RecordFile
 from nwdaf_sbi.sbi_client import build_transport
 from nwdaf_sbi.settings import SecuritySettings
@@ -26,7 +27,9 @@ class Host:
     ) -> None:
         """`record_dir` gets `events.jsonl` and `trace.jsonl`; `names` maps host:port to NFs."""
         self.events = RecordFile(record_dir / "events.jsonl") if record_dir else None
-        self.trace = RecordFile(record_dir / "trace.jsonl") if record_dir else None
+        self.trace = (
+            RecordFile(record_dir / "trace.jsonl", hide_peer_secrets) if record_dir else None
+        )
         self.names = dict(names or {})
         self._engines: dict[str, Engine] = {}
         self._transports: dict[tuple[bool, Path | None, Path | None], Client] = {}

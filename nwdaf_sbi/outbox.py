@@ -9,6 +9,7 @@ from typing import Any
 
 from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
+from nwdaf_sbi.peer_secrets import hidden_url
 from nwdaf_sbi.replicas import Replicas
 from nwdaf_sbi.sbi_client import PeerError, SbiClient
 from nwdaf_sbi.store import Message, Store
@@ -108,7 +109,7 @@ class Outbox:
 
     def _undeliverable(self, lane: str, message: Message, error: PeerError) -> None:
         if error.status != 404:
-            self._emit("undelivered", url=message.url, reason=str(error))
+            self._emit("undelivered", url=hidden_url(message.url), reason=str(error))
         elif message.callback:
             for listener in self.on_unknown_to_peer:
                 listener(lane)

@@ -16,6 +16,8 @@ def new_secret() -> str:
 
 def redact(text: str) -> str:
     """Replace each secret and token by a label that is useless but tells it from others."""
-    return _CONFIDENTIAL.sub(
-        lambda found: "hidden" + hashlib.sha256(found[0].encode()).hexdigest()[:8], text
-    )
+    return _CONFIDENTIAL.sub(lambda found: label_of(found[0]), text)
+
+
+def label_of(secret: str) -> str:
+    return "hidden" + hashlib.sha256(secret.encode()).hexdigest()[:8]
