@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from csi_feedback.data.generation import generate_cached
 from csi_feedback.data.reading import read_csi
+from csi_feedback.figures import csi_figures
 from csi_feedback.geometry import PORTS, SUBBANDS, Geometry
 from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import codebook_at, transmit
@@ -17,6 +18,7 @@ from csi_feedback.samples import CsiSamples
 from csi_feedback.settings import CsiData, CsiSettings
 from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.figures import Figure
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import Baseline, Metric, Sums
 from nwdaf_ml.torch_task import Batch, TorchTask
@@ -121,6 +123,10 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         bits = self.settings.rank * self.settings.payload_bits
         scores = codebook_at(bits, geometry_of(model.info), samples)
         return Baseline(f"eType II at {scores.bits} bits", float(scores.sgcs.mean()))
+
+    def figures(self, model: Model, samples: Samples) -> list[Figure]:
+        bits = self.settings.rank * self.settings.payload_bits
+        return csi_figures(self.codec(model), bits, geometry_of(model.info), samples)
 
 
 def geometry_of(info: dict[str, Any]) -> Geometry:

@@ -2,10 +2,11 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -78,6 +79,8 @@ class Procedure:
         """Called with each model that a training ends in."""
         self.stays_until: asyncio.Event | None = None
         """Keeps the consumer up after its last model, for those who use that through it."""
+        self.previews_baseline = False
+        """Set it to have the baseline scored at the next report, for somebody who is watching."""
         nf.wait_for("data")
         nf.background(self._run)
 
@@ -145,9 +148,10 @@ class Procedure:
             degraded=progress.degraded,
         )
         if self._tests and settings.test_every and progress.round % settings.test_every == 0:
-            chore = self._nf.spawn(self._test_for_the_curve(progress))
-            self._chores.add(chore)
-            chore.add_done_callback(self._chores.discard)
+            self._start_chore(self._test_for_the_curve(progress))
+        if self._tests and self.previews_baseline and not progress.outcome:
+            self.previews_baseline = False
+            self._start_chore(self._preview_baseline(progress))
         threshold = settings.report_threshold if settings.stop_at_threshold else None
         if threshold is not None and not progress.outcome and (progress.percent or 0) >= threshold:
             reason = f"the consumer stopped at an accuracy of {progress.percent} %"
@@ -211,7 +215,27 @@ class Procedure:
         baseline = await self._nf.host.compute(task.baseline, model, samples)
         if baseline:
             result = replace(result, baseline=float(baseline.value), baseline_label=baseline.label)
+        # Straight into a run's record: a log is no place for them.
+        if events := self._nf.host.events:
+            drawn = await self._nf.host.compute(task.figures, model, samples)
+            if figures := [figure.model_dump(exclude_defaults=True) for figure in drawn]:
+                events.append({"nf": self._nf.name, "event": "figures", "figures": figures})
         return replace(result, test=metrics[metric], test_metrics=metrics)
+
+    def _start_chore(self, work: Coroutine[Any, Any, None]) -> None:
+        chore = self._nf.spawn(work)
+        self._chores.add(chore)
+        chore.add_done_callback(self._chores.discard)
+
+    async def _preview_baseline(self, progress: Progress) -> None:
+        try:
+            task, model = await self._anlf.open(await self._subscription.model(progress))
+        except ProvisionError:
+            self.previews_baseline = True  # Training has overtaken that model.
+            return
+        samples = await self.data.samples(task, "test")
+        if baseline := await self._nf.host.compute(task.baseline, model, samples):
+            self._nf.emit("baseline", baseline=float(baseline.value), baseline_label=baseline.label)
 
     async def _test_for_the_curve(self, progress: Progress) -> None:
         with suppress(ProvisionError):

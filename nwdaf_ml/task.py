@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.figures import Figure
 from nwdaf_ml.model import Arrays, Model
 
 Sums = dict[str, float]
@@ -109,6 +110,11 @@ class Task(ABC, Generic[SettingsT, DataT]):
         return f"{self.name}/1;safetensors"
 
     @property
+    def emulated_training_s(self) -> float:
+        """How long a client pretends that `train` takes. It waits without holding a core."""
+        return 0.0
+
+    @property
     @abstractmethod
     def metric(self) -> Metric | None:
         """The entry of `metrics` that steers training, or None if the task has no accuracy."""
@@ -158,6 +164,10 @@ class Task(ABC, Generic[SettingsT, DataT]):
     def baseline(self, model: Model, samples: Samples) -> Baseline | None:
         """Score the non-learned reference that `model` competes with."""
         return None
+
+    def figures(self, model: Model, samples: Samples) -> list[Figure]:
+        """What a run's report shows of the delivered model, on the consumer's test data."""
+        return []
 
     def new_model(
         self, weights: Arrays, fixed: Arrays | None = None, info: dict[str, Any] | None = None

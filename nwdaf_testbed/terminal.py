@@ -9,6 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from nwdaf_testbed.launcher.event_feed import Event
+from nwdaf_testbed.launcher.summary import metric_label
 
 _MODES = {"federate": "federates", "local": "trains locally for", "delegate": "delegates"}
 _LISTED = 5
@@ -45,7 +46,7 @@ class Terminal:
             self._say(f"Training ended: {result['reason']}.")
         elif result["model_sha256"]:
             self._say("Training failed. The last good model was kept.")
-        test, baseline, metric = result["test"], result["baseline"], _label(result["metric"])
+        test, baseline, metric = result["test"], result["baseline"], metric_label(result["metric"])
         if test is not None:
             labels = ["Model", *([result["baseline_label"]] if baseline is not None else [])]
             width = max(map(len, labels))
@@ -174,11 +175,13 @@ class Terminal:
         parts = [f"round {event['round']:3}", f"clients {len(event['clients'])}"]
         if event["validation"] is not None:
             name = self._metric if self._metric in event["metrics"] else None
-            parts.append(f"{_label(name)} {event['validation']:.4f}")
+            parts.append(f"{metric_label(name)} {event['validation']:.4f}")
         if privacy := event.get("privacy"):
             parts.append(f"epsilon {privacy['epsilon']:.2f}")
         parts += [f"down {decimal(event['bytes_down']):>9}", f"up {decimal(event['bytes_up']):>9}"]
         parts.append(f"{event['seconds']:5.2f} s")
+        if implied := event["implied_seconds"]:
+            parts.append(f"implied {implied:.3f} s")
         if missed := [f"{name} ({why})" for name, why in event["missed"].items()]:
             more = f" and {len(missed) - _LISTED} more" if len(missed) > _LISTED else ""
             parts.append(f"missed: {', '.join(missed[:_LISTED])}{more}")
@@ -202,9 +205,3 @@ class Terminal:
         # A peer's words must not move the cursor.
         printable = "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
         self._console.print(Text(printable, style))
-
-
-def _label(metric: str | None) -> str:
-    if metric is None:
-        return "score"
-    return metric.upper() if len(metric) <= 4 and metric != "loss" else metric

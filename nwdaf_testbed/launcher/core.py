@@ -50,9 +50,16 @@ class Core:
         for nf in self.nfs.values():
             self._assign_port(nf, nf.settings.get("port", 0))
         if self._scenario.security:
-            self._issue_certificates()
+            self._issue_certificates(self.nfs.values())
         for nf in self.nfs.values():
-            nf.settings["nrf"] = self._scenario.nrf.url or self.url_of("nrf")
+            nf.settings["nrf"] = self._nrf_url
+
+    def add(self, nf: PlannedNf) -> None:
+        """Take in a client that the scenario has gained since the start. It has yet to join."""
+        self.nfs[nf.name] = nf
+        nf.settings["nrf"] = self._nrf_url
+        if self._scenario.security:
+            self._issue_certificates([nf])
 
     def url_of(self, name: str) -> str:
         own = self.nfs[name].settings
@@ -120,6 +127,10 @@ class Core:
         self._ports.close()
 
     @property
+    def _nrf_url(self) -> str:
+        return self._scenario.nrf.url or self.url_of("nrf")
+
+    @property
     def _movable(self) -> set[str]:
         return {name for each in self._scenario.clients if not each.port for name in each.names}
 
@@ -131,7 +142,7 @@ class Core:
         nf.settings["port"] = holder.getsockname()[1]
         self._addresses[self.url_of(nf.name).partition("://")[2]] = nf.name
 
-    def _issue_certificates(self) -> None:
+    def _issue_certificates(self, nfs: Iterable[PlannedNf]) -> None:
         from nwdaf_sbi.certificates import Identity, issue
 
         hosts = [self._scenario.advertise or self._scenario.host]
@@ -139,7 +150,7 @@ class Core:
             Identity(
                 nf.name, nf.settings["instance_id"], nf.nf_type, hosts, nf.settings.get("vendor_id")
             )
-            for nf in self.nfs.values()
+            for nf in nfs
         ]
         for name, security in issue(self._folder / "state" / "certificates", identities).items():
             self.nfs[name].settings["security"] = security.model_dump(mode="json")
@@ -154,7 +165,7 @@ class Core:
                 stderr=log,
                 env=os.environ | _ENVIRONMENT,
                 # Ctrl-C reaches the launcher alone, which then stops things in order.
-                start_new_session=True,
+                process_group=0,
             )
         self._feed.emit("process_started", process=label, pid=process.pid)
         self._send(label, {"do": "names", "names": self._addresses})

@@ -97,6 +97,9 @@ class NfHost:
     def _on_stop(self, name: str) -> None:
         self._apps[name].state.procedure.stop()
 
+    def _on_preview_baseline(self, name: str) -> None:
+        self._apps[name].state.procedure.previews_baseline = True
+
     def _in_background(self, name: str, work: Any) -> None:
         async def run() -> None:
             try:

@@ -108,19 +108,12 @@ class Run:
             self.core.tell(name, "stop")
         asyncio.get_running_loop().call_later(_LAST_MODEL_PATIENCE_S, self.interrupt)
 
-    def strike_next_round(self, make_event: Callable[[int], EventEntry]) -> None:
-        """Strike as the next round starts, and note it in `scenario.yaml` for a replay."""
-
-        def on_event(event: Event) -> None:
-            if event["event"] == "round_held" and on_event in self.feed.listeners:
-                self.feed.listeners = [each for each in self.feed.listeners if each is not on_event]
-                entry = make_event(event["round"])
-                self._pending.append(entry)
-                self.scenario.events.append(entry)
-                self.save_scenario()
-
-        self.feed.listeners.insert(0, on_event)
-        self.core.tell(self.scenario.server.name, "hold", rounds=[], next_round=True)
+    def strike(self, events: list[EventEntry], *, now: bool) -> None:
+        """Add events while the run is on. Unless `now`, they wait for their round to be held."""
+        if now:
+            self._spawn(self.strikes.strike(events))
+        else:
+            self._pending += events
 
     async def _start(self) -> None:
         core = self.core

@@ -15,6 +15,7 @@ _ROUND_KEYS = (
     "bytes_down",
     "bytes_up",
     "seconds",
+    "implied_seconds",
     "metrics",
     "spread",
 )
@@ -80,3 +81,9 @@ def _as_heard(reports: list[Event], tests: dict[int, dict[str, float]]) -> list[
         dict.fromkeys(_ROUND_KEYS) | {"round": number, "validation": value} | tests.get(number, {})
         for number, value in sorted(heard.items())
     ]
+
+
+def metric_label(metric: str | None) -> str:
+    if metric is None:
+        return "score"
+    return metric.upper() if len(metric) <= 4 and metric != "loss" else metric
