@@ -12,6 +12,7 @@ from nwdaf_testbed.cli.csi import csi
 from nwdaf_testbed.cli.enrol import enrol
 from nwdaf_testbed.cli.export import export
 from nwdaf_testbed.cli.openapi import openapi
+from nwdaf_testbed.cli.report import report
 from nwdaf_testbed.cli.run import demo, run, up
 from nwdaf_testbed.cli.serve import serve
 
@@ -29,6 +30,7 @@ nwdaf_fl.add_command(enrol)
 nwdaf_fl.add_command(export)
 nwdaf_fl.add_command(openapi)
 nwdaf_fl.add_command(demo)
+nwdaf_fl.add_command(report)
 nwdaf_fl.add_command(run)
 nwdaf_fl.add_command(up)
 nwdaf_fl.add_command(serve)

@@ -1,0 +1,111 @@
+"""The trace, packed for the sequence chart: a small index, and the messages in gzipped blocks."""
+
+import gzip
+import re
+from base64 import b64encode
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from nwdaf_ml.errors import InputError
+from nwdaf_testbed.report.record import RunRecord
+
+Message = dict[str, Any]
+
+_BLOCK = 500
+_API = re.compile(r"/(n(?:nrf|nwdaf|udm)-[a-z]+)/v\d+/([^?]*)|/(oauth2)/token")
+_SERVICES = {
+    "nnrf-nfm": "Nnrf_NFManagement",
+    "nnrf-disc": "Nnrf_NFDiscovery",
+    "oauth2": "Nnrf_AccessToken",
+    "nnwdaf-mlmodelprovision": "Nnwdaf_MLModelProvision",
+    "nnwdaf-mlmodeltraining": "Nnwdaf_MLModelTraining",
+    "nnwdaf-mlmodelmonitor": "Nnwdaf_MLModelMonitor",
+    "nudm-sdm": "Nudm_SDM",
+}
+_ON_SUBSCRIPTIONS = {"POST": "Subscribe", "DELETE": "Unsubscribe"}
+_ON_OTHERS = {
+    ("nnrf-nfm", "PUT"): "NFRegister",
+    ("nnrf-nfm", "PATCH"): "NFUpdate",
+    ("nnrf-nfm", "DELETE"): "NFDeregister",
+    ("nnrf-disc", "GET"): "NFDiscover",
+    ("nnwdaf-mlmodelmonitor", "POST"): "Register",
+    ("nnwdaf-mlmodelmonitor", "DELETE"): "Deregister",
+}
+
+
+def trace_lines(folder: Path) -> Iterator[bytes]:
+    if (folder / "trace.jsonl").is_file():
+        with (folder / "trace.jsonl").open("rb") as lines:
+            yield from (line for line in lines if line.endswith(b"\n"))
+
+
+def parsed(line: bytes) -> Message:
+    try:
+        message: Message = orjson.loads(line)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"trace.jsonl is damaged: {error}") from error
+    return message
+
+
+def packed_trace(folder: Path, record: RunRecord) -> tuple[dict[str, Any], list[str]]:
+    """The index has a column for each field, in the file's order. Texts are places in `words`."""
+    turns = record.of_process("round_started", "training_finished")
+    times = [turn["time"] for turn in turns]
+    rounds = [0, *(turn["round"] if turn["event"] == "round_started" else 0 for turn in turns)]
+    words: dict[str, int] = {}
+    rows, blocks, lines = [], [], trace_lines(folder)
+    while block := list(islice(lines, _BLOCK)):
+        blocks.append(b64encode(gzip.compress(b"".join(block), 1, mtime=0)).decode())
+        for message in map(parsed, block):
+            texts = message["from"], message["to"], *operation_of(message)
+            rows.append(
+                (
+                    round(1e6 * (message["time"] - record.started_at)),
+                    _reported_round(message) or rounds[bisect_right(times, message["time"])],
+                    message.get("status", 0),
+                    *[words.setdefault(text, len(words)) for text in texts],
+                )
+            )
+    names = ("microseconds", "round", "status", "from", "to", "service", "operation")
+    columns = {name: [row[place] for row in rows] for place, name in enumerate(names)}
+    index = {"words": list(words), "roles": list(record.roles.items()), "block": _BLOCK}
+    return columns | index, blocks
+
+
+def operation_of(message: Message) -> tuple[str, str]:
+    """Its service and operation."""
+    method, request = message["method"], message["request"]
+    headers = request["headers"]
+    if callback := headers.get("3gpp-Sbi-Callback") or headers.get("3gpp-sbi-callback"):
+        return "_".join(callback.split("_")[:2]), "Notify"
+    if not (found := _API.search(message["url"])):
+        return ("Model file", "Download") if method == "GET" else ("Other", method)
+    api = found[1] or found[3]
+    service = _SERVICES.get(api, api)
+    if "subscriptions" not in (found[2] or ""):
+        return service, _ON_OTHERS.get((api, method), "Get" if method == "GET" else method)
+    operation, body = _ON_SUBSCRIPTIONS.get(method, "Update"), request.get("body")
+    if isinstance(body, dict):
+        step = "prepare" if body.get("mLPreFlag") else _vendor_member(body).get("kind")
+        step = "skip" if body.get("skipFlInd") else step
+        operation += f": {step}" if step else ""
+    return service, operation
+
+
+def _reported_round(message: Message) -> int | None:
+    """The consumer hears of a round while the next one is under way."""
+    match message["request"].get("body"):
+        case [{"eventNotifs": [dict(notif), *_]}, *_]:
+            number = _vendor_member(notif).get("round")
+            return number if isinstance(number, int) else None
+    return None
+
+
+def _vendor_member(body: dict[str, Any]) -> dict[str, Any]:
+    members = (value for key, value in body.items() if key.startswith("vendorSpecific-"))
+    return next((member for member in members if isinstance(member, dict)), {})

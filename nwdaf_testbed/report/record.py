@@ -1,0 +1,124 @@
+"""A run's events, sorted by kind. The live page adds them as they come; a report reads them all."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import orjson
+
+from nwdaf_ml.errors import InputError
+from nwdaf_testbed.launcher.event_feed import Event, read_events
+from nwdaf_testbed.launcher.summary import metric_label, summarise
+
+_STATE_AFTER = {
+    "started": "starting",
+    "registered": "registered",
+    "stopped": "stopped",
+    "failed": "failed",
+}
+
+
+class RunRecord:
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self._by_kind: defaultdict[str, list[Event]] = defaultdict(list)
+        self.count = 0
+        self.started_at = self.latest_at = 0.0
+        self.roles: dict[str, str] = {}
+        self.states: dict[str, str] = {}
+        self.busy: dict[str, Event] = {}
+        """The `round_started` of each FL process that is training."""
+        self.answered: set[str] = set()
+        """The clients whose training in their latest round is over."""
+        for event in events:
+            self.add(event)
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        if not (folder / "events.jsonl").is_file():
+            raise InputError(f"{folder} is no run folder: it has no events.jsonl")
+        try:
+            record = cls(read_events(folder))
+        except (orjson.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"{folder / 'events.jsonl'} is damaged: {error}") from error
+        if not record["run_started"]:
+            raise InputError(f"{folder / 'events.jsonl'} does not hold the start of a run")
+        return record
+
+    def __getitem__(self, kind: str) -> list[Event]:
+        return self._by_kind[kind]
+
+    def add(self, event: Event) -> None:
+        kind, nf = event["event"], event["nf"]
+        self._by_kind[kind].append(event)
+        self.count, self.latest_at = self.count + 1, event["time"]
+        if kind in _STATE_AFTER:
+            serves_at_once = kind == "started" and self.roles.get(nf) == "nrf"
+            self.states[nf] = "serving" if serves_at_once else _STATE_AFTER[kind]
+        match kind:
+            case "run_started":
+                self.started_at, self.roles = event["time"], dict(event["roles"])
+            case "client_added":
+                self.roles[event["client"]] = "client"
+            case "strike" if event["applies"] and event["action"] == "crash":
+                self.states[event["target"]] = "crashed"
+            case "round_started":
+                self.busy[event["process"]] = event
+                self.answered -= set(event["clients"])
+            case "client_answered" | "client_missed" if event["kind"] == "train":
+                self.answered.add(event["client"])
+            case "training_finished":
+                self.busy.pop(event["process"], None)
+
+    def in_order(self, *kinds: str) -> list[Event]:
+        return sorted((event for kind in kinds for event in self[kind]), key=lambda e: e["time"])
+
+    def since_start(self, time: float) -> float:
+        return round(time - self.started_at, 3)
+
+    @property
+    def consumer(self) -> str | None:
+        """The one whose model is the run's result."""
+        return next((name for each in self["run_started"] for name in each["consumers"]), None)
+
+    def of_consumer(self, *kinds: str) -> list[Event]:
+        consumer = self.consumer
+        return [event for event in self.in_order(*kinds) if event["nf"] == consumer]
+
+    @property
+    def process(self) -> str | None:
+        """The FL process that the figures show: the consumer's, or else the latest."""
+        heard = [*self.of_consumer("progress", "finished"), *reversed(self["decision"])]
+        return next((event["process"] for event in heard if event.get("process")), None)
+
+    def of_process(self, *kinds: str) -> list[Event]:
+        process = self.process
+        return [event for event in self.in_order(*kinds) if event["process"] == process]
+
+    @property
+    def rounds(self) -> list[Event]:
+        """Each round once, although a restart can repeat a line."""
+        # Of an external server's rounds, only the consumer's reports are known.
+        lines = self.of_process("round_finished") or self.of_consumer("progress")
+        by_number = {line["round"]: line for line in lines if line["round"]}
+        return [by_number[number] for number in sorted(by_number)]
+
+    @property
+    def metric(self) -> str:
+        name = next((event["metric"] for event in self["run_started"]), None)
+        return metric_label(name)
+
+    @property
+    def baseline(self) -> tuple[str, float] | None:
+        told = reversed(self.of_consumer("baseline", "finished"))
+        return next(
+            ((e["baseline_label"], e["baseline"]) for e in told if e["baseline"] is not None), None
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """As in `summary.json`, also for a run whose launcher was killed."""
+        kinds = ("run_started", "round_finished", "progress", "tested", "finished")
+        reason = "the record breaks off: the run was killed, or is still going"
+        broken_off = {"event": "run_finished", "outcome": "failed", "reason": reason}
+        ending = self["run_finished"] or [broken_off | {"time": self.latest_at}]
+        return summarise([*self.in_order(*kinds), *ending])

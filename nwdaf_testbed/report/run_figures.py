@@ -1,0 +1,142 @@
+"""The figures of one run."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from nwdaf_ml.figures import Figure, Series
+from nwdaf_testbed.launcher.event_feed import Event
+from nwdaf_testbed.report.record import RunRecord
+
+TIMELINE_CLIENTS = 32
+
+_BYTE_UNITS = ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"))
+# Each phase, with its place in the palette.
+_PHASES = {"download": 5, "training": 0, "upload": 2, "scoring": 4, "missed": 3}
+
+
+def run_figures(
+    record: RunRecord, references: dict[str, float] | None = None, last_rounds: int | None = None
+) -> list[Figure]:
+    """`last_rounds` limits the timeline."""
+    own = [_accuracy(record, references or {}), _traffic(record), _timeline(record, last_rounds)]
+    of_task = [each for event in record.of_consumer("figures")[-1:] for each in event["figures"]]
+    return [figure for figure in own if figure] + list(map(Figure.model_validate, of_task))
+
+
+def byte_unit(largest: float) -> tuple[float, str]:
+    return next((unit for unit in _BYTE_UNITS if largest >= unit[0]), _BYTE_UNITS[-1])
+
+
+def _accuracy(record: RunRecord, references: dict[str, float]) -> Figure | None:
+    scored = [each for each in record.rounds if each["validation"] is not None]
+    if not scored:
+        return None
+    series = [_by_round("Validation", scored, "validation")]
+    tests = [e for e in record.of_consumer("tested", "model_received") if e["test"] is not None]
+    if tests:
+        once = {each["round"]: each for each in sorted(tests, key=lambda each: each["round"])}
+        series.append(_by_round("Test", list(once.values()), "test"))
+    levels = dict([record.baseline] if record.baseline else []) | references
+    series += [
+        Series(kind="level", label=label, y=[value], colour=place)
+        for place, (label, value) in enumerate(levels.items(), 2)
+    ]
+    return Figure(
+        name="accuracy",
+        title="Accuracy",
+        x_label="Round",
+        y_label=record.metric,
+        caption="Validation is the clients' score of the global model. "
+        "Everything else is measured on the consumer's test data.",
+        series=series,
+        whole_x=True,
+    )
+
+
+def _traffic(record: RunRecord) -> Figure | None:
+    rounds = [each for each in record.rounds if "bytes_up" in each]
+    if not rounds:
+        return None
+    scale, unit = byte_unit(max(max(each["bytes_down"], each["bytes_up"]) for each in rounds))
+    directions = {"To the clients": "bytes_down", "From the clients": "bytes_up"}
+    return Figure(
+        name="bytes",
+        title="Bytes per round",
+        x_label="Round",
+        y_label=unit,
+        caption="Model files and message bodies, summed over the clients.",
+        series=[_by_round(label, rounds, key, "bars", scale) for label, key in directions.items()],
+        whole_x=True,
+    )
+
+
+def _by_round(
+    label: str, lines: list[Event], key: str, kind: Any = "line", scale: float = 1
+) -> Series:
+    rounds, values = [line["round"] for line in lines], [line[key] / scale for line in lines]
+    return Series(kind=kind, label=label, x=rounds, y=values)
+
+
+def _timeline(record: RunRecord, last_rounds: int | None) -> Figure | None:
+    exchanges = [*record["client_answered"], *record["client_missed"]]
+    if last_rounds and (starts := record["round_started"][-last_rounds:]):
+        exchanges = [each for each in exchanges if each["time"] >= starts[0]["time"]]
+    if not exchanges:
+        return None
+    misses, seconds = Counter[str](), Counter[str]()
+    for each in exchanges:
+        misses[each["client"]] += "reason" in each
+        seconds[each["client"]] += each["time"] - each["started"]
+    worst = sorted(seconds, key=lambda name: (-misses[name], -seconds[name]))[:TIMELINE_CLIENTS]
+    places = {name: place for place, name in enumerate(record.roles)}
+    worst.sort(key=lambda name: (places.get(name, len(places)), name))
+    rows = {name: row for row, name in enumerate(worst)}
+
+    spans = {phase: Series(kind="spans", label=phase, colour=at) for phase, at in _PHASES.items()}
+    crosses: dict[str, Series] = {}
+    for each in exchanges:
+        if (row := rows.get(each["client"])) is None:
+            continue
+        where = f"{each['client']}, round {each['round']}"
+        for phase, start, end in _phases(each):
+            span = spans[phase]
+            span.y.append(row)
+            span.low.append(record.since_start(start))
+            span.high.append(record.since_start(end))
+            span.notes.append(f"{where}: {each.get('reason') or f'{phase} {end - start:.3f} s'}")
+        if reason := each.get("reason"):
+            cause = reason.partition(":")[0]
+            cross = crosses.setdefault(cause, Series(kind="crosses", label=cause, colour=3))
+            cross.x.append(record.since_start(each["time"]))
+            cross.y.append(row)
+            cross.notes.append(f"{where}: {reason}")
+    caption = "Gaps are time spent waiting. A mark gives the cause of a miss."
+    if len(seconds) > len(rows):
+        caption += f" Of {len(seconds):,} clients, these {len(rows)} missed most or took longest."
+    return Figure(
+        name="timeline",
+        title="Timeline" + (f" of the last {last_rounds} rounds" if last_rounds else ""),
+        x_label="Seconds since the start",
+        caption=caption,
+        series=[*(span for span in spans.values() if span.y), *crosses.values()],
+        rows=worst,
+    )
+
+
+def _phases(exchange: Event) -> Iterator[tuple[str, float, float]]:
+    """Clients report durations only, so they are laid out backwards from the result's arrival."""
+    start, end = exchange["started"], exchange["time"]
+    if "reason" in exchange:
+        yield "missed", start, end
+        return
+    # Another vendor's client reports no durations.
+    compute_s = end - start if exchange["compute_s"] is None else exchange["compute_s"]
+    for phase, seconds in (
+        ("upload", exchange["upload_s"]),
+        ("training" if exchange["kind"] == "train" else "scoring", compute_s),
+        ("download", exchange["download_s"]),
+    ):
+        if seconds and end > start:
+            yield phase, max(start, end - seconds), end
+            end -= seconds

@@ -1,0 +1,151 @@
+"""The tables of one run."""
+
+from collections import Counter, defaultdict
+
+from nwdaf_testbed.launcher.event_feed import Event
+from nwdaf_testbed.report.record import RunRecord
+from nwdaf_testbed.report.table import Row, Table
+
+_NAMES_SHOWN = 8
+_INCIDENTS = (
+    "strike",
+    "client_missed",
+    "deadline_extended",
+    "result_discarded",
+    "suspended",
+    "process_died",
+    "failed",
+    "undelivered",
+    "consent_withdrawn",
+    "retraining_started",
+    "monitoring_failed",
+)
+_NO_DETAIL = {"time", "nf", "event", "process", "round", "client", "target", "action", "started"}
+_EXCHANGE_KEYS = (
+    "seconds",
+    "download_s",
+    "compute_s",
+    "upload_s",
+    "bytes_down",
+    "bytes_up",
+    "samples",
+)
+
+
+def run_tables(record: RunRecord) -> list[Table]:
+    tables = [_selection(record), incidents(record), _rounds(record), _clients(record)]
+    return [table for table in tables if table.rows]
+
+
+def round_rows(record: RunRecord) -> list[Row]:
+    tests = {e["round"]: e["test"] for e in record.of_consumer("tested", "model_received")}
+    return [
+        {
+            "round": line["round"],
+            "clients": len(line["clients"]) if "clients" in line else None,
+            "missed": len(line["missed"]) if "missed" in line else None,
+            "validation": line["validation"],
+            "test": tests.get(line["round"]),
+            "worst_client": line.get("spread", {}).get("worst"),
+        }
+        | {key: line.get(key) for key in ("bytes_down", "bytes_up", "seconds")}
+        for line in record.rounds
+    ]
+
+
+def exchanges(record: RunRecord) -> Table:
+    """Too long for a page: one row for each request to a client."""
+    rows = [
+        {"server": each["nf"]}
+        | {key: each[key] for key in ("process", "round", "kind", "client")}
+        | {"started_s": record.since_start(each["started"]), "missed": each.get("reason")}
+        | {key: each.get(key) for key in _EXCHANGE_KEYS}
+        | {"loss": each.get("metrics", {}).get("loss")}
+        for each in record.in_order("client_answered", "client_missed")
+    ]
+    return Table("exchanges", "Exchanges", rows)
+
+
+def incidents(record: RunRecord) -> Table:
+    rows = [
+        {
+            "time_s": record.since_start(event["time"]),
+            "round": event.get("round", event.get("at_round")),
+            "nf": event.get("client") or event.get("target") or event["nf"],
+            "what": event.get("action") or event["event"].replace("_", " "),
+            "details": _details(event),
+        }
+        for event in record.in_order(*_INCIDENTS)
+    ]
+    return Table("incidents", "Incidents", rows)
+
+
+def _details(event: Event) -> str:
+    said = [event["reason"]] if "reason" in event else []
+    said += ["without effect in its state"] if event.get("applies") is False else []
+    others = event.keys() - _NO_DETAIL - {"reason", "applies", "at_round"}
+    return "; ".join(said + [f"{key}: {event[key]}" for key in sorted(others)])
+
+
+def _rounds(record: RunRecord) -> Table:
+    return Table("rounds", "Rounds", round_rows(record))
+
+
+def _selection(record: RunRecord) -> Table:
+    kinds = ("decision", "delegated", "client_joined", "client_left_out", "round_started")
+    eligible: defaultdict[str, set[str]] = defaultdict(set)
+    chosen_before: dict[str, list[str]] = {}
+    rows = []
+    for event in record.in_order(*kinds):
+        process, client = event.get("process", ""), event.get("client")
+        match event["event"]:
+            case "decision":
+                decision, why = f"{event['mode']} {event['analytics_id']}", event["reason"]
+            case "delegated":
+                decision, why = "hand over", f"to {event['server']}"
+            case "client_joined":
+                eligible[process].add(event["client"])
+                samples = event["samples"]
+                decision, why = "accept", f"it has {samples:,} samples" if samples else "it agreed"
+            case "client_left_out":
+                eligible[process].discard(event["client"])
+                decision, why = "leave out", event["reason"]
+            case _:
+                names = event["clients"]
+                if chosen_before.get(process) == names:
+                    continue
+                chosen_before[process], client = names, _listed(names)
+                count = max(len(eligible[process]), len(names))
+                decision, why = "choose", f"{len(names)} of {count} eligible"
+        rows.append(
+            {"round": event.get("round"), "server": event["nf"], "decision": decision}
+            | {"client": client, "why": why}
+        )
+    caption = "A round's choice is listed when it differs from the one before."
+    return Table("selection", "Selection decisions", rows, caption)
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _clients(record: RunRecord) -> Table:
+    totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    samples = {event["client"]: event["samples"] for event in record["client_joined"]}
+    for each in record["client_answered"]:
+        own = totals[each["client"]]
+        own["bytes_down"] += each["bytes_down"]
+        own["bytes_up"] += each["bytes_up"]
+        if each["kind"] == "train":
+            own["updates"] += 1
+            own["seconds"] += each["seconds"]
+    for each in record["client_missed"]:
+        totals[each["client"]]["missed"] += 1
+    rows = [
+        {"client": name, "samples": samples.get(name)}
+        | {key: own[key] for key in ("updates", "missed", "bytes_down", "bytes_up")}
+        | {"mean_seconds": round(own["seconds"] / own["updates"], 4) if own["updates"] else None}
+        for name, own in sorted(totals.items(), key=lambda item: (len(item[0]), item[0]))
+    ]
+    return Table("clients", "Clients", rows)
