@@ -8,7 +8,7 @@ from functools import cached_property
 
 from pydantic import Field
 
-from fl_consumer.analytics.nf_load import NfLoad, as_asked
+from fl_consumer.analytics.nf_load import NfLoad
 from fl_consumer.analytics.watch import Levels, Watch
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem
@@ -150,20 +150,20 @@ class EventSubscriptions:
         for place, watch in active.watches.items():
             if watch.method == "PERIODIC" or place in stored.answered:
                 continue
-            if (report := self._load.report(watch.question, now)) is None:
+            if (answer := self._load.answer(watch.question, now)) is None:
                 continue
             if watch.method == "ONE_TIME":
                 stored.answered.add(place)
-            else:
-                before = stored.levels.get(place, {})
-                report.nfLoadLevelInfos, stored.levels[place] = watch.crossings(report, before)
-            if report.nfLoadLevelInfos:
-                due.append(_notification(report, watch))
+                due.append(_notification(answer.report()))
+                continue
+            crossed, stored.levels[place] = watch.crossings(answer, stored.levels.get(place, {}))
+            if crossed:
+                due.append(_notification(answer.report(crossed)))
         return due
 
     def _whole_reports(self, watches: Iterable[Watch], now: float) -> list[EventNotification]:
-        reports = ((self._load.report(watch.question, now), watch) for watch in watches)
-        return [_notification(report, watch) for report, watch in reports if report]
+        answers = (self._load.answer(watch.question, now) for watch in watches)
+        return [_notification(answer.report()) for answer in answers if answer]
 
     def _commit(self, active: _Active, reports: list[EventNotification], now: float) -> None:
         stored, body = active.stored, active.stored.body
@@ -218,5 +218,5 @@ class EventSubscriptions:
             self.delete(lane.removeprefix(_LANE))
 
 
-def _notification(report: NfLoadReport, watch: Watch) -> EventNotification:
-    return EventNotification(event=NF_LOAD, **dict(as_asked(report, watch.question)))
+def _notification(report: NfLoadReport) -> EventNotification:
+    return EventNotification(event=NF_LOAD, **dict(report))

@@ -36,8 +36,9 @@ class LoadHistory:
         loads = np.pad(self.loads, ((0, len(nfs) - len(self.nfs)), (0, 1)), constant_values=np.nan)
         loads[:, -1] = [readings[each].load if each in readings else np.nan for each in nfs]
         loads = loads[:, -self._length :]
-        remembered = ~np.isnan(loads).all(axis=1)
-        self.nfs = dict(item for item, kept in zip(nfs.items(), remembered, strict=True) if kept)
+        remembered = np.flatnonzero(~np.isnan(loads).all(axis=1))
+        items = list(nfs.items())
+        self.nfs = dict(items[row] for row in remembered)
         self.loads = loads[remembered]
         self.times = np.append(self.times, time)[-self._length :]
 

@@ -1,12 +1,15 @@
 """Answers to questions about NF_LOAD: statistics of the past, and predictions."""
 
 import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fl_consumer.analytics.history import LoadHistory, Loads
+from fl_consumer.analytics.history import LoadHistory, Loads, Reading
 from fl_consumer.analytics.question import AVERAGE, PEAK, Period, Question
 from nwdaf_sbi.problem import Problem
 from nwdaf_sbi.types.analytics import NfLoadLevelInformation, NfLoadReport
@@ -18,6 +21,39 @@ if TYPE_CHECKING:
 _ROUNDING = 1e-4
 
 
+@dataclass(frozen=True)
+class Answer:
+    """Plain numbers, the most loaded NF first. Most are only compared with a threshold."""
+
+    question: Question
+    nfs: Mapping[str, Reading]
+    ids: list[str]
+    averages: list[int]
+    peaks: list[int]
+    confidences: list[int] | None
+    times: tuple[float, float, float]
+    """Its start, its end, and when it was given."""
+
+    def report(self, places: Iterable[int] | None = None) -> NfLoadReport:
+        """For the wire, with all NFs or those at these places, up to `maxObjectNbr`."""
+        chosen = islice(range(len(self.ids)) if places is None else places, self.question.most)
+        start, end, now = map(_time, self.times)
+        infos = list(map(self._info, chosen))
+        return NfLoadReport(start=start, expiry=end, timeStampGen=now, nfLoadLevelInfos=infos)
+
+    def _info(self, at: int) -> NfLoadLevelInformation:
+        question, nf = self.question, self.nfs[self.ids[at]]
+        return NfLoadLevelInformation(
+            nfType=nf.nf_type,
+            nfInstanceId=self.ids[at],
+            nfSetId=question.set_of(nf),
+            snssai=question.slice_of(nf),
+            nfLoadLevelAverage=self.averages[at] if AVERAGE in question.subsets else None,
+            nfLoadLevelpeak=self.peaks[at] if PEAK in question.subsets else None,
+            confidence=self.confidences[at] if self.confidences else None,
+        )
+
+
 class NfLoad:
     """A sample stands for the period after it. So does a forecast's step for the one before."""
 
@@ -27,41 +63,33 @@ class NfLoad:
         self.forecast: Forecast | None = None
         """From the last sample on, with the history's rows."""
 
-    def report(self, question: Question, now: float) -> NfLoadReport | None:
-        """The NFs come in order of falling load, each with all of its values."""
+    def answer(self, question: Question, now: float) -> Answer | None:
         period = question.period(now)
         found = self._predicted(period, now) if period.predicts else self._measured(period)
         if found is None:
             return None
         loads, confidence, start, end = found
-        known = np.flatnonzero(~np.isnan(loads).all(axis=1))
-        nfs = list(self.history.nfs.items())
-        rows = [row for row in known if question.concerns(*nfs[row])]
-        if not rows:
+        rows = np.array(question.rows_of(self.history.nfs), np.intp)
+        rows = rows[~np.isnan(loads[rows]).all(axis=1)]
+        if not rows.size:
             return None
-        averages, peaks = np.nanmean(loads[rows], axis=1), np.nanmax(loads[rows], axis=1)
-        infos = []
-        for at in np.argsort(-averages, kind="stable"):
-            nf_id, nf = nfs[rows[at]]
-            trust = None if confidence is None else round(100 * confidence[rows[at]].mean())
-            infos.append(
-                NfLoadLevelInformation(
-                    nfType=nf.nf_type,
-                    nfInstanceId=nf_id,
-                    nfSetId=question.set_of(nf),
-                    snssai=question.slice_of(nf),
-                    nfLoadLevelAverage=round(averages[at]),
-                    nfLoadLevelpeak=round(peaks[at]),
-                    confidence=trust,
-                )
-            )
-        return NfLoadReport(
-            start=_time(start), expiry=_time(end), timeStampGen=_time(now), nfLoadLevelInfos=infos
+        ids, chosen = list(self.history.nfs), loads[rows]
+        averages = np.nanmean(chosen, axis=1)
+        order = np.argsort(-averages, kind="stable")
+        rows = rows[order]
+        return Answer(
+            question,
+            self.history.nfs,
+            [ids[row] for row in rows.tolist()],
+            _whole(averages[order]),
+            _whole(np.nanmax(chosen, axis=1)[order]),
+            None if confidence is None else _whole(100 * confidence[rows].mean(axis=1)),
+            (start, end, now),
         )
 
     def require_statistics(self, question: Question, now: float) -> None:
         """Refuse a question about a past of which nothing is known (clause 5.1.7.3)."""
-        if not question.period(now).predicts and self.report(question, now) is None:
+        if not question.period(now).predicts and self.answer(question, now) is None:
             raise Problem(500, "UNAVAILABLE_DATA", "no such NF reported its load in that period")
 
     def _measured(self, period: Period) -> tuple[Loads, None, float, float] | None:
@@ -87,13 +115,9 @@ class NfLoad:
         return self.forecast.loads[:, steps], self.forecast.confidence[:, steps], start, end
 
 
-def as_asked(report: NfLoadReport, question: Question) -> NfLoadReport:
-    """Cut a report down to `maxObjectNbr` and `listOfAnaSubsets`."""
-    names = {AVERAGE: "nfLoadLevelAverage", PEAK: "nfLoadLevelpeak"}
-    unwanted = {name: None for subset, name in names.items() if subset not in question.subsets}
-    infos = (report.nfLoadLevelInfos or [])[: question.most]
-    kept = [info.model_copy(update=unwanted) for info in infos] if unwanted else infos
-    return report.model_copy(update={"nfLoadLevelInfos": kept})
+def _whole(values: Loads) -> list[int]:
+    rounded: list[int] = values.round().astype(int).tolist()
+    return rounded
 
 
 def _time(seconds: float) -> datetime:

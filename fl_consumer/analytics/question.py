@@ -1,5 +1,6 @@
 """What a request or a subscription asks: which NFs, over which period."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fl_consumer.analytics.history import Reading
@@ -74,13 +75,16 @@ class Question:
         end = asked.endTs.timestamp() if asked.endTs else float("inf") if ahead else then
         return Period(start, end, ahead and end > then)
 
-    def concerns(self, nf_id: str, nf: Reading) -> bool:
-        return (
-            (not self._ids or nf_id in self._ids)
+    def rows_of(self, nfs: Mapping[str, Reading]) -> list[int]:
+        """The places of the NFs that are asked about."""
+        return [
+            row
+            for row, (nf_id, nf) in enumerate(nfs.items())
+            if (not self._ids or nf_id in self._ids)
             and (not self._types or nf.nf_type in self._types)
             and (not self._sets or self.set_of(nf) is not None)
             and (not self._slices or self.slice_of(nf) is not None)
-        )
+        ]
 
     def set_of(self, nf: Reading) -> str | None:
         return next((each for each in nf.sets if each in self._sets), None)

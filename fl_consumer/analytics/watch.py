@@ -3,14 +3,10 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 
+from fl_consumer.analytics.nf_load import Answer
 from fl_consumer.analytics.question import Places, Question
 from nwdaf_sbi.problem import missing_attribute
-from nwdaf_sbi.types.analytics import (
-    EventReporting,
-    EventSubscription,
-    NfLoadLevelInformation,
-    NfLoadReport,
-)
+from nwdaf_sbi.types.analytics import EventReporting, EventSubscription
 
 Levels = dict[str, int]
 """For each NF that has reached a threshold, how many it has reached."""
@@ -52,17 +48,15 @@ class Watch:
             why = "reporting at a threshold needs an nfLoadLevel"
             raise missing_attribute(f"{pointer}/nfLoadLvlThds", why)
 
-    def crossings(
-        self, report: NfLoadReport, before: Levels
-    ) -> tuple[list[NfLoadLevelInformation], Levels]:
-        """The NFs whose average has crossed a threshold the wanted way. All start below."""
+    def crossings(self, answer: Answer, before: Levels) -> tuple[list[int], Levels]:
+        """The places of the NFs that have crossed a threshold the wanted way. All start below."""
         crossed, levels = [], {}
-        for info in report.nfLoadLevelInfos or ():
-            old = before.get(info.nfInstanceId, 0)
-            new = bisect_right(self.thresholds, info.nfLoadLevelAverage or 0)
-            unwanted = "DESCENDING" if new > old else "ASCENDING"
-            if new != old and self.event.matchingDir != unwanted:
-                crossed.append(info)
+        for place, (nf_id, average) in enumerate(zip(answer.ids, answer.averages, strict=True)):
+            old, new = before.get(nf_id, 0), bisect_right(self.thresholds, average)
+            if new != old and self.event.matchingDir != (
+                "DESCENDING" if new > old else "ASCENDING"
+            ):
+                crossed.append(place)
             if new:
-                levels[info.nfInstanceId] = new
+                levels[nf_id] = new
         return crossed, levels

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 from fastapi import Query, Request, Response
 from pydantic import ValidationError
 
-from fl_consumer.analytics.nf_load import as_asked
 from fl_consumer.analytics.question import Places, Question
 from nwdaf_sbi.authorization import authorize
 from nwdaf_sbi.idempotency import new_resource_id
@@ -59,12 +58,12 @@ async def get_analytics(
         now,
     )
     question.check(_read(TargetUeInformation, target, _PLACES.target), _PLACES)
-    report = load.report(question, now)
-    if report is None:
+    answer = load.answer(question, now)
+    if answer is None:
         load.require_statistics(question, now)
         return no_content()
     agreed = None if features is None else f"{common_features(features, INFO_FEATURES):X}"
-    return sbi_json(AnalyticsData(suppFeat=agreed, **dict(as_asked(report, question))))
+    return sbi_json(AnalyticsData(suppFeat=agreed, **dict(answer.report())))
 
 
 @events.post("", status_code=201, response_model=NnwdafEventsSubscription)

@@ -58,7 +58,8 @@ def at(offset):
 def test_a_period_gets_the_values_that_lie_in_it(period, average, peak, confidence, valid):
     load = loaded([10, 20, 50, None, 40])
     load.forecast = Forecast(np.array([[50.0, 70, 90]]), np.array([[0.9, 0.7, 0.5]]))
-    report = load.report(Question(NfLoadFilter(), EventReportingRequirement(**period), NOW), NOW)
+    question = Question(NfLoadFilter(), EventReportingRequirement(**period), NOW)
+    report = load.answer(question, NOW).report()
     (info,) = report.nfLoadLevelInfos
     assert (info.nfLoadLevelAverage, info.nfLoadLevelpeak) == (average, peak)
     assert (info.confidence, report.start, report.expiry) == (confidence, *map(at, valid))
@@ -89,7 +90,7 @@ def test_exactly_the_crossings_are_reported(loads, thresholds, direction):
     )
     watch, levels = Watch.of(event, EventReporting(), NOW), {}
     for before, after in zip([0, *loads], loads, strict=False):
-        crossed, levels = watch.crossings(loaded([after]).report(watch.question, NOW), levels)
+        crossed, levels = watch.crossings(loaded([after]).answer(watch.question, NOW), levels)
         rose = direction != "DESCENDING" and any(before < t <= after for t in thresholds)
         fell = direction != "ASCENDING" and any(after < t <= before for t in thresholds)
         assert bool(crossed) == (rose or fell)
