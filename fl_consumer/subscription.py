@@ -111,12 +111,16 @@ class ModelSubscription:
         """Have training go on to another limit or target."""
         if self._stored.url is None:
             raise ProvisionError("the subscription is closed")
-        self._ended = None
         changes = {"max_rounds": max_rounds, "target": target}
         self._request = self._request.model_copy(update=changes)
-        await self._nf.client.call(
-            "PUT", self._stored.url, self._body(), access=self._stored.access
-        )
+        ended, self._ended = self._ended, None
+        try:
+            await self._nf.client.call(
+                "PUT", self._stored.url, self._body(), access=self._stored.access
+            )
+        except PeerError as error:
+            self._ended = self._ended or ended
+            raise ProvisionError(f"cannot change the subscription: {error}") from error
 
     def close(self) -> None:
         """Unsubscribe. If nobody else wants the model, training stops."""
@@ -204,7 +208,7 @@ class ModelSubscription:
     async def _choose_mtlf(self) -> Peer:
         name = self._request.mtlf
         if name:
-            peers = [peer for peer in await self._mtlfs() if peer.name == name]
+            peers = [peer for peer in await self._mtlfs() if name in (peer.name, peer.id)]
         else:
             peers = await self._mtlfs(FL_SERVER) or await self._mtlfs()
         if not peers:

@@ -19,6 +19,8 @@ async def test_the_model_is_waited_for_and_is_the_last(fl_core):
         assert (await anlf.evaluate(second, slope=-1))["r2"] < 0
         with pytest.raises(fl_consumer.ProvisionError, match="needs the metric 'r2'"):
             await anlf.report_accuracy(second, {"accuracy": 0.9}, inferences=1)
+        await subscription.change(max_rounds=3)
+        assert (await subscription.model()).content == second.content
         subscription.close()
         with pytest.raises(fl_consumer.ProvisionError, match="closed"):
             await subscription.change(max_rounds=5)
