@@ -20,7 +20,7 @@ paths:
         '200':
           description: OK
           content:
-            application/3gppHal+json:
+            application/3gpphal+json:
               schema:
                 $ref: '#/components/schemas/BootstrappingInfo'
               example:
@@ -295,7 +295,7 @@ paths:
         '200':
           description: OK
           content:
-            application/3gppHal+json:
+            application/3gpphal+json:
               schema:
                 $ref: '#/components/schemas/UriList'
               example:

@@ -82,7 +82,7 @@ def _completed(operation: Json, path: str, method: str) -> Json:
 def _document(title: str, about: str, url: str, paths: Json, known: Json, member: str) -> Json:
     used = repr(paths)
     responses = {name: each for name, each in error_responses().items() if name in used}
-    models = (*REPLY_MODELS, *(each.body for each in NOTIFICATIONS))
+    models = [*REPLY_MODELS, *(each.body for each in NOTIFICATIONS)]
     schemas = schemas_for(paths | responses, known, models, member)
     examples = Examples(member)
     for name, response in responses.items():

@@ -7,7 +7,9 @@ from pydantic import BaseModel, Field
 from nwdaf_sbi.openapi.schemas import Json, ref
 from nwdaf_sbi.types.common import NfInstanceId, ProblemDetails, SbiModel, SupportedFeatures
 
-_JSON, _HAL = "application/json", "application/3gppHal+json"
+_JSON = "application/json"
+# A media type has no case, and openapi-python-client drops 3GPP's spelling, 3gppHal.
+_HAL = "application/3gpphal+json"
 
 
 class AccessTokenRsp(SbiModel):
@@ -54,7 +56,8 @@ _BODIES: dict[str, dict[str, tuple[str, type[BaseModel]]]] = {
     "list_nf_instances": {"200": (_HAL, UriList)},
     "nf_instances_options": {"200": (_JSON, OptionsResponse)},
 }
-REPLY_MODELS = (ProblemDetails, *(m for each in _BODIES.values() for _, m in each.values()))
+REPLY_MODELS = [model for each in _BODIES.values() for _, model in each.values()]
+REPLY_MODELS += [ProblemDetails]
 
 _ERRORS = {
     "400": "The request is malformed, or cannot be served as it is. `invalidParams` says where.",

@@ -148,7 +148,7 @@ async def test_running_nfs_serve_their_documents_and_keep_to_them(fl_core):
                         (operation.get("requestBody"), "request"),
                         (response, "response"),
                     ):
-                        kind = entry[sent]["headers"].get("content-type", "")
+                        kind = entry[sent]["headers"].get("content-type", "").lower()
                         if "json" in kind:
                             validate(
                                 document, holder["content"][kind]["schema"], entry[sent]["body"]

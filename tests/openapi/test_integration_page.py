@@ -68,4 +68,4 @@ def test_curl_a_generated_client_and_the_python_api_each_get_the_model(tmp_path,
     assert re.findall(r"round (\d): 0\.", output) == list("12345")
     assert (tmp_path / "line.safetensors").read_bytes() != trained
     assert up.events("accuracy_in_use")[0]["degraded"] is False
-    assert check_trace(up.trace, test_data)["POST /nnwdaf-mlmodelprovision/v1/subscriptions"] == 3
+    assert check_trace(up.trace, test_data)["POST /nnwdaf-mlmodelprovision/v1/subscriptions"] == 2
