@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from dataclasses import dataclass, replace
 from math import isfinite
 from typing import TYPE_CHECKING
@@ -10,7 +9,9 @@ from typing import TYPE_CHECKING
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
 
 from nwdaf_client.compression import RESIDUAL, CatchUp, compressed_update
+from nwdaf_client.pace import Pace
 from nwdaf_client.record import TrainingSubscription
+from nwdaf_client.settings import ClientOptions
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model, decode_arrays, decode_model, encode_arrays, encode_model
 from nwdaf_ml.seeds import derive_seed
@@ -45,8 +46,11 @@ class Finished:
 class LocalRounds:
     """The rounds of one subscription."""
 
-    def __init__(self, nf: NetworkFunction, key: str, task: AnyTask, trainer: Trainer) -> None:
+    def __init__(
+        self, nf: NetworkFunction, options: ClientOptions, key: str, task: AnyTask, trainer: Trainer
+    ) -> None:
         self._nf = nf
+        self._options = options
         self._key = key
         self.task = task
         self.trainer = trainer
@@ -55,41 +59,49 @@ class LocalRounds:
         self._last_model: tuple[ModelLocation, Model] | None = None
         self._masking: Masking | None = None
 
-    async def perform(self, subscription: TrainingSubscription) -> Finished:
-        body, started = subscription.body, time.monotonic()
+    def pace(self, subscription: TrainingSubscription) -> Pace:
+        """For the request that has just arrived."""
+        body, options = subscription.body, self._options
+        order = self._nf.vendor.read(body, ExchangeOrder) or ExchangeOrder()
+        seed = derive_seed(self._nf.settings.seed, "link", self._nf.name, body.roundInd or 0)
+        return Pace(options.link, options.compute, seed, order.impliedDeadline)
+
+    async def perform(self, subscription: TrainingSubscription, pace: Pace) -> Finished:
+        body, report = subscription.body, ExchangeReport(secureStep=subscription.secure_step)
         order = self._nf.vendor.read(body, ExchangeOrder) or ExchangeOrder()
         work = Work(self._key, body.roundInd or 0, self.task)
+        announced, file, states = self.announced_model(subscription), None, None
         if order.kind == "statistics":
+            await pace.download(0)
             result = await self.trainer.statistics(work)
-            sums = await self.files.put(encode_arrays(result.arrays))
-            report = ExchangeReport(computeSeconds=round(time.monotonic() - started, 4))
-            return Finished(self._notif(subscription, result, report, self._announce(sums)), sums)
-        if order.kind == "keys" and order.secure:
-            keys = await self.files.put(await self._masked(order.secure))
-            report, nothing = ExchangeReport(secureStep=order.secure.id), Contribution(0)
-            return Finished(self._notif(subscription, nothing, report, self._announce(keys)), keys)
-
-        announced = self.announced_model(subscription)
-        if announced is None:
+            file = await self.files.put(encode_arrays(result.arrays))
+        elif order.kind == "keys" and order.secure:
+            await pace.download(0)
+            result, file = Contribution(0), await self.files.put(await self._masked(order.secure))
+        elif announced is None:
             raise CannotContribute("the request names no model")
-        # Our own server may be restarting, or handing over to a replica. It says when to give up.
-        download = _patiently(self.global_model) if order.kind else self.global_model
-        model, size = await download(subscription, announced.location, order.steps)
-        fetched, file, states = time.monotonic(), None, None
-        if order.kind == "evaluate":
-            result = await self.trainer.evaluate(work, model)
         else:
-            result, file, states = await self._train(subscription, order, work, model)
-            announced = self._announce(file)
-        report = ExchangeReport(
-            baseModelId=(body.mLModelInfos or [announced])[0].location.modelUniqueId,
-            downloadBytes=size,
-            downloadSeconds=round(fetched - started, 4),
-            computeSeconds=round(time.monotonic() - fetched, 4),
-            secureStep=subscription.secure_step,
-        )
-        if order.secure or order.updatesOnly:
-            result = Contribution(0 if order.updatesOnly else result.samples)
+            # Our own server may be restarting, or handing over. It says when to give up.
+            download = _patiently(self.global_model) if order.kind else self.global_model
+            model, size = await download(subscription, announced.location, order.steps)
+            report.baseModelId = (body.mLModelInfos or [announced])[0].location.modelUniqueId
+            report.downloadBytes, report.downloadSeconds = size, await pace.download(size)
+            if order.kind == "evaluate":
+                result = await self.trainer.evaluate(work, model)
+            else:
+                result, file, states = await self._train(subscription, order, work, model)
+        private = bool(order.updatesOnly)
+        # A time that follows from the sample count would give that count away.
+        paced = replace(result, samples=0) if private else result
+        report.computeSeconds = await pace.work(paced, training=states is not None)
+        upload_s = await pace.notify(file.size if file else 0)
+        report.impliedSeconds = pace.implied if pace.implied.total else None
+        if file:
+            announced = self.files.announce(self.task.analytics_id, file)
+            self.files.serve_slowly(file, upload_s)
+        if order.secure or private:
+            result = Contribution(0 if private else result.samples)
+        assert announced
         return Finished(self._notif(subscription, result, report, announced), file, states)
 
     def announced_model(self, subscription: TrainingSubscription) -> MLEventNotif | None:
@@ -176,9 +188,6 @@ class LocalRounds:
 
         # One at a time, and in order: an abandoned stage must not overwrite the next one's keys.
         return await self._nf.host.compute(answer)
-
-    def _announce(self, file: StoredFile) -> MLEventNotif:
-        return self.files.announce(self.task.analytics_id, file)
 
     def _notif(
         self,

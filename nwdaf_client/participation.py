@@ -5,6 +5,7 @@ import math
 import time
 
 from nwdaf_client.local_round import Finished, LocalRounds
+from nwdaf_client.pace import Pace, TooSlow
 from nwdaf_client.record import TrainingSubscription
 from nwdaf_ml.trainer import CannotContribute
 from nwdaf_sbi.logs import correlation
@@ -37,6 +38,7 @@ class Participation:
         self.rounds = rounds
         self._job: asyncio.Task[None] | None = None
         self._warning: asyncio.TimerHandle | None = None
+        self._pace: Pace | None = None
         self._started = 0.0
         self._longest_s = 0.0
 
@@ -48,7 +50,8 @@ class Participation:
         """Start on the request unless that is under way, and count its deadline from now."""
         if self._job is None:
             self._started = time.monotonic()
-            self._job = self._nf.spawn(self._run(subscription))
+            self._pace = self.rounds.pace(subscription)
+            self._job = self._nf.spawn(self._run(subscription, self._pace))
         self._disarm()
         limit = subscription.body.mLTrainRepInfo
         if limit and limit.maxResTime:
@@ -61,10 +64,13 @@ class Participation:
         self._job = None
         self._disarm()
 
-    async def _run(self, subscription: TrainingSubscription) -> None:
+    async def _run(self, subscription: TrainingSubscription, pace: Pace) -> None:
         correlation.set(subscription.body.mlCorreId)
         try:
-            finished = await self.rounds.perform(subscription)
+            finished = await self.rounds.perform(subscription, pace)
+        except TooSlow:
+            delay = DelayEventNotif(delayEventInd=True, delayCause="NEED_MORE_TIME")
+            self._send(subscription, delay, ExchangeReport(impliedSeconds=pace.implied))
         except (CannotContribute, DownloadRefused, PeerError) as error:
             self._report_failure(subscription, str(error))
         except Exception as error:
@@ -92,8 +98,7 @@ class Participation:
 
     def _report_failure(self, subscription: TrainingSubscription, reason: str) -> None:
         delay = DelayEventNotif(delayEventInd=True, delayCause="ML_MODEL_TRAIN_FAILURE")
-        status = self._nf.vendor.attach(StatusReportInfo(), ExchangeReport(failure=reason))
-        self._send(subscription, delay, status)
+        self._send(subscription, delay, ExchangeReport(failure=reason))
 
     def _warn(self) -> None:
         if self._job and (subscription := self._subscriptions.get(self._key)):
@@ -102,16 +107,16 @@ class Participation:
             delay = DelayEventNotif(
                 delayEventInd=True, delayCause="NEED_MORE_TIME", expCompTime=expected
             )
-            self._send(subscription, delay, None)
+            self._send(subscription, delay, ExchangeReport())
 
     def _send(
-        self,
-        subscription: TrainingSubscription,
-        delay: DelayEventNotif,
-        status: StatusReportInfo | None,
+        self, subscription: TrainingSubscription, delay: DelayEventNotif, report: ExchangeReport
     ) -> None:
+        # The download of a client that then misses the round has cost the network all the same.
+        report.downloadBytes = self._pace.downloaded_bytes if self._pace else 0
         notif = subscription.notif()
-        notif.delayEventNotif, notif.statusReport = delay, status
+        notif.delayEventNotif = delay
+        notif.statusReport = self._nf.vendor.attach(StatusReportInfo(), report)
         with self._nf.store.transaction() as transaction:
             transaction.send(lane_of(self._key), subscription.message(notif))
 

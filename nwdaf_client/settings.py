@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import Field
 
+from nwdaf_client.link import Link
+from nwdaf_client.pace import Compute
 from nwdaf_ml.partition import Share
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.settings import NfSettings, Settings
@@ -27,6 +29,8 @@ class ClientOptions(Settings):
     allowed_vendors: list[str] | None = Field(
         None, description="Vendors whose servers may take its updates. By default its own."
     )
+    link: Link = Field(Link(), description="Its emulated link to the server.")
+    compute: Compute = Field(Compute(), description="Slows its training down.")
     compression: bool = Field(True, description="Take up a server's offer of compression.")
     load: int = Field(0, ge=0, le=100, description="The load that it reports to the NRF.")
     max_processes: int = Field(64, ge=1, description="It declines further training as overloaded.")

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import json_merge_patch
 
+from nwdaf_client.agreed_privacy import refuse_what_was_ruled_out
 from nwdaf_client.local_round import LocalRounds, files_of
 from nwdaf_client.participation import Participation, lane_of
 from nwdaf_client.preparation import Preparation, requirements_not_met
@@ -131,6 +132,8 @@ class Training:
         if self._leaving:
             raise Problem(403, "NOT_AVAILABLE_FOR_FL_PROCESS_ANYMORE", "it is shutting down")
         order = self._nf.vendor.read(new.body, vendor.ExchangeOrder)
+        if new.wants_work:
+            refuse_what_was_ruled_out(self._preparation.agreed_features(new.body), order)
         new.secure_step = order.secure.id if order and order.secure else None
         participation = self._participations.get(key)
         same_task = participation is None or participation.rounds.task.settings == task.settings
@@ -173,7 +176,7 @@ class Training:
 
     def _rounds(self, key: str, task: AnyTask) -> LocalRounds:
         trainer = self._preparation.capabilities[task.analytics_id].trainer
-        return LocalRounds(self._nf, key, task, trainer)
+        return LocalRounds(self._nf, self._options, key, task, trainer)
 
     async def _resume(self) -> None:
         for key, subscription in self.subscriptions.all().items():

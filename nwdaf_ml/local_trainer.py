@@ -1,5 +1,6 @@
 """A trainer that works on the NF's own data."""
 
+import time
 from collections.abc import Awaitable, Callable
 
 from nwdaf_ml.data import Samples, Split
@@ -31,8 +32,20 @@ class LocalTrainer:
 
     async def train(self, work: Work, model: Model, job: TrainingJob) -> Contribution:
         samples = await self._samples(work.task, "train")
-        result = await self._compute(lambda: work.task.train(model, samples, job))
-        return Contribution(len(samples), result.weights, result.metrics, state=result.state)
+
+        def run() -> Contribution:
+            started = time.monotonic()
+            result = work.task.train(model, samples, job)
+            return Contribution(
+                len(samples),
+                result.weights,
+                result.metrics,
+                state=result.state,
+                busy_s=time.monotonic() - started,
+                implied_s=work.task.emulated_training_s,
+            )
+
+        return await self._compute(run)
 
     async def evaluate(self, work: Work, model: Model) -> Contribution:
         samples = await self._samples(work.task, "validation")

@@ -28,6 +28,10 @@ class SyntheticTask(Task[SyntheticSettings, SyntheticData]):
     def metric(self) -> None:
         return None
 
+    @property
+    def emulated_training_s(self) -> float:
+        return self.settings.compute_s
+
     def load(self, data: SyntheticData, request: DataRequest) -> Samples:
         return Samples({"nothing": np.empty((data.samples, 0))})
 
@@ -37,7 +41,6 @@ class SyntheticTask(Task[SyntheticSettings, SyntheticData]):
         return self.new_model({f"tensor{index}": tensor for index, tensor in enumerate(tensors)})
 
     def train(self, model: Model, samples: Samples, job: TrainingJob) -> TrainingResult:
-        job.cancelled.wait(self.settings.compute_s)
         # Every weight moves, by its own amount, so that compression has real work to do.
         factor = np.float32(1 + np.random.default_rng(job.seed).normal(scale=0.01))
         return TrainingResult({name: tensor * factor for name, tensor in model.weights.items()})

@@ -26,6 +26,10 @@ class Contribution:
     sums: Sums = field(default_factory=dict)
     state: Arrays = field(default_factory=dict)
     """For the next job. It is never sent."""
+    busy_s: float = 0.0
+    """How long the training really ran."""
+    implied_s: float = 0.0
+    """How long the work takes by settings alone, such as the links of an aggregator's area."""
 
 
 class CannotContribute(Exception):

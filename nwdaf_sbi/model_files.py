@@ -2,11 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import Collection, Iterable
+import time
+from collections.abc import AsyncIterator, Collection, Iterable
 from urllib.parse import urlsplit
 
 from blake3 import blake3
 from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from nwdaf_sbi.adrf import NotInAdrf, find_in_adrf
@@ -19,6 +21,7 @@ from nwdaf_sbi.types.vendor import FileDigest
 
 # Below this size a thread costs more than the work that it takes off the event loop.
 _INLINE_BYTES = 1 << 20
+_MEDIA_TYPE = "application/octet-stream"
 
 router = sbi_router("/models", tags=["Model files"])
 
@@ -61,7 +64,17 @@ class ModelFiles:
 
     def retain(self, files: Iterable[StoredFile | None]) -> None:
         """Delete every file but these."""
-        self._nf.files.retain(self._folder, {file.name for file in files if file})
+        names = {file.name for file in files if file}
+        self._nf.files.retain(self._folder, names)
+        slow = self._nf.slow_files
+        for name in [name for name in slow if name.startswith(f"{self._folder}/")]:
+            if name not in names:
+                del slow[name]
+
+    def serve_slowly(self, file: StoredFile, seconds: float) -> None:
+        """Spread each download of the file over that long, as an emulated link would."""
+        if seconds:
+            self._nf.slow_files[file.name] = seconds
 
     def address(self, file: StoredFile) -> MLModelAddr:
         return MLModelAddr(mLModelUrl=f"{self._nf.api_root}/models/{file.name}")
@@ -76,7 +89,8 @@ class ModelFiles:
 @router.get("/{folder}/{secret}", response_class=Response)
 async def get_model_file(folder: str, secret: str, request: Request) -> Response:
     """Download a model. Whoever was given its URL may: the request carries no token."""
-    files, name = nf_of(request).files, f"{folder}/{secret}"
+    nf, name, asked = nf_of(request), f"{folder}/{secret}", time.monotonic()
+    files = nf.files
     try:
         if not (re.fullmatch(r"[\w-]{1,64}", folder) and re.fullmatch(SECRET_PATTERN, secret)):
             raise FileNotFoundError
@@ -84,7 +98,18 @@ async def get_model_file(folder: str, secret: str, request: Request) -> Response
         content = files.read(name) if small else await asyncio.to_thread(files.read, name)
     except FileNotFoundError:
         raise Problem(404, "RESOURCE_NOT_FOUND", "there is no such model, or no longer") from None
-    return Response(content, media_type="application/octet-stream")
+    if seconds := nf.slow_files.get(name):
+        length = {"content-length": str(len(content))}
+        return StreamingResponse(_trickle(content, asked, seconds), 200, length, _MEDIA_TYPE)
+    return Response(content, media_type=_MEDIA_TYPE)
+
+
+async def _trickle(content: bytes, start: float, seconds: float) -> AsyncIterator[bytes]:
+    step = max(len(content) // 32, 1 << 16)
+    for offset in range(0, len(content), step):
+        share = min(1, (offset + step) / len(content))
+        await asyncio.sleep(start + share * seconds - time.monotonic())
+        yield content[offset : offset + step]
 
 
 async def fetch_model(

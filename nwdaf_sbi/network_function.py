@@ -50,6 +50,8 @@ class NetworkFunction:
         self._background: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self.metrics = CollectorRegistry()
         self.store, self.files, self.replicas = self._storage(self.host.engine(url))
+        self.slow_files: dict[str, float] = {}
+        """By name: how long an emulated link takes to deliver the file."""
         self.credentials = Credentials.load(settings.security)
         self.id = self._instance_id()
         self.vendor = VendorMember(settings.enterprise_number)

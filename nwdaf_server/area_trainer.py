@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -62,7 +63,7 @@ class AreaTrainer:
         asked = [key for key, member in active(members).items() if member.knows_extensions]
         collected = await self._ask(process, Order("statistics", work.exchange, 1), members, asked)
         arrays = await asyncio.to_thread(combining.summed_statistics, collected)
-        return Contribution(sum(combining.sample_counts(collected).values()), arrays)
+        return _contribution(collected, arrays=arrays)
 
     async def train(self, work: Work, model: Model, job: TrainingJob) -> Contribution:
         process = self._process(work.process, work.task)
@@ -84,8 +85,8 @@ class AreaTrainer:
         weights, members = await combining.aggregated(aggregator, order, collected)
         state = {_COUNTED + key: np.array(each.last_counted) for key, each in members.items()}
         state["strategy"] = np.frombuffer(aggregator.state(), np.uint8)
-        samples = sum(combining.sample_counts(collected).values())
-        return Contribution(samples, weights, combining.mean_metrics(collected), state=state)
+        metrics = combining.mean_metrics(collected)
+        return _contribution(collected, arrays=weights, metrics=metrics, state=state)
 
     async def evaluate(self, work: Work, model: Model) -> Contribution:
         process = self._process(work.process, work.task)
@@ -93,7 +94,7 @@ class AreaTrainer:
         order = Order("evaluate", work.exchange, area.round, file=file, model=model)
         collected = await self._ask(process, order, area.members, list(area.members))
         sums = add_by_name(answer.report.sums for answer in collected.answers.values())
-        return Contribution(sum(combining.sample_counts(collected).values()), sums=sums)
+        return _contribution(collected, sums=sums)
 
     async def release(self, process: str) -> None:
         if found := self._processes.pop(_key_below(process), None):
@@ -144,6 +145,11 @@ class AreaTrainer:
             process.files.retain([file])
             process.last_model = model, file
         return process.last_model[1]
+
+
+def _contribution(collected: Collected, **content: Any) -> Contribution:
+    samples = sum(combining.sample_counts(collected).values())
+    return Contribution(samples, implied_s=collected.tally.implied_s, **content)
 
 
 def _key_below(above: str) -> str:

@@ -78,6 +78,8 @@ class Tally:
     missed: dict[str, str] = field(default_factory=dict)
     bytes_down: int = 0
     bytes_up: int = 0
+    implied_s: float = 0.0
+    """By the clients' link and compute settings alone: each exchange waits for its slowest."""
 
     def __add__(self, later: "Tally") -> "Tally":
         clients = later.clients or self.clients
@@ -91,6 +93,7 @@ class Tally:
             dict(sorted(missed.items())),
             self.bytes_down + later.bytes_down,
             self.bytes_up + later.bytes_up,
+            self.implied_s + later.implied_s,
         )
 
 

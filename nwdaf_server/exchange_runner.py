@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
+from math import inf
 from typing import Any
 
 import orjson
@@ -17,13 +18,13 @@ from nwdaf_sbi.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.sbi_client import PeerError
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
-from nwdaf_sbi.types.vendor import ExchangeReport
+from nwdaf_sbi.types.vendor import ExchangeReport, ImpliedSeconds
 from nwdaf_server import exchange as machine
 from nwdaf_server.cohort import Answer, Order, Tally
 from nwdaf_server.membership import FORGOTTEN, UNREACHABLE, Member
 from nwdaf_server.settings import CohortRules
 from nwdaf_server.training_requests import TrainingRequests
-from nwdaf_server.updates import Spool, checked_update, exact_metrics, finite
+from nwdaf_server.updates import MEMORY_BUDGET_BYTES, Spool, checked_update, exact_metrics, finite
 
 # Bounds the requests in flight, and with them the updates that are in memory unchecked.
 MAX_PARALLEL = 32
@@ -48,15 +49,22 @@ class ExchangeRunner:
         self._asked = asked
         self._emit = emit
         self._started = time.time()
+        self._implied_deadline_s = rules.implied_deadline_s or inf
+        self._implied_s = 0.0
+        deadline_s = rules.round_deadline_s + (rules.implied_deadline_s or 0)
         self._state = machine.begin(
-            order.round_ind, asked, time.monotonic(), rules.round_deadline_s, rules.max_extensions
+            order.round_ind, asked, time.monotonic(), deadline_s, rules.max_extensions
         )
         self._changed = asyncio.Event()
         self._slots = asyncio.Semaphore(MAX_PARALLEL)
+        # Small updates on slow links must not queue behind each other.
+        fitting = MEMORY_BUDGET_BYTES // order.file.size if order.file else 0
+        self._fetch_slots = asyncio.Semaphore(max(MAX_PARALLEL, fitting))
         self._tasks: set[asyncio.Task[None]] = set()
         self._spool = Spool(nf.settings.state_path)
         self._bytes_down: Counter[str] = Counter()
         self._bytes_up: Counter[str] = Counter()
+        self._downloaded: dict[str, int] = {}
         self._answers: dict[str, Answer] = {}
         self.seconds: dict[str, float] = {}
         """How long each client that answered took."""
@@ -79,11 +87,17 @@ class ExchangeRunner:
             for task in self._tasks:
                 task.cancel()
         missed = {self._asked[client].name: why for client, why in self._state.missed.items()}
-        for name, reason in missed.items():
-            self._record("client_missed", name, reason=reason, started=self._started)
+        for client, reason in self._state.missed.items():
+            name, moved = self._asked[client].name, self._bytes_of(client)
+            self._record("client_missed", name, reason=reason, started=self._started, **moved)
         answers = {key: self._answers[key] for key in self._asked if key in self._state.answered}
-        down, up = self._bytes_down.total(), self._bytes_up.total()
-        return answers, self._state.missed, Tally(missed=missed, bytes_down=down, bytes_up=up)
+        tally = Tally(
+            missed=missed,
+            bytes_down=self._bytes_down.total() + sum(self._downloaded.values()),
+            bytes_up=self._bytes_up.total(),
+            implied_s=self._implied_s,
+        )
+        return answers, self._state.missed, tally
 
     def lose(self, client: str, reason: str) -> None:
         """Stop waiting for a client, unless its result is already on the way."""
@@ -95,6 +109,13 @@ class ExchangeRunner:
             return
         self._bytes_up[client] += size
         report = self._nf.vendor.read(notif.statusReport, ExchangeReport)
+        if report and notif.roundInd == self._order.round_ind:
+            self._downloaded[client] = max(self._downloaded.get(client, 0), report.downloadBytes)
+            implied_s = report.impliedSeconds.total if report.impliedSeconds else 0
+            self._implied_s = max(self._implied_s, min(implied_s, self._implied_deadline_s))
+            if implied_s > self._implied_deadline_s:
+                self.lose(client, machine.DEADLINE)
+                return
         if (delay := notif.delayEventNotif) and delay.delayEventInd:
             if delay.delayCause != "ML_MODEL_TRAIN_FAILURE":
                 self._apply(machine.Delayed(client, notif.roundInd, delay.expCompTime))
@@ -152,7 +173,7 @@ class ExchangeRunner:
     async def _fetch(self, client: str, notif: NwdafMLModelTrainNotif) -> None:
         reported = time.time()
         try:
-            async with self._slots:
+            async with self._fetch_slots:
                 answer = self._answers[client] = await self._checked(client, notif)
         except (InputError, DownloadRefused, ValidationError) as error:
             self._apply(machine.Lost(client, f"invalid result: {str(error).splitlines()[0]}"))
@@ -162,6 +183,7 @@ class ExchangeRunner:
             self._apply(machine.Lost(client, reason))
             return
         self.seconds[client] = round(time.time() - self._started, 4)
+        implied = answer.report.impliedSeconds or ImpliedSeconds()
         self._record(
             "client_answered",
             self._asked[client].name,
@@ -170,8 +192,10 @@ class ExchangeRunner:
             download_s=answer.report.downloadSeconds,
             compute_s=answer.report.computeSeconds,
             upload_s=round(time.time() - reported, 4),
-            bytes_down=self._bytes_down[client],
-            bytes_up=self._bytes_up[client],
+            implied_download_s=round(implied.download, 6),
+            implied_compute_s=round(implied.compute, 6),
+            implied_upload_s=round(implied.upload, 6),
+            **self._bytes_of(client),
             samples=answer.report.numSamples,
             metrics=answer.report.metrics,
         )
@@ -182,7 +206,7 @@ class ExchangeRunner:
         base_size = order.file.size if order.file else 0
         report = self._nf.vendor.read(notif.statusReport, ExchangeReport)
         report = report or ExchangeReport(downloadBytes=base_size)
-        self._bytes_down[client] += report.downloadBytes
+        self._downloaded[client] = report.downloadBytes
         if report.numSamples is not None and report.numSamples < 1:
             raise InputError(f"its sample count is {report.numSamples}")
         if order.file and report.baseModelId not in (None, order.file.model_id):
@@ -215,6 +239,10 @@ class ExchangeRunner:
         else:
             arrays = decode_arrays(content)
         return self._spool.add(checked_update(arrays, base) if base else finite(arrays))
+
+    def _bytes_of(self, client: str) -> dict[str, int]:
+        down = self._bytes_down[client] + self._downloaded.get(client, 0)
+        return {"bytes_down": down, "bytes_up": self._bytes_up[client]}
 
     def _record(self, event: str, client: str, **fields: Any) -> None:
         self._emit(event, round=self._order.round, kind=self._order.kind, client=client, **fields)

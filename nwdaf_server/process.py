@@ -433,6 +433,7 @@ def _round_record(state: ProcessState, score: Score, context: Context) -> Effect
         "bytes_down": tally.bytes_down,
         "bytes_up": tally.bytes_up,
         "seconds": round(context.now - tally.started, 4),
+        "implied_seconds": round(tally.implied_s, 6),
         "model_id": state.model.model_id,
         "metrics": score.metrics,
         "spread": score.spread,

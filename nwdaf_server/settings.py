@@ -46,6 +46,12 @@ class CohortRules(Settings):
         5, ge=1, description="Rounds before a client that declined or was dropped is asked again."
     )
     round_deadline_s: float = Field(60, gt=0, description="How long a client may take to answer.")
+    implied_deadline_s: float | None = Field(
+        None,
+        gt=0,
+        description="A deadline on the time that a client's `link` and `compute` imply. "
+        "`round_deadline_s` then is what the machine may take on top.",
+    )
     max_extensions: int = Field(
         1,
         ge=0,
@@ -113,6 +119,8 @@ class MtlfOptions(CohortRules):
             self.saturation = self.saturation or Saturation()
         if secure := self.secure_aggregation:
             check_strategy(self.strategy, "secure_aggregation")
+            if not self.fl_server:
+                raise ValueError("`secure_aggregation` needs `fl_server`: a delegate ignores it")
             if self.compression:
                 raise ValueError("`compression` cannot shrink what `secure_aggregation` has masked")
             if (self.clients_per_round or secure.fewest_clients) < secure.fewest_clients:

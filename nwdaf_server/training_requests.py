@@ -104,6 +104,7 @@ class TrainingRequests:
             lastCounted=member.last_counted,
             secure=order.secure.steps[member.name] if order.secure else None,
             updatesOnly=UPDATES_ONLY in member.features or None,
+            impliedDeadline=self._rules.implied_deadline_s,
         )
         if order.file and COMPRESSION in member.features:
             steps = order.trail.since(member.holds, order.file)

@@ -111,8 +111,22 @@ class ExchangeOrder(Extension):
     """How to compress the update."""
     secure: SecureStep | None = None
     updatesOnly: bool | None = None
+    impliedDeadline: float | None = Field(None, gt=0)
+    """A client whose `impliedSeconds` exceed this gives up."""
     stop: str | None = None
     """With `skipFlInd`: why training has stopped. Rounds of fine-tuning may follow."""
+
+
+class ImpliedSeconds(SbiModel):
+    """How long an exchange takes by a client's link and compute settings alone."""
+
+    download: float = Field(0, ge=0)
+    compute: float = Field(0, ge=0)
+    upload: float = Field(0, ge=0)
+
+    @property
+    def total(self) -> float:
+        return self.download + self.compute + self.upload
 
 
 class ExchangeReport(Extension):
@@ -126,6 +140,7 @@ class ExchangeReport(Extension):
     computeSeconds: float = 0.0
     downloadSeconds: float = 0.0
     downloadBytes: Uinteger = 0
+    impliedSeconds: ImpliedSeconds | None = None
     failure: str | None = None
     secureStep: str | None = None
     """The `id` of the stage that this answers."""
