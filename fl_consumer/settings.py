@@ -24,7 +24,7 @@ class ModelRequest(Settings):
     snssais: list[Snssai] = Field([], description="The slices that the model is for.")
     dnais: list[str] = Field([], description="The DNAIs that the model is for.")
     period: TimeWindow | None = Field(None, description="The time period of interest.")
-    mtlf: str | None = Field(None, description="The name of the MTLF to ask. By default any.")
+    mtlf: str | None = Field(None, description="The MTLF to ask, by name or ID. Default: any.")
     patience_s: float = Field(
         120, gt=0, description="How long it goes on while it finds no MTLF at the NRF."
     )

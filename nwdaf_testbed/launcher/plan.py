@@ -84,6 +84,9 @@ def _own_settings(scenario: Scenario) -> Iterator[tuple[str, dict[str, Any]]]:
     for consumer in scenario.consumers:
         own = task | _json(consumer, "consumer") | {"models": consumer.models}
         own["report_every"] = consumer.report_every
+        if scenario.nrf.url and roles_by_name(scenario).get(consumer.mtlf or "") == "server":
+            # Open5GS's NRF drops names.
+            own["mtlf"] = instance_id(scenario.seed, own["mtlf"])
         if consumer.data is None and scenario.partition and scenario.partition.test_share:
             own |= _share(scenario, None)
         yield consumer.name, own

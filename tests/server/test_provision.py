@@ -1,6 +1,5 @@
 """Nnwdaf_MLModelProvision as its consumers meet it."""
 
-
 import fl_consumer
 from tests.support.core import empty_core
 from tests.support.runs import LINE_TASK, ROOT

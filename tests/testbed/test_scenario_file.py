@@ -1,0 +1,96 @@
+"""Reading a scenario: the same result however it is typed, or one line that names the cause."""
+
+import pytest
+
+from nwdaf_ml.errors import InputError
+from nwdaf_testbed.config_file import to_yaml
+from nwdaf_testbed.launcher.plan import plan
+from nwdaf_testbed.scenario.loading import load_scenario
+from tests.support.runs import SCENARIOS
+
+PLAIN = "task: {name: synthetic}\nclients:\n  - {name: café}\n  - {name: b, count: 2}\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, *overrides):
+        path = tmp_path / "scenario.yaml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_scenario(path, overrides)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN.replace("\n", "\r\n"),
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        "---\n# A comment\n" + PLAIN + "events:\nserver:\n...\n",
+    ],
+)
+def test_a_file_as_editors_save_it_reads_the_same(load, content):
+    assert load(content) == load(PLAIN)
+
+
+def test_an_exponent_is_a_number_also_where_no_schema_says_so(load):
+    scenario = load(PLAIN + "server: {strategy: {name: FedProx, proximal_mu: 1e-3}}")
+    assert scenario.server.strategy.arguments == {"proximal_mu": 0.001}
+
+
+@pytest.mark.parametrize(
+    ("addition", "message"),
+    [
+        ("sead: 2", "unknown key sead; did you mean seed?"),
+        ("server: {max_round: 2}", "unknown key server.max_round; did you mean max_rounds?"),
+        (
+            "consumer: {data: {sample: 2}}",
+            "unknown key consumer.data.sample; did you mean samples?",
+        ),
+        ("consumer: {tacs: [000001]}", "put it in quotes"),
+        ("consumer: {max_rounds: 0}", "consumer.max_rounds: Input should be greater"),
+        ("consumer: {target: 0.5}", "task synthetic has no score"),
+        ("consumer: {name: b-1}", "two NFs are named b-1"),
+        ("server: {min_clients: 4}", "min_clients is 4, but there are 3"),
+        ("events: [{at_round: 1, nf: cafe, action: crash}]", "did you mean café?"),
+        ("events: [{at_round: 1, nf: server, action: crash}]", "server can only restart"),
+        ("events: [{nf: b-1, action: crash}]", "exactly one of at_round"),
+        ("task: {name: synthetic}", 'line 5: found duplicate key "task"'),
+        ("seed: [1", "line 5"),
+        ("a: &a [*a]", "limit of 32"),
+        ("seed: " + "[" * 5000, "limit of 32"),
+        ("seed: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
+    ],
+)
+def test_a_fault_is_named_in_one_line(load, addition, message):
+    with pytest.raises(InputError) as raised:
+        load(PLAIN + addition)
+    assert message in str(raised.value)
+    assert "\n" not in str(raised.value)
+
+
+def test_an_alias_bomb_is_refused(load):
+    levels = "".join(f"k{n}: &k{n} [{f'*k{n - 1}, ' * 20}]\n" for n in range(1, 12))
+    with pytest.raises(InputError, match="1000000 values"):
+        load("k0: &k0 1\n" + levels)
+
+
+def test_set_reaches_list_items_by_name_or_index(load):
+    scenario = load(
+        PLAIN, "clients.b.count=3", "clients.0.data.samples=7", "consumer.max_rounds=500"
+    )
+    assert scenario.clients[1].names == ["b-1", "b-2", "b-3"]
+    assert scenario.clients[0].data == {"samples": 7}
+    assert scenario.server.max_rounds == 500, "the server's default does not cut the run short"
+    with pytest.raises(InputError, match="there is no c to set"):
+        load(PLAIN, "clients.c.count=3")
+
+
+@pytest.mark.parametrize("path", sorted(SCENARIOS.glob("*.yaml")), ids=lambda path: path.stem)
+def test_a_saved_scenario_plans_the_same_run_from_anywhere(load, path, tmp_path):
+    original = load_scenario(path)
+    saved = load(to_yaml(original.model_dump(mode="json", by_alias=True)))
+    assert plan(saved, tmp_path, with_consumers=True) == plan(
+        original, tmp_path, with_consumers=True
+    )
