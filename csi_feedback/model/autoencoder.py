@@ -24,7 +24,6 @@ from csi_feedback.settings import CsiSettings
 from nwdaf_ml.errors import InputError
 
 _FEWEST_LATENT_BITS = 12
-KNOBS = {"beams": 0}
 
 
 class Autoencoder(Constants):
@@ -52,14 +51,14 @@ class Autoencoder(Constants):
         in_field = fields[:, None] == torch.arange(len(widths))
         self.constant("bit_values", (in_field * places[:, None]).float())
 
-        width, latents = settings.hidden_width, self.quantizer.latents
+        latents, network = self.quantizer.latents, settings.decoder_side
         deeper = settings.depth + 1 if settings.decoder_depth is None else settings.decoder_depth
         encoder, decoder = (
-            Shape(subbands, geometry.ports, width, depth, settings.heads)
-            for depth in (settings.depth, deeper)
+            Shape(subbands, geometry.ports, side.hidden_width, depth, settings.heads)
+            for side, depth in ((settings, settings.depth), (network, deeper))
         )
         self.encoder = Encoder(settings.backbone, encoder, self.peaks, latents)
-        self.decoder = Decoder(settings.backbone, decoder, self.peaks, latents)
+        self.decoder = Decoder(network.backbone, decoder, self.peaks, latents)
 
     def encode(self, vectors: Tensor) -> Tensor:
         """The UE's side: (samples, payload bits) of 0 and 1."""
@@ -102,12 +101,17 @@ class Autoencoder(Constants):
     def loss(self, prepared: dict[str, Tensor]) -> Tensor:
         """1 - SGCS, on a random mirror image of the batch."""
         image = int(torch.randint(MIRRORS, ())) if self.settings.augment else 0
+        samples, where, features = self.mirrored(prepared, image)
+        latents, penalty = self.quantizer(self.encoder(samples, where, features))
+        return torch.as_tensor(1 - sgcs(self.decoder(latents, where), samples).mean() + penalty)
+
+    def mirrored(self, prepared: dict[str, Tensor], image: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The encoder's inputs for one mirror image of a prepared batch."""
         samples = mirror(prepared["samples"].float(), self.geometry, image)
         where, features = prepared["where"].long(), prepared["features"].float()
         if self.peaks:
             where, features = self.peaks.mirrored(where, features, image)
-        latents, penalty = self.quantizer(self.encoder(samples, where, features))
-        return torch.as_tensor(1 - sgcs(self.decoder(latents, where), samples).mean() + penalty)
+        return samples, where, features
 
     def _decode_shifted(self, fields: Tensor) -> Tensor:
         latents = self.quantizer.decode(fields[:, self._peak_fields.stop :])
@@ -116,7 +120,7 @@ class Autoencoder(Constants):
     def _search_plan(self) -> tuple[int, int]:
         """How many beams the UE tries, and how many codes for each."""
         tries = max(self.settings.search, 1)
-        beams = KNOBS["beams"] or round(tries**0.5) if self.shift else 1
+        beams = round(tries**0.5) if self.shift else 1
         return beams, tries // beams
 
 

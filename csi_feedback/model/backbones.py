@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from csi_feedback.model.pair import Pair, sum_of_products
 
-KNOBS = {"rank": 6, "split": 1, "bias": 0.7}
+_PRODUCTS = 6
 
 
 @dataclass(frozen=True)
@@ -117,25 +117,23 @@ class TokenEncoder(nn.Module):
 
 
 class MlpDecoder(nn.Module):
-    """Builds the sample from a few products of a course over subbands and a vector of ports."""
+    """Adds up a few products of a course over subbands and polarisations, and a beam."""
 
     def __init__(self, shape: Shape, latents: int) -> None:
         super().__init__()
         self.subbands = shape.subbands
         self.embed = nn.Linear(latents, shape.width)
         self.blocks = nn.Sequential(*(GatedBlock(shape.width) for _ in range(shape.depth)))
-        self.rank = KNOBS["rank"]
-        self.split = 1 + KNOBS["split"]
-        self.course = self.split * shape.subbands
-        length = self.course + shape.ports // self.split
-        self.factors = damped(nn.Linear(shape.width, self.rank * 2 * length))
+        self.course = 2 * shape.subbands
+        length = self.course + shape.ports // 2
+        self.factors = damped(nn.Linear(shape.width, _PRODUCTS * 2 * length))
         with torch.no_grad():  # The first product starts as the main beam.
-            self.factors.bias.zero_()[: self.course : self.split] = KNOBS["bias"]
-            self.factors.bias[self.course : self.course + shape.ports // 2] = KNOBS["bias"]
+            self.factors.bias.zero_()[: self.course : 2] = 0.7
+            self.factors.bias[self.course : length] = 0.7
 
     def forward(self, latents: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         summary = self.blocks(self.embed(latents) + context)
-        factors = Pair.unpack(self.factors(summary).unflatten(1, (self.rank, -1)))
+        factors = Pair.unpack(self.factors(summary).unflatten(1, (_PRODUCTS, -1)))
         courses = factors.map(lambda part: part[..., : self.course])
         sample = sum_of_products(courses, factors.map(lambda part: part[..., self.course :]))
         sample = sample.unflatten(1, (self.subbands, -1)).unflatten(3, (2, -1))

@@ -12,10 +12,10 @@ from csi_feedback.model.backbones import (
     TokenEncoder,
     damped,
 )
-from csi_feedback.model.pair import Pair
 from csi_feedback.model.peaks import Peaks
 
-KNOBS = {"lin": 0, "out": 8}
+# Brings a peak's terms to the scale of the layer that makes them.
+_TERM_GAIN = 8
 
 
 class PeakEmbedding(nn.Module):
@@ -67,22 +67,13 @@ class Decoder(nn.Module):
         if self.peaks:
             self.places = PeakEmbedding(self.peaks, shape.width)
             self.terms = damped(nn.Linear(shape.width, self.peaks.term_count))
-            if KNOBS["lin"]:
-                self.lin = damped(nn.Linear(shape.width, 2 * self.peaks.smooth.shape[1]))
 
     def forward(self, latents: Tensor, where: Tensor) -> Tensor:
         if not self.peaks:
             return torch.as_tensor(self.backbone(latents, _no_context(latents, self.width))[1])
         summary, sample = self.backbone(latents, self.places(where))
-        if KNOBS["lin"]:
-            sample = (
-                sample
-                + Pair.unpack(KNOBS["lin"] * self.lin(summary))
-                .map(lambda p: (p @ self.peaks.smooth.T).unflatten(1, (13, -1)))
-                .pack()
-            )
         return torch.as_tensor(
-            sample + self.peaks.synthesise(where, KNOBS["out"] * self.terms(summary))
+            sample + self.peaks.synthesise(where, _TERM_GAIN * self.terms(summary))
         )
 
 

@@ -22,9 +22,13 @@ from csi_feedback.model.front_end import (
 from csi_feedback.model.pair import Pair, packed_product, sum_of_products
 
 # The smoothest components of a plane belong to the main beam, and are kept out of the peaks.
-KNOBS = {"main": 4, "smooth": 48, "pre": 1, "post": 2, "gain": 16, "peakgain": 0.9}
+_MAIN_BEAM_COMPONENTS = 4
+_SMOOTH_COMPONENTS = 48
 _TERMS = 3
 _REFIT_STEP = 0.8
+_FINAL_REFITS = 2
+# These bring the features to about unit variance.
+_FEATURE_GAIN, _PEAK_GAIN = 16, 0.9
 
 
 class Peaks(Constants):
@@ -53,7 +57,7 @@ class Peaks(Constants):
         self.constant("angle_slope", centred(columns) / centred(columns).std(correction=0))
         over_subbands, over_columns = smooth_basis(subbands, 0.8), smooth_basis(columns, 0.75)
         plane = [over_subbands, over_columns]
-        self.constant("main_beam", strongest_products(plane, KNOBS["main"]))
+        self.constant("main_beam", strongest_products(plane, _MAIN_BEAM_COMPONENTS))
         phases = (delay[:, None, :, None] + angle[None, :, None, :]).reshape(-1, subbands * columns)
         atoms = Pair.phasor(phases).map(self._beside_main_beam)
         self.constant("atom_scales", atoms.power().sum(1).clamp(min=0.09 * phases.shape[1]).rsqrt())
@@ -61,57 +65,32 @@ class Peaks(Constants):
 
         polarisations = torch.eye(2), torch.tensor([1, 0.8]).double()
         axes = [over_subbands, polarisations, smooth_basis(geometry.rows, 0.6), over_columns]
-        self.constant("smooth", strongest_products(axes, KNOBS["smooth"]))
+        self.constant("smooth", strongest_products(axes, _SMOOTH_COMPONENTS))
         half = geometry.ports // 2
         self.constant("origin", 0.6 / half**0.5 * (torch.arange(4 * half) < half))
         self.term_count = 2 * count * _TERMS * self.planes
         self.feature_count = 2 * self.smooth.shape[1] + self.term_count
 
     def analyse(self, packed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the sample with its subbands realigned, the positions, and the features.
-
-        This is matching pursuit. After each peak, the gains are fitted again and each subband is
-        turned towards the fit so far, since its phase is free.
-        """
+        """Return the sample with its subbands realigned, the positions, and the features."""
         x = self._to_planes(packed)
-        positions, rest = [], x.map(self._beside_main_beam)
-        for _ in range(KNOBS["pre"]):
-            x = self._turned(x, x - rest)
-            rest = x.map(self._beside_main_beam)
+        x = self._turned(x, x - x.map(self._beside_main_beam))
         if not self.count:
             packed = self._from_planes(x)
             return packed, packed[:, 0, :0].long(), self._scaled([self._smooth_part(packed)])
-        gains: list[Pair] = []
-        for step in range(self.count + KNOBS["post"]):
-            if step < self.count:
-                positions.append(self._spectrum(rest).argmax(1))
-                atoms = Pair.unpack(self.atoms[torch.stack(positions, 1)])
-            change = rest @ atoms.adjoint()
-            if step == 0:
-                fit = change
-            elif step < self.count:
-                fit = Pair(
-                    torch.cat([fit.re, change.re[..., -1:]], 2),
-                    torch.cat([fit.im, change.im[..., -1:]], 2),
-                )
-            else:
-                fit = fit + change.map(lambda part: _REFIT_STEP * part)
-            peaks = fit @ atoms
-            x = self._turned(x, x - x.map(self._beside_main_beam) + peaks)
-            rest = x.map(self._beside_main_beam) - peaks
-            if 0 < step < self.count:
-                fit = fit + (rest @ atoms.adjoint()).map(lambda part: _REFIT_STEP * part)
-                peaks = fit @ atoms
-                rest = x.map(self._beside_main_beam) - peaks
+        x, where, fit = self._pursue(x)
+        atoms = Pair.unpack(self.atoms[where])
+        peaks = fit @ atoms
+        rest = x.map(self._beside_main_beam) - peaks
         grid = rest.map(lambda part: part.unflatten(2, (self.subbands, -1)))
         slopes = [
-            grid.map(lambda part: (part * slope).flatten(2)) @ atoms.adjoint()
+            Pair((grid.re * slope).flatten(2), (grid.im * slope).flatten(2)) @ atoms.adjoint()
             for slope in (self.angle_slope, self.delay_slope[:, None])
         ]
         terms = torch.stack([term.pack() for term in (fit, *slopes)], 1)
         smooth = self._smooth_part(self._from_planes(x - peaks))
-        features = self._scaled([smooth, KNOBS["peakgain"] * terms.flatten(1)])
-        return self._from_planes(x), torch.stack(positions, 1), features
+        features = self._scaled([smooth, _PEAK_GAIN * terms.flatten(1)])
+        return self._from_planes(x), where, features
 
     def synthesise(self, where: Tensor, terms: Tensor) -> Tensor:
         """The peaks as a packed sample, from terms in the order of `analyse`."""
@@ -146,6 +125,36 @@ class Peaks(Constants):
             terms[..., 1, :].neg_()
         return where, torch.cat([features[:, : 2 * size] * signs, terms.flatten(1)], 1)
 
+    def _pursue(self, x: Pair) -> tuple[Pair, Tensor, Pair]:
+        """Matching pursuit: the realigned planes, the peaks' positions and their gains.
+
+        After each peak, every subband is turned towards the fit so far, since its phase is free,
+        and the gains are fitted again.
+        """
+
+        def realigned(x: Pair, peaks: Pair) -> tuple[Pair, Pair]:
+            x = self._turned(x, x - x.map(self._beside_main_beam) + peaks)
+            return x, x.map(self._beside_main_beam) - peaks
+
+        def refitted(fit: Pair, rest: Pair, atoms: Pair) -> Pair:
+            return fit + (rest @ atoms.adjoint()).map(lambda part: _REFIT_STEP * part)
+
+        positions, rest = [], x.map(self._beside_main_beam)
+        fit = x.map(lambda part: part[..., :0])
+        for step in range(self.count):
+            positions.append(self._spectrum(rest).argmax(1))
+            atoms = Pair.unpack(self.atoms[torch.stack(positions, 1)])
+            gain = rest @ Pair.unpack(self.atoms[positions[-1]][:, None]).adjoint()
+            fit = Pair(torch.cat([fit.re, gain.re], 2), torch.cat([fit.im, gain.im], 2))
+            x, rest = realigned(x, fit @ atoms)
+            if step:
+                fit = refitted(fit, rest, atoms)
+                rest = x.map(self._beside_main_beam) - fit @ atoms
+        for _ in range(_FINAL_REFITS):
+            fit = refitted(fit, rest, atoms)
+            x, rest = realigned(x, fit @ atoms)
+        return x, torch.stack(positions, 1), fit
+
     def _to_planes(self, packed: Tensor) -> Pair:
         """(samples, planes, subbands x columns)"""
         grid = Pair.unpack(packed).map(lambda part: part.unflatten(2, (self.planes, -1)))
@@ -179,4 +188,4 @@ class Peaks(Constants):
         return offset.map(lambda part: part.flatten(1) @ self.smooth).pack()
 
     def _scaled(self, features: list[Tensor]) -> Tensor:
-        return KNOBS["gain"] / self.subbands**0.5 * torch.cat(features, 1)
+        return _FEATURE_GAIN / self.subbands**0.5 * torch.cat(features, 1)

@@ -19,7 +19,7 @@ _FIRST_BITS = 12
 _LOOKAHEAD_BITS = 3
 # The share of the code's bits that an ideal quantizer would need for the same error.
 _EFFICIENCY = 0.93
-KNOBS = {"power": 1.0, "floor": 0.05, "eff": _EFFICIENCY}
+_LOWEST_RATE = 0.05
 
 
 class TrellisQuantizer(Quantizer):
@@ -32,14 +32,14 @@ class TrellisQuantizer(Quantizer):
         super().__init__(latents, in_training)
         later = max(0, -((_FIRST_BITS - bits) // _STEP_BITS))
         self.widths = [bits - later * _STEP_BITS] + [_STEP_BITS] * later
-        # Falling rates let the encoder spend bits as reverse water-filling would.
-        rates = np.linspace(0, 1, latents) ** KNOBS["power"] + KNOBS["floor"]
+        # Uneven rates let the encoder spend bits as reverse water-filling would.
+        rates = np.linspace(0, 1, latents) + _LOWEST_RATE
         rates *= bits / rates.sum()
         needed = rates.cumsum() - rates / 2 + _LOOKAHEAD_BITS
         steps = np.searchsorted(np.cumsum(self.widths), needed).clip(max=later)
         self._edges = np.searchsorted(steps, np.arange(later + 2)).tolist()
         self.constant("latent_steps", torch.tensor(steps))
-        self.constant("noise", torch.tensor(4.0 ** (-KNOBS["eff"] * rates)).float())
+        self.constant("noise", torch.tensor(4.0 ** (-_EFFICIENCY * rates)).float())
         self.constant("first_costs", 1e9 * (torch.arange(_WINDOWS) >= 2 ** self.widths[0]))
         self._has_tables = False
 
