@@ -24,6 +24,10 @@ _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _CANCEL = 8  # RFC 9113 section 7
 _FRAME_BYTES = 16_384
 _SEGMENT_BYTES = 32_768
+# With the largest window scale, so that no window ever looks full.
+_SYN_OPTIONS = struct.pack(
+    "!BBHBBBB", tcp.TCP_OPT_MSS, 4, _SEGMENT_BYTES, tcp.TCP_OPT_NOP, tcp.TCP_OPT_WSCALE, 3, 14
+)
 _FIRST_ADDRESS = IPv4Address("10.0.0.1")
 _RAW_IP = 101
 _NAME_RESOLUTION_BLOCK = 4
@@ -135,8 +139,7 @@ class _Connection:
         segment = tcp.TCP(sport=self._ports[side], dport=self._ports[other], flags=flags, data=data)
         segment.seq, segment.ack = self._sent[side] % 2**32, self._sent[other] % 2**32
         if opens:
-            # The largest window scale, so that no window ever looks full.
-            segment.opts, segment.off = bytes([tcp.TCP_OPT_NOP, tcp.TCP_OPT_WSCALE, 3, 14]), 6
+            segment.opts, segment.off = _SYN_OPTIONS, 5 + len(_SYN_OPTIONS) // 4
         self._sent[side] += 1 if opens else len(data)
         source, target = self._addresses[side], self._addresses[other]
         packet = ip.IP(src=source, dst=target, p=ip.IP_PROTO_TCP, data=segment)

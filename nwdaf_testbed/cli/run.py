@@ -3,8 +3,11 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
+
+from nwdaf_testbed.cli.report import pcap_option
 
 _INTERRUPTED = 130
 
@@ -19,52 +22,73 @@ _set = click.option(
     metavar="KEY=VALUE",
     help="Change a key of the scenario, such as consumer.max_rounds=5.",
 )
+_watch = click.option("--watch", is_flag=True, help="Serve a live page of the run, on loopback.")
+_watch_port = click.option(
+    "--watch-port",
+    type=click.IntRange(1, 65535),
+    metavar="N",
+    help="Serve the live page on this port [a free one].",
+)
 
 
 @click.command()
 @_out
 @_set
-def demo(out: Path | None, overrides: Sequence[str]) -> None:
+@_watch
+@_watch_port
+@pcap_option
+def demo(**options: Any) -> None:
     """Federate a CSI autoencoder, and compare it with the Rel-16 codebook."""
-    _launch(Path(__file__).parent.with_name("demo.yaml"), out, overrides, base=Path())
+    _launch(Path(__file__).parent.with_name("demo.yaml"), base=Path(), **options)
 
 
 @click.command()
 @_scenario
 @_out
 @_set
-def run(scenario: Path, out: Path | None, overrides: Sequence[str]) -> None:
+@_watch
+@_watch_port
+@pcap_option
+def run(scenario: Path, **options: Any) -> None:
     """Start a scenario's NFs, train, write the run folder and stop."""
-    _launch(scenario, out, overrides)
+    _launch(scenario, **options)
 
 
 @click.command()
 @_scenario
 @_out
 @_set
-def up(scenario: Path, out: Path | None, overrides: Sequence[str]) -> None:
-    """Start a scenario's NFs without its consumer, and stay up for your own."""
-    _launch(scenario, out, overrides, with_consumers=False)
+@_watch_port
+@pcap_option
+def up(scenario: Path, **options: Any) -> None:
+    """Start a scenario's NFs and a live page, and stay up for a consumer of your own."""
+    _launch(scenario, watch=True, with_consumers=False, **options)
 
 
 def _launch(
     path: Path,
+    *,
     out: Path | None,
     overrides: Sequence[str],
-    *,
+    watch: bool,
+    watch_port: int | None,
+    pcap: bool,
     base: Path | None = None,
     with_consumers: bool = True,
 ) -> None:
     import asyncio
     import signal
-    from typing import Any
+    from contextlib import AsyncExitStack
 
     from nwdaf_ml.errors import InputError
+    from nwdaf_sbi.serving import reserve_port
     from nwdaf_testbed.launcher.run import Run, new_run_folder
     from nwdaf_testbed.scenario.loading import load_scenario
     from nwdaf_testbed.terminal import Terminal
 
     scenario = load_scenario(path, overrides, base)
+    if watch_port:
+        reserve_port("127.0.0.1", watch_port).close()  # Refuse before the run folder is taken.
     folder, terminal = new_run_folder(out), Terminal(list_urls=not with_consumers)
     launched = Run(scenario, folder, with_consumers=with_consumers)
     launched.feed.listeners.append(terminal.show)
@@ -72,13 +96,24 @@ def _launch(
     async def execute() -> dict[str, Any]:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, launched.interrupt)
-        return await launched.execute()
+        async with AsyncExitStack() as stack:
+            if watch or watch_port:
+                from nwdaf_testbed.live.server import LivePage
+
+                url = await stack.enter_async_context(LivePage(launched).serving(watch_port or 0))
+                click.echo(f"Live page: {url}")
+            return await launched.execute()
 
     summary = asyncio.run(execute())
+    if pcap:
+        from nwdaf_testbed.capture import write_capture
+
+        write_capture(folder)
     results = [summary, *summary.get("other_consumers", {}).values()]
     failure = next((each["reason"] for each in results if each["outcome"] == "failed"), None)
     if summary["rounds"] or not failure:
         terminal.conclude(summary, folder)
+        click.echo(f"Report: {folder / 'report.html'}")
     if failure:
         raise InputError(failure)
     if with_consumers and (launched.interrupted or not summary["model_sha256"]):

@@ -19,6 +19,7 @@ from nwdaf_testbed.launcher.plan import plan
 from nwdaf_testbed.launcher.strikes import Strikes
 from nwdaf_testbed.launcher.summary import summarise
 from nwdaf_testbed.nf_process import allow_many_sockets, one_line
+from nwdaf_testbed.report.run_report import write_report
 from nwdaf_testbed.scenario.schema import EventEntry, Scenario
 
 _NRF_PATIENCE_S = 30
@@ -76,6 +77,7 @@ class Run:
             "run_started",
             seed=self.scenario.seed,
             metric=metric.name if metric else None,
+            higher_is_better=metric is None or metric.higher_is_better,
             consumers=consumers,
             roles={name: nf.role for name, nf in self.core.nfs.items()},
         )
@@ -96,6 +98,7 @@ class Run:
             shutil.rmtree(self.folder / "state")
             summary = summarise(read_events(self.folder))
             (self.folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+            write_report(self.folder)
         return summary
 
     def interrupt(self) -> None:

@@ -10,7 +10,7 @@ _PALETTE = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#
 _MISS_SYMBOLS = ("x", "diamond", "triangle-up", "square", "star")
 _ROW_PIXELS = 24
 _ROW_LABEL_LENGTH = 28
-_AXIS = {"automargin": True, "gridcolor": "#e6e9ee", "zeroline": False}
+_AXIS = {"automargin": True, "gridcolor": "#e6e9ee", "zeroline": False, "ticklabelstandoff": 4}
 
 MARKED_POINTS = 30
 """A line with more points than this has no markers."""
@@ -28,7 +28,7 @@ def shortened(label: str) -> str:
 def for_page(figure: Figure) -> dict[str, Any]:
     data, layout = _image_grid(figure) if figure.images else _plot(figure)
     common = {
-        "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#1c2430"},
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2430"},
         "hovermode": "closest",
         # Keeps the reader's zoom while the live page redraws.
         "uirevision": figure.name,
@@ -45,8 +45,8 @@ def _plot(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         for place, series in enumerate(figure.series)
         for trace in _traces(series, place, extent)
     ]
-    x_axis: dict[str, Any] = _AXIS | {"title": {"text": _text(figure.x_label), "standoff": 6}}
-    y_axis: dict[str, Any] = _AXIS | {"title": {"text": _text(figure.y_label), "standoff": 6}}
+    x_axis: dict[str, Any] = _AXIS | {"title": _title(figure.x_label)}
+    y_axis: dict[str, Any] = _AXIS | {"title": _title(figure.y_label)}
     if figure.whole_x and extent[1] - extent[0] < 8:
         x_axis["dtick"] = 1
     if count := len(figure.rows):
@@ -58,7 +58,7 @@ def _plot(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         }
     listed = sum(series.kind != "points" for series in figure.series)
     return data, {
-        "height": 130 + _ROW_PIXELS * count if count else 320 + 10 * listed,
+        "height": 130 + _ROW_PIXELS * count if count else 300 + 10 * max(listed, 3),
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
         "xaxis": x_axis,
         "yaxis": y_axis,
@@ -121,7 +121,7 @@ def _image_grid(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         x_label = figure.x_label if place >= len(images) - columns else ""
         y_label = "" if place % columns else figure.y_label
         for name, label in ((f"xaxis{axis}", x_label), (f"yaxis{axis}", y_label)):
-            layout[name] = {"title": {"text": _text(label), "standoff": 4}}
+            layout[name] = {"title": _title(label)}
             layout[name] |= {"showticklabels": False, "ticks": "", "fixedrange": True}
         titles.append(
             {"text": _text(image.label).replace("\n", "<br>"), "showarrow": False}
@@ -129,6 +129,10 @@ def _image_grid(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
             | {"yanchor": "bottom", "font": {"size": 11}}
         )
     return data, layout | {"annotations": titles}
+
+
+def _title(text: str) -> dict[str, Any]:
+    return {"text": _text(text), "standoff": 6, "font": {"size": 13}}
 
 
 def _broken(starts: list[Any], ends: list[Any]) -> list[Any]:

@@ -17,7 +17,7 @@ from nwdaf_testbed.report.record import RunRecord
 Message = dict[str, Any]
 
 _BLOCK = 500
-_API = re.compile(r"/(n(?:nrf|nwdaf|udm)-[a-z]+)/v\d+/([^?]*)|/(oauth2)/token")
+_API = re.compile(r"/(n(?:nrf|nwdaf|udm|adrf)-[a-z]+)/v\d+/([^?]*)|/(oauth2)/token")
 _SERVICES = {
     "nnrf-nfm": "Nnrf_NFManagement",
     "nnrf-disc": "Nnrf_NFDiscovery",
@@ -25,6 +25,9 @@ _SERVICES = {
     "nnwdaf-mlmodelprovision": "Nnwdaf_MLModelProvision",
     "nnwdaf-mlmodeltraining": "Nnwdaf_MLModelTraining",
     "nnwdaf-mlmodelmonitor": "Nnwdaf_MLModelMonitor",
+    "nnwdaf-eventssubscription": "Nnwdaf_EventsSubscription",
+    "nnwdaf-analyticsinfo": "Nnwdaf_AnalyticsInfo",
+    "nadrf-mlmodelmanagement": "Nadrf_MLModelManagement",
     "nudm-sdm": "Nudm_SDM",
 }
 _ON_SUBSCRIPTIONS = {"POST": "Subscribe", "DELETE": "Unsubscribe"}
@@ -33,6 +36,8 @@ _ON_OTHERS = {
     ("nnrf-nfm", "PATCH"): "NFUpdate",
     ("nnrf-nfm", "DELETE"): "NFDeregister",
     ("nnrf-disc", "GET"): "NFDiscover",
+    ("oauth2", "POST"): "Get",
+    ("nnwdaf-analyticsinfo", "GET"): "Request",
     ("nnwdaf-mlmodelmonitor", "POST"): "Register",
     ("nnwdaf-mlmodelmonitor", "DELETE"): "Deregister",
 }

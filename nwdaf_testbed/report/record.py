@@ -109,6 +109,10 @@ class RunRecord:
         return metric_label(name)
 
     @property
+    def higher_is_better(self) -> bool:
+        return all(event.get("higher_is_better", True) for event in self["run_started"])
+
+    @property
     def baseline(self) -> tuple[str, float] | None:
         told = reversed(self.of_consumer("baseline", "finished"))
         return next(
@@ -117,8 +121,7 @@ class RunRecord:
 
     def summary(self) -> dict[str, Any]:
         """As in `summary.json`, also for a run whose launcher was killed."""
-        kinds = ("run_started", "round_finished", "progress", "tested", "finished")
         reason = "the record breaks off: the run was killed, or is still going"
         broken_off = {"event": "run_finished", "outcome": "failed", "reason": reason}
         ending = self["run_finished"] or [broken_off | {"time": self.latest_at}]
-        return summarise([*self.in_order(*kinds), *ending])
+        return summarise([*self.in_order(*self._by_kind), *ending])

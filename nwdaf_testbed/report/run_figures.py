@@ -18,10 +18,16 @@ _PHASES = {"download": 5, "training": 0, "upload": 2, "scoring": 4, "missed": 3}
 def run_figures(
     record: RunRecord, references: dict[str, float] | None = None, last_rounds: int | None = None
 ) -> list[Figure]:
-    """`last_rounds` limits the timeline."""
-    own = [_accuracy(record, references or {}), _traffic(record), _timeline(record, last_rounds)]
+    """`last_rounds` is for the live page: it limits the timeline, and leaves out the rest."""
     of_task = [each for event in record.of_consumer("figures")[-1:] for each in event["figures"]]
-    return [figure for figure in own if figure] + list(map(Figure.model_validate, of_task))
+    figures = [
+        _accuracy(record, references or {}),
+        _traffic(record),
+        *map(Figure.model_validate, of_task),
+        _timeline(record, last_rounds),
+        *(() if last_rounds else (_durations(record), _participation(record))),
+    ]
+    return [figure for figure in figures if figure]
 
 
 def byte_unit(largest: float) -> tuple[float, str]:
@@ -30,13 +36,13 @@ def byte_unit(largest: float) -> tuple[float, str]:
 
 def _accuracy(record: RunRecord, references: dict[str, float]) -> Figure | None:
     scored = [each for each in record.rounds if each["validation"] is not None]
-    if not scored:
-        return None
-    series = [_by_round("Validation", scored, "validation")]
+    series = [_by_round("Validation", scored, "validation")] if scored else []
     tests = [e for e in record.of_consumer("tested", "model_received") if e["test"] is not None]
     if tests:
         once = {each["round"]: each for each in sorted(tests, key=lambda each: each["round"])}
         series.append(_by_round("Test", list(once.values()), "test"))
+    if not series:
+        return None
     levels = dict([record.baseline] if record.baseline else []) | references
     series += [
         Series(kind="level", label=label, y=[value], colour=place)
@@ -47,8 +53,7 @@ def _accuracy(record: RunRecord, references: dict[str, float]) -> Figure | None:
         title="Accuracy",
         x_label="Round",
         y_label=record.metric,
-        caption="Validation is the clients' score of the global model. "
-        "Everything else is measured on the consumer's test data.",
+        caption="Validation is on the clients' data, the rest on the consumer's test data.",
         series=series,
         whole_x=True,
     )
@@ -67,6 +72,46 @@ def _traffic(record: RunRecord) -> Figure | None:
         y_label=unit,
         caption="Model files and message bodies, summed over the clients.",
         series=[_by_round(label, rounds, key, "bars", scale) for label, key in directions.items()],
+        whole_x=True,
+    )
+
+
+def _durations(record: RunRecord) -> Figure | None:
+    rounds = [each for each in record.rounds if "seconds" in each]
+    if not rounds:
+        return None
+    series, caption = [_by_round("Measured", rounds, "seconds", "bars")], ""
+    if any(each["implied_seconds"] for each in rounds):
+        series.append(_by_round("Implied", rounds, "implied_seconds", "bars"))
+        caption = "Implied time is what the clients' emulated links and compute alone would take."
+    return Figure(
+        name="seconds",
+        title="Time per round",
+        x_label="Round",
+        y_label="Seconds",
+        caption=caption,
+        series=series,
+        whole_x=True,
+    )
+
+
+def _participation(record: RunRecord) -> Figure | None:
+    rounds = [
+        {"round": each["round"], "counted": len(each["clients"]), "missed": len(each["missed"])}
+        for each in record.rounds
+        if "clients" in each
+    ]
+    # When every round is alike, there is nothing to see.
+    if len({(each["counted"], each["missed"]) for each in rounds}) < 2:
+        return None
+    missed = _by_round("Missed", rounds, "missed", "bars")
+    missed.colour = _PHASES["missed"]
+    return Figure(
+        name="participation",
+        title="Clients per round",
+        x_label="Round",
+        y_label="Clients",
+        series=[_by_round("Counted", rounds, "counted", "bars"), missed],
         whole_x=True,
     )
 

@@ -22,7 +22,6 @@ _HEADLINES = {
     "saturated": "The score stopped improving",
     "max_rounds": "Training ran to its round limit",
     "stopped": "The run was stopped",
-    "failed": "The run failed",
 }
 
 
@@ -37,26 +36,29 @@ def write_report(folder: Path, out: Path | None = None, record: RunRecord | None
 
 def run_view(folder: Path, record: RunRecord) -> View:
     summary, references = record.summary(), reference_scores(folder)
-    reason = summary["reason"] or ""
     facts = _scores(summary) + [(f"{value:.4f}", label) for label, value in references.items()]
+    if privacy := summary["privacy"]:
+        facts.append((f"{privacy['epsilon']:.2f}", f"epsilon, at delta {privacy['delta']:g}"))
+    headline, remark = _verdict(summary, record)
+    clients = sum(role == "client" for role in record.roles.values())
     return View(
-        name=folder.resolve().name,
-        headline=_HEADLINES.get(summary["outcome"], "The run has ended"),
-        remark=f"Reason: {reason.rstrip('.')}." if reason else "",
+        name=f"{folder.resolve().name} · {_counted(clients, 'client')} · seed {summary['seed']}",
+        headline=headline,
+        remark=remark,
         failed=summary["outcome"] == "failed",
         facts=[
             *facts,
-            (f"{len(summary['rounds']):,}", f"rounds in a run of {summary['seconds']:g} s"),
-            traffic_fact(record),
+            (_counted(len(summary["rounds"]), "round"), f"in a run of {summary['seconds']:g}\xa0s"),
+            *traffic_facts(record),
         ],
         figures=run_figures(record, references),
         tables=run_tables(record),
     )
 
 
-def traffic_fact(record: RunRecord) -> tuple[str, str]:
+def traffic_facts(record: RunRecord) -> list[tuple[str, str]]:
     total = sum(each.get("bytes_down", 0) + each.get("bytes_up", 0) for each in record.rounds)
-    return decimal(total), "between server and clients"
+    return [(decimal(total), "between server and clients")] if total else []
 
 
 def reference_scores(folder: Path) -> dict[str, float]:
@@ -66,13 +68,34 @@ def reference_scores(folder: Path) -> dict[str, float]:
     return {POOLED: scores["pooled"], ALONE: fmean(scores["alone"].values())}
 
 
+def _verdict(summary: dict[str, Any], record: RunRecord) -> tuple[str, str]:
+    """The headline, and the line below it."""
+    reason, outcome = (summary["reason"] or "no reason is known").rstrip("."), summary["outcome"]
+    test, baseline = summary["test"], summary["baseline"]
+    if outcome == "failed":
+        kept = " The last good model was kept." if summary["model_sha256"] else ""
+        return "The run failed", f"Reason: {reason}.{kept} See also the incidents, and logs/."
+    if test is None or baseline is None:
+        return _HEADLINES.get(outcome, "The run has ended"), f"Reason: {reason}."
+    gap = abs(test - baseline)
+    # A share of next to nothing would say nothing.
+    amount = f"{100 * gap / baseline:.1f}\xa0%" if baseline > 0.01 else f"{gap:.4f}"
+    side = "better" if (test > baseline) == record.higher_is_better else "worse"
+    comparison = f"{amount} {side} than" if gap else "the same as"
+    headline = f"{metric_label(summary['metric'])} {test:.4f}, {comparison} the baseline"
+    return headline, f"Training ended: {reason}."
+
+
 def _scores(summary: dict[str, Any]) -> list[tuple[str, str]]:
     test, baseline, metric = summary["test"], summary["baseline"], metric_label(summary["metric"])
     if test is None:
         return []
-    facts = [(f"{test:.4f}", f"{metric} on the consumer's test data")]
+    facts = [(f"{test:.4f}", f"{metric} on the test data")]
     if baseline is not None:
-        share = f" ({(test - baseline) / baseline:+.1%})" if baseline > 0.01 else ""
-        facts.append((f"{test - baseline:+.4f}", f"against the baseline{share}"))
         facts.append((f"{baseline:.4f}", f"Baseline: {summary['baseline_label']}"))
+        facts.append((f"{test - baseline:+.4f}", "against the baseline"))
     return facts
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

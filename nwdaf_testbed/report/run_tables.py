@@ -20,12 +20,17 @@ _INCIDENTS = (
     "retraining_started",
     "monitoring_failed",
 )
-_NO_DETAIL = {"time", "nf", "event", "process", "round", "client", "target", "action", "started"}
+_IN_COLUMNS = {"time", "nf", "event", "round", "at_round", "client", "target", "action", "reason"}
+_NO_DETAIL = {"process", "started", "applies", "kind", "bytes_down", "bytes_up"}
+_ASKED = {"evaluate": "score the model", "statistics": "send statistics"}
 _EXCHANGE_KEYS = (
     "seconds",
     "download_s",
     "compute_s",
     "upload_s",
+    "implied_download_s",
+    "implied_compute_s",
+    "implied_upload_s",
     "bytes_down",
     "bytes_up",
     "samples",
@@ -34,11 +39,13 @@ _EXCHANGE_KEYS = (
 
 def run_tables(record: RunRecord) -> list[Table]:
     tables = [_selection(record), incidents(record), _rounds(record), _clients(record)]
+    tables.append(_results(record))
     return [table for table in tables if table.rows]
 
 
 def round_rows(record: RunRecord) -> list[Row]:
     tests = {e["round"]: e["test"] for e in record.of_consumer("tested", "model_received")}
+    is_emulated = any(line.get("implied_seconds") for line in record.rounds)
     return [
         {
             "round": line["round"],
@@ -49,6 +56,7 @@ def round_rows(record: RunRecord) -> list[Row]:
             "worst_client": line.get("spread", {}).get("worst"),
         }
         | {key: line.get(key) for key in ("bytes_down", "bytes_up", "seconds")}
+        | {"implied_seconds": line.get("implied_seconds") if is_emulated else None}
         for line in record.rounds
     ]
 
@@ -83,12 +91,25 @@ def incidents(record: RunRecord) -> Table:
 def _details(event: Event) -> str:
     said = [event["reason"]] if "reason" in event else []
     said += ["without effect in its state"] if event.get("applies") is False else []
-    others = event.keys() - _NO_DETAIL - {"reason", "applies", "at_round"}
+    said += [f"asked to {_ASKED[event['kind']]}"] if event.get("kind") in _ASKED else []
+    others = event.keys() - _IN_COLUMNS - _NO_DETAIL
     return "; ".join(said + [f"{key}: {event[key]}" for key in sorted(others)])
 
 
 def _rounds(record: RunRecord) -> Table:
     return Table("rounds", "Rounds", round_rows(record))
+
+
+def _results(record: RunRecord) -> Table:
+    """Only where there is more than the headline says."""
+    finished = record["finished"]
+    rows = [
+        {"consumer": each["nf"], "outcome": each["outcome"], "round": each["round"]}
+        | {f"test_{name}": value for name, value in each["test_metrics"].items()}
+        for each in finished
+        if len(finished) > 1 or len(each["test_metrics"]) > 1
+    ]
+    return Table("results", "Test results", rows)
 
 
 def _selection(record: RunRecord) -> Table:

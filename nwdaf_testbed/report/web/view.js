@@ -12,6 +12,7 @@ function el(tag, properties = {}, ...children) {
 const embedded = id => JSON.parse(document.getElementById(id).textContent);
 const soft = text => el("p", { className: "soft" }, text);
 const bar = (...children) => el("div", { className: "bar" }, ...children);
+const scrolling = (ariaLabel, child) => el("div", { className: "scroll", tabIndex: 0, role: "region", ariaLabel }, child);
 const button = (text, ariaLabel, onclick) => el("button", { type: "button", ariaLabel, onclick }, text);
 
 // Calls `show(from, to)` for one page of a list whose length `resize` gives.
@@ -37,37 +38,51 @@ function pager(what, size, show) {
 }
 
 function figureCard({ name, title, wide }) {
-  const plot = el("div", { role: "img", ariaLabel: title }), caption = soft("");
-  const save = () => Plotly.downloadImage(plot, { format: "svg", filename: name, width: plot.clientWidth, height: plot.clientHeight });
+  const plot = el("div", { className: "plot", role: "img", ariaLabel: title }), caption = soft("");
+  const save = () => Plotly.downloadImage(plot, { format: "svg", filename: name, width, height: plot.clientHeight });
   const node = el("section", { className: wide ? "card wide" : "card", id: `figure-${name}` },
-    bar(el("h2", {}, title), button("SVG", `Save ${title} as SVG`, save)), plot, caption);
+    bar(el("h2", {}, title), button("SVG", `Save ${title} as SVG`, save)),
+    wide ? scrolling(title, plot) : plot, caption);
+  let figure, width;
+  function draw() {
+    width = plot.clientWidth;
+    // Dragging zooms, except where a finger needs it to scroll.
+    const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
+    return Plotly.react(plot, figure.data, { ...figure.layout, dragmode, width }, { displayModeBar: false });
+  }
+  // A card changes its width with the window, and when it gains a neighbour.
+  new ResizeObserver(() => { if (plot.clientWidth && plot.clientWidth !== width) draw(); }).observe(plot);
   return {
     node,
-    update(figure) {
+    update(newer) {
+      figure = newer;
       caption.textContent = figure.caption;
       plot.style.height = `${figure.layout.height}px`;
-      // Dragging zooms, except where a finger needs it to scroll.
-      const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
-      return Plotly.react(plot, figure.data, { ...figure.layout, dragmode }, { displayModeBar: false, responsive: true });
+      return draw();
     },
   };
 }
 
-function cell(value) {
-  if (typeof value !== "number") {
-    const text = String(value ?? "");
-    return el("td", { className: text.length > 24 ? "long" : "" }, text);
-  }
-  const digits = Math.abs(value) < 1 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 3 };
-  return el("td", { className: "number" }, value.toLocaleString("en", digits));
+// How a column's numbers are written: all with the same decimals, so that they line up.
+function numberFormat(values) {
+  const largest = values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+  const decimals = values.every(Number.isInteger) ? 0 : largest < 1 ? 4 : largest < 100 ? 3 : 1;
+  return new Intl.NumberFormat("en", largest && largest < 0.01
+    ? { notation: "scientific" } : { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+}
+
+function cell(value, format) {
+  if (typeof value === "number") return el("td", { className: "number" }, format.format(value));
+  const text = String(value ?? "");
+  return el("td", { className: text.length > 24 ? "long" : "" }, text);
 }
 
 function tableCard({ name, title, caption }) {
   const rowsPerPage = 12;
-  let table, matching = [];
+  let table, formats, matching = [];
   const head = el("tr"), body = el("tbody");
   const pages = pager(`rows of ${title}`, rowsPerPage, (from, to) =>
-    body.replaceChildren(...matching.slice(from, to).map(row => el("tr", {}, ...row.map(cell)))));
+    body.replaceChildren(...matching.slice(from, to).map(row => el("tr", {}, ...row.map((value, at) => cell(value, formats[at]))))));
   const search = el("input", { type: "search", placeholder: "Filter", ariaLabel: `Filter ${title}`, oninput: () => filter(true) });
   function filter(fromStart) {
     const wanted = search.value.toLowerCase();
@@ -80,18 +95,18 @@ function tableCard({ name, title, caption }) {
   }
   const node = el("section", { className: "card", id: `table-${name}` },
     bar(el("h2", {}, title), search, button("CSV", `Save ${title} as CSV`, save)),
-    el("div", { className: "scroll", tabIndex: 0, role: "region", ariaLabel: title },
-      el("table", {}, el("thead", {}, head), body)),
+    scrolling(title, el("table", {}, el("thead", {}, head), body)),
     pages.node, caption ? soft(caption) : null);
   return {
     node,
     update(newer) {
       table = newer;
       search.hidden = table.rows.length <= rowsPerPage;
-      head.replaceChildren(...table.columns.map((column, at) => {
-        const numeric = table.rows.some(row => typeof row[at] === "number");
-        return el("th", { scope: "col", className: numeric ? "number" : "" }, column.replaceAll("_", " "));
-      }));
+      const numbers = table.columns.map((_, at) => table.rows.map(row => row[at]).filter(value => typeof value === "number"));
+      formats = numbers.map(numberFormat);
+      head.replaceChildren(...table.columns.map((column, at) =>
+        el("th", { scope: "col", className: numbers[at].length ? "number" : "" },
+          column.replace(/_s$/, " (s)").replace(/^nf$/, "NF").replaceAll("_", " "))));
       filter(false);
     },
   };
@@ -105,11 +120,13 @@ function cards(parent, create) {
     for (const [name, card] of known) {
       if (!names.has(name)) { card.node.remove(); known.delete(name); }
     }
-    return Promise.all(items.map((item, at) => {
-      if (!known.has(item.name)) {
-        known.set(item.name, create(item));
-        parent.insertBefore(known.get(item.name).node, parent.children[at] ?? null);
-      }
+    // All are placed before any is drawn, so that each is drawn at its final width.
+    items.forEach((item, at) => {
+      if (known.has(item.name)) return;
+      known.set(item.name, create(item));
+      parent.insertBefore(known.get(item.name).node, parent.children[at] ?? null);
+    });
+    return Promise.all(items.map(item => {
       const card = known.get(item.name), text = JSON.stringify(item);
       if (card.shown === text) return null;
       card.shown = text;
@@ -122,7 +139,7 @@ function cards(parent, create) {
 function viewer(controls) {
   const name = soft(""), headline = el("h1"), remark = el("p"), facts = el("dl", { className: "facts" });
   const figures = el("div", { className: "figures" }), tables = el("div");
-  main.append(el("header", {}, name, headline, remark, facts), controls ?? "", figures, tables);
+  main.append(el("header", {}, bar(name, el("nav", { className: "soft" })), headline, remark, facts), controls ?? "", figures, tables);
   const showFigures = cards(figures, figureCard), showTables = cards(tables, tableCard);
   return async view => {
     document.title = name.textContent = `nwdaf-fl · ${view.name}`;

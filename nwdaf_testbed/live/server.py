@@ -1,0 +1,116 @@
+"""Serves the live page from the launcher's process, on loopback and under a secret path."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import orjson
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+
+from nwdaf_ml.errors import InputError
+from nwdaf_sbi.secrecy import new_secret
+from nwdaf_sbi.serving import listening, reserve_port
+from nwdaf_testbed.launcher.run import Run
+from nwdaf_testbed.live.hand import Hand, Order
+from nwdaf_testbed.live.view import live_view, nf_states
+from nwdaf_testbed.report.page import html_page
+from nwdaf_testbed.report.record import RunRecord
+from nwdaf_testbed.report.run_report import run_view
+
+_LOOPBACK = "127.0.0.1"
+_HEADERS = {
+    "cache-control": "no-store",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+    "x-frame-options": "DENY",
+}
+# A view is kept this many times as long as it took to make, which bounds what watching costs.
+_REST_FACTOR = 50
+_FAREWELL_S = 2
+
+
+class LivePage:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._record = RunRecord()
+        run.feed.listeners.append(self._record.add)
+        self._hand = Hand(run, self._record)
+        self._ended = asyncio.Event()
+        self._onlookers: set[asyncio.Task[Any]] = set()
+        self._view: dict[str, Any] = {}
+        self._view_count, self._view_rests_until = -1, 0.0
+
+    @asynccontextmanager
+    async def serving(self, port: int = 0) -> AsyncIterator[str]:
+        """Yield the page's URL."""
+        path = f"/{new_secret()}"
+        with reserve_port(_LOOPBACK, port) as holder:
+            port = holder.getsockname()[1]
+            async with listening(self._app(path), _LOOPBACK, port):
+                yield f"http://{_LOOPBACK}:{port}{path}/"
+                self._ended.set()
+                if self._onlookers:
+                    await asyncio.wait(self._onlookers, timeout=_FAREWELL_S)
+
+    def _app(self, path: str) -> FastAPI:
+        router = APIRouter(prefix=path, dependencies=[Depends(_refuse_other_sites)])
+        router.get("/")(self._page)
+        router.get("/state")(self._state)
+        router.get("/end")(self._end)
+        router.post("/orders")(self._order)
+        app = FastAPI(openapi_url=None)
+        app.include_router(router)
+        # A site could otherwise point a name of its own at loopback.
+        app.add_middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"])
+        return app
+
+    async def _page(self) -> Response:
+        scenario = self._run.scenario
+        data = next((each.data for each in scenario.clients if each.data and not each.task), {})
+        setup = {"data": json.dumps(data), "ownConsumer": self._record.consumer is not None}
+        page = html_page([Path(__file__).with_name("live.js")], {"setup": setup}, live=True)
+        return Response(page, media_type="text/html", headers=_HEADERS)
+
+    async def _state(self) -> Response:
+        record, started = self._record, time.monotonic()
+        if record.count != self._view_count and started >= self._view_rests_until:
+            spent = time.process_time()
+            self._view = live_view(self._run.folder.name, record).as_json()
+            self._view_count = record.count
+            self._view_rests_until = started + _REST_FACTOR * (time.process_time() - spent)
+        return _json({"view": self._view, "nfs": nf_states(record, self._hand.waiting)})
+
+    async def _end(self) -> Response:
+        """Answers when the run is over, so that an open page is left with the result."""
+        task = asyncio.current_task()
+        assert task
+        self._onlookers.add(task)
+        task.add_done_callback(self._onlookers.discard)
+        await self._ended.wait()
+        view = run_view(self._run.folder, self._record)
+        return _json({"view": view.as_json(), "report": str(self._run.folder / "report.html")})
+
+    async def _order(self, order: Order) -> Response:
+        if self._record["run_stopping"]:
+            return _json({"refused": "the run is ending"})
+        try:
+            self._hand.order(order)
+        except InputError as error:
+            return _json({"refused": str(error)})
+        waits = any(each is order for each in self._hand.waiting)
+        return _json({"waits": waits, "nfs": nf_states(self._record, self._hand.waiting)})
+
+
+async def _refuse_other_sites(request: Request) -> None:
+    """A browser names the page behind every POST in `Origin`."""
+    if request.headers.get("origin") not in (None, f"http://{request.headers['host']}"):
+        raise HTTPException(403, "only the live page itself may ask")
+
+
+def _json(content: dict[str, Any]) -> Response:
+    return Response(orjson.dumps(content), media_type="application/json", headers=_HEADERS)

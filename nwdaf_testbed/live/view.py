@@ -1,0 +1,68 @@
+"""What the live page shows of a run in progress."""
+
+from typing import Any
+
+from nwdaf_testbed.live.hand import Order
+from nwdaf_testbed.report.page import View
+from nwdaf_testbed.report.record import RunRecord
+from nwdaf_testbed.report.run_figures import run_figures
+from nwdaf_testbed.report.run_report import traffic_facts
+from nwdaf_testbed.report.run_tables import incidents
+
+_TIMELINE_ROUNDS = 10
+
+
+def live_view(name: str, record: RunRecord) -> View:
+    headline, remark = _progress(record)
+    scored = [each for each in record.rounds if each["validation"] is not None]
+    facts = [
+        (f"{each['validation']:.4f}", f"{record.metric}, validation of round {each['round']}")
+        for each in scored[-1:]
+    ]
+    if record.baseline:
+        facts.append((f"{record.baseline[1]:.4f}", f"Baseline: {record.baseline[0]}"))
+    clients = [nf for nf, role in record.roles.items() if role == "client"]
+    present = sum(record.states.get(nf) == "registered" for nf in clients)
+    facts += [(f"{present:,} of {len(clients):,}", "clients registered"), *traffic_facts(record)]
+    recent = incidents(record)
+    recent.rows.reverse()
+    return View(
+        name=name,
+        headline=headline,
+        remark=remark,
+        facts=facts,
+        figures=run_figures(record, last_rounds=_TIMELINE_ROUNDS),
+        tables=[recent] if recent.rows else [],
+    )
+
+
+def nf_states(record: RunRecord, waiting: list[Order]) -> list[dict[str, Any]]:
+    asked = {name for started in record.busy.values() for name in started["clients"]}
+    left_out = {
+        event["client"]: event.get("reason")
+        for event in record.in_order("client_joined", "client_left_out")
+    }
+    ordered = {order.nf: order.action for order in waiting}
+    roles = record.roles | {order.nf: "client" for order in waiting if order.action == "add"}
+    states = []
+    for name, role in roles.items():
+        state = record.states.get(name, "absent" if record["core_ready"] else "starting")
+        note = f"left out: {left_out[name]}" if left_out.get(name) and state == "registered" else ""
+        if state == "registered" and name in asked and name not in record.answered:
+            state = "training"
+        note = f"next round: {ordered[name]}" if name in ordered else note
+        states.append({"name": name, "role": role, "state": state, "note": note})
+    return states
+
+
+def _progress(record: RunRecord) -> tuple[str, str]:
+    if not record["core_ready"]:
+        made = {(e["nf"], e["split"]): e["done"] for e in record["data_progress"]}
+        return "Starting the NFs", f"{sum(made.values()):,} samples generated." if made else ""
+    if record.busy:
+        started = record.busy.get(record.process or "") or next(iter(record.busy.values()))
+        asked, done = len(started["clients"]), len(record.answered.intersection(started["clients"]))
+        return f"Round {started['round']}", f"{done:,} of {asked:,} clients are done training."
+    for finished in record["training_finished"][-1:]:
+        return "Training has ended", f"Reason: {finished['reason']}."
+    return "Waiting for training to start", "" if record.consumer else "No consumer has subscribed."
