@@ -49,21 +49,28 @@ class ETypeII:
     geometry: Geometry
     subbands: int
     rank: int = 1
+    amplitude_bits: int = 3
+    """More than the standard's 3 divide the same range more finely."""
+    phase_bits: int = 4
+
+    @property
+    def parameters(self) -> tuple[float, float, float, float]:
+        return PARAM_COMBINATIONS[self.combination]
 
     @property
     def beams(self) -> int:
         """L"""
-        return int(PARAM_COMBINATIONS[self.combination][0])
+        return int(self.parameters[0])
 
     @property
     def delays(self) -> int:
         """M"""
-        return math.ceil(PARAM_COMBINATIONS[self.combination][1 + (self.rank > 2)] * self.subbands)
+        return math.ceil(self.parameters[1 + (self.rank > 2)] * self.subbands)
 
     @property
     def layer_coefficients(self) -> int:
         """K0: the most that one layer may have."""
-        beams, share, _, beta = PARAM_COMBINATIONS[self.combination]
+        beams, share, _, beta = self.parameters
         return math.ceil(2 * beams * math.ceil(share * self.subbands) * beta)
 
     @property
@@ -98,6 +105,15 @@ class ETypeII:
     @property
     def _elements(self) -> int:
         return self.geometry.ports // 2
+
+    @property
+    def _weakest(self) -> int:
+        """The most steps that an amplitude goes down."""
+        return (1 << self.amplitude_bits) - 1
+
+    @property
+    def _steps_per_halving(self) -> float:
+        return (1 << self.amplitude_bits) / 4
 
     def _beam_grids(self) -> Array:
         """(rotations, orthogonal beams, elements), oversampled four times on each axis."""
@@ -152,11 +168,12 @@ class ETypeII:
         level = -np.log2(np.maximum(np.abs(grid), 1e-9))
         weaker = self._in_weaker_polarisation(strongest)
         reference = np.round(4 * np.where(weaker & bitmap, level, 9).min(-1)).clip(0, 14)
-        steps = 2 * (level - weaker * reference[..., None] / 4)
+        steps = self._steps_per_halving * (level - weaker * reference[..., None] / 4)
         # Below half the smallest amplitude, nothing is closer than something.
-        bitmap = is_strongest | (bitmap & (steps < 9))
-        amplitudes = np.round(steps).clip(0, 7).astype(int)
-        phases = np.round(np.angle(grid) * 8 / np.pi).astype(int) % 16
+        bitmap = is_strongest | (bitmap & (steps < self._weakest + self._steps_per_halving))
+        amplitudes = np.round(steps).clip(0, self._weakest).astype(int)
+        turns = 2**self.phase_bits
+        phases = np.round(np.angle(grid) * (turns // 2) / np.pi).astype(int) % turns
         return _Layers(delays, strongest, reference.astype(int), bitmap, amplitudes, phases)
 
     def _in_weaker_polarisation(self, strongest: Array) -> Array:
@@ -166,8 +183,10 @@ class ETypeII:
     def _beam_weights(self, layers: _Layers) -> Array:
         """(samples, layers, subbands, 2 L)"""
         weaker = self._in_weaker_polarisation(layers.strongest)
-        level = layers.amplitudes / 2 + weaker * layers.reference[..., None] / 4
-        grid = layers.bitmap * 2**-level * np.exp(1j * np.pi / 8 * np.arange(16))[layers.phases]
+        reference = weaker * layers.reference[..., None] / 4
+        level = layers.amplitudes / self._steps_per_halving + reference
+        phasors = np.exp(2j * np.pi / 2**self.phase_bits * np.arange(2**self.phase_bits))
+        grid = layers.bitmap * 2**-level * phasors[layers.phases]
         grid = grid.astype(np.complex64).reshape(*grid.shape[:2], self.delays, -1)
         return np.asarray(self._tones()[layers.delays].mT @ grid)
 
@@ -181,8 +200,8 @@ class ETypeII:
             (self.rank, width_of(strongest)),  # i1,8
             (self.rank, 4),  # i2,3
             (self.rank * self.delays * 2 * self.beams, 1),  # i1,7
-            (self.coefficients - self.rank, 3),  # i2,4
-            (self.coefficients - self.rank, 4),  # i2,5
+            (self.coefficients - self.rank, self.amplitude_bits),  # i2,4
+            (self.coefficients - self.rank, self.phase_bits),  # i2,5
         ]
 
     def _widths(self) -> list[int]:
@@ -206,7 +225,7 @@ class ETypeII:
             strongest,
             15 - layers.reference,
             layers.bitmap,
-            7 - np.take_along_axis(layers.amplitudes.reshape(count, -1), places, 1),
+            self._weakest - np.take_along_axis(layers.amplitudes.reshape(count, -1), places, 1),
             np.take_along_axis(layers.phases.reshape(count, -1), places, 1),
         ]
         return pack(np.hstack([field.reshape(count, -1) for field in fields]), self._widths())
@@ -220,7 +239,7 @@ class ETypeII:
             strongest = (bitmap.cumsum(-1) > strongest[..., None]).argmax(-1)
         grids = np.zeros((2, len(bits), bitmap[0].size), int)
         rows, places = np.arange(len(bits))[:, None], self._sent_places(bitmap, strongest)
-        grids[:, rows, places] = 7 - amplitudes, phases
+        grids[:, rows, places] = self._weakest - amplitudes, phases
         grids = grids.reshape(2, *bitmap.shape)
         grids *= np.arange(bitmap.shape[-1]) != strongest[..., None]
         later = 1 + _combination(delays, self.subbands - 1, self.delays - 1)

@@ -15,6 +15,8 @@ from nwdaf_ml.torch_task import TorchSettings
 MAX_SAMPLES = 2_000_000
 _DEFAULT_PORTS = 32
 
+Backbone = Literal["mlp", "transformer", "cnn"]
+
 
 class CsiSettings(TorchSettings):
     payload_bits: int = Field(60, ge=40, le=320, description="Bits per layer, all told.")
@@ -33,15 +35,17 @@ class CsiSettings(TorchSettings):
         "sparse", description="Beam shift and peaks, aligned subband phases only, or neither."
     )
     peaks: int | None = Field(None, ge=0, le=16, description="Default: by payload.")
-    backbone: Literal["mlp", "transformer", "cnn"] = "mlp"
+    backbone: Backbone = "mlp"
     width: int | None = Field(None, ge=8, le=2048, description="Default: by payload.")
     depth: int = Field(1, ge=0, le=24, description="The encoder's blocks.")
     decoder_depth: int | None = Field(None, ge=0, le=24, description="Default: one more.")
+    decoder_backbone: Backbone | None = Field(None, description="Default: the encoder's.")
+    decoder_width: int | None = Field(None, ge=8, le=2048, description="Default: as for `width`.")
     heads: int = Field(4, ge=1, description="The Transformer's attention heads.")
     quantizer: Literal["trellis", "scalar", "vector"] = "trellis"
     quantization: Literal["in-training", "after-training"] = "in-training"
     latents: int | None = Field(None, ge=4, le=640, description="Default: by quantizer.")
-    segment_bits: int = Field(8, ge=2, le=12, description="Per dictionary of `vector`.")
+    segment_bits: int = Field(8, ge=1, le=12, description="Per dictionary of `vector`.")
     search: int = Field(0, ge=0, le=256, description="Reports that the UE decodes and compares.")
 
     augment: bool = Field(True, description="Also train on mirror images of the samples.")
@@ -53,6 +57,13 @@ class CsiSettings(TorchSettings):
         if self.backbone != "mlp":
             return self.width or 64
         return self.width or (96 if self.payload_bits <= 90 else 192)
+
+    @property
+    def decoder_side(self) -> Self:
+        """These settings, with the decoder's `backbone` and `width`."""
+        backbone = self.decoder_backbone or self.backbone
+        width = self.decoder_width or (self.width if backbone == self.backbone else None)
+        return self.model_copy(update={"backbone": backbone, "width": width})
 
     @property
     def peak_count(self) -> int:
@@ -74,8 +85,9 @@ class CsiSettings(TorchSettings):
             raise ValueError(f"`array` has {self.array_ports} ports (2 x N1 x N2), not {wanted}")
         if self.array and self.array[0] < self.array[1]:
             raise ValueError("`array` is [N1, N2] with N1 at least N2")
-        if self.backbone == "transformer" and self.hidden_width % self.heads:
-            raise ValueError(f"`heads` ({self.heads}) must divide `width` ({self.hidden_width})")
+        for side in (self, self.decoder_side):
+            if side.backbone == "transformer" and (width := side.hidden_width) % self.heads:
+                raise ValueError(f"`heads` ({self.heads}) must divide `width` ({width})")
         if self.peaks and self.front_end != "sparse":
             raise ValueError("`peaks` needs `front_end: sparse`")
         return self
