@@ -8,6 +8,8 @@ from pydantic import Field
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.settings import IpAddress, Settings
 from nwdaf_sbi.types.common import HttpUri, PlmnId, VendorId
+from nwdaf_testbed.config_file import read_mapping, validated
+from nwdaf_testbed.task_checks import checked_task
 
 Role = Literal["nrf", "server", "client"]
 
@@ -67,8 +69,10 @@ class ConformConfig(Settings):
 
 
 def read_config(path: Path | None, nrf: str | None) -> ConformConfig:
-    import yaml
-
-    return ConformConfig.model_validate(
-        (yaml.safe_load(path.read_bytes()) if path else {}) | ({"nrf": nrf} if nrf else {})
-    )
+    """Paths in the file are relative to it."""
+    content = (read_mapping(path) if path else {}) | ({"nrf": nrf} if nrf else {})
+    base = path.parent if path else Path()
+    config = validated(ConformConfig, content, base)
+    if config.task:
+        checked_task(config.task, base, "task")
+    return config

@@ -64,8 +64,9 @@ class Screen:
             self._console.print(Text(_harmless(f"\nCould not delete {url}"), "yellow"))
         counts = Counter(result.outcome for result in results)
         tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome)
-        style = "bold red" if counts[Outcome.FAILED] else "bold green"
-        self._console.print(Text(f"\n{len(results)} checks: {tally}", style))
+        proved_little = counts[Outcome.NOT_REACHED] > counts[Outcome.PASSED]
+        colour = "red" if counts[Outcome.FAILED] else "yellow" if proved_little else "green"
+        self._console.print(Text(f"\nChecks: {tally}", f"bold {colour}"))
 
 
 def write_junit(path: Path, role: str, results: Sequence[Result]) -> None:

@@ -14,4 +14,4 @@ class Violation(Exception):
 
 
 class NotReached(Exception):
-    """A legal refusal or choice of the NF, or a gap in the set-up, kept the check from its point."""
+    """A legal refusal or choice of the NF, or a gap in the set-up, cut the check off."""
