@@ -15,6 +15,7 @@ import time
 import uuid
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -77,14 +78,19 @@ def profile(number: int) -> dict[str, Any]:
     }
 
 
-def query(group: int, requester: str) -> str:
+def query(group: int, requester: str, second: int | None = None) -> str:
+    """With `second`, the filter has a time period that no other query has."""
+    entry = ml_entry(group)
+    if second is not None:
+        start = (datetime(2027, 1, 1, tzinfo=UTC) + timedelta(seconds=second)).isoformat()
+        entry["flTimeInterval"] = {"startTime": start, "stopTime": "2028-01-01T00:00:00Z"}
     parameters = {
         "target-nf-type": "NWDAF",
         "requester-nf-type": "NWDAF",
         "requester-nf-instance-id": requester,
         "service-names": TRAINING,
         "requester-features": "20",
-        "ml-analytics-info-list": json.dumps([ml_entry(group)], separators=(",", ":")),
+        "ml-analytics-info-list": json.dumps([entry], separators=(",", ":")),
     }
     return urlencode(parameters, quote_via=quote)
 
@@ -120,22 +126,23 @@ async def filled_nrf(stack: AsyncExitStack, folder: Path, size: int) -> list[Cas
         await client.call("PUT", instances[-1], document)
     print(f"{size:,} registrations, one after another: {time.perf_counter() - started:.1f} s")
     draw, root = random.Random(1), f"{settings.api_root}/nnrf-disc/v1/nf-instances"
-    searches = [
-        f"{root}?{query(draw.randrange(size // MATCHES), draw.choice(instances)[-36:])}"
-        for _ in range(5000)
-    ]
-    for url in searches[:50]:
+    picks = [(draw.randrange(size // MATCHES), draw.choice(instances)[-36:]) for _ in range(5000)]
+    searches = [f"{root}?{query(*pick)}" for pick in picks]
+    unique = [f"{root}?{query(*pick, second)}" for second, pick in enumerate(picks)]
+    for url in searches[:50] + unique[-50:]:
         assert len(json.loads((await client.call("GET", url)).content)["nfInstances"]) == MATCHES
     beat = [{"op": "replace", "path": "/nfStatus", "value": "REGISTERED"}]
     return [
         Case(f"discovery, {size:,} profiles", searches),
+        Case(f"  no filter repeats, {size:,}", unique),
         Case(f"heartbeat, {size:,} profiles", instances, beat),
     ]
 
 
 async def measure(case: Case, folder: Path, requests: int) -> None:
+    # One connection, since each of h2load's would send the same URLs at the same moment.
     (folder / "urls").write_text("\n".join(case.urls))
-    command = ["h2load", "-n", str(requests), "-c", "4", "-m", "8", "-i", str(folder / "urls")]
+    command = ["h2load", "-n", str(requests), "-c", "1", "-m", "32", "-i", str(folder / "urls")]
     if case.patch:
         (folder / "body").write_text(json.dumps(case.patch))
         command += ["-d", str(folder / "body"), "-H", ":method: PATCH"]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import json_merge_patch
+from fastapi import FastAPI
 from prometheus_client import Info, ProcessCollector
 from pydantic_settings import EnvSettingsSource, SettingsError
 
@@ -80,8 +81,8 @@ def serve_until_stopped(
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         hooks: list[Any] = []
         if role == "consumer" and before_subscribing:
-            hooks = [None, lambda: before_subscribing(nf, settings.patience_s)]
-        app = create_app(role, settings, *hooks)
+            hooks = [None, lambda: before_subscribing(app.state.nf, settings.patience_s)]
+        app: FastAPI = create_app(role, settings, *hooks)
         nf, procedure = app.state.nf, getattr(app.state, "procedure", None)
         ProcessCollector(registry=nf.metrics)
         Info("nwdaf_fl", "Which NF this is", registry=nf.metrics).info(

@@ -21,7 +21,9 @@ class Bus:
         self._channel = channel
         self._patience_s = patience_s
         self._sender = secrets.token_hex(8)
-        timeouts = {"socket_timeout": patience_s / 2, "socket_connect_timeout": patience_s / 2}
+        timeouts: dict[str, Any] = dict.fromkeys(
+            ("socket_timeout", "socket_connect_timeout"), patience_s / 2
+        )
         try:
             self._publisher = redis.Redis.from_url(url, **timeouts)
             self._subscriber = redis.asyncio.Redis.from_url(url, **timeouts)

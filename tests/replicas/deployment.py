@@ -18,7 +18,7 @@ class Deployment(ExitStack):
         self._folder, self._scenario = folder, scenario
         self._addresses, self._numbers = addresses(), count()
         self._fronts = {role: next(self._addresses) for role in _PORTS}
-        self.nrf = f"http://{self._fronts['nrf']}:{_PORTS['nrf']}"
+        self.nrf, self.server = (f"http://{self._fronts[r]}:{port}" for r, port in _PORTS.items())
         self._shared = {"database_url": database_url, "redis_url": redis_url, "lease_s": lease_s}
         self._balancers = {
             role: self.enter_context(Balancer(self._fronts[role], port))

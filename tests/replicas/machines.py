@@ -73,7 +73,8 @@ class Process(AbstractContextManager):
 
     def until(self, condition):
         def while_alive():
-            assert (value := condition()) or self.popen.poll() is None, self.log.read_text()
+            value = condition()
+            assert value or self.popen.poll() is None, self.log.read_text()
             return value
 
         return until(while_alive)
@@ -90,7 +91,8 @@ def nwdaf_fl(arguments, log, variables):
 
 
 class Postgres(AbstractContextManager):
-    def __init__(self):
+    def __init__(self, durable=False):
+        self._options = [] if durable else ["-F"]
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
         self._bin = debian[-1] if debian else Path(need("initdb")).resolve().parent
         self._folder = Path(tempfile.mkdtemp())
@@ -109,7 +111,7 @@ class Postgres(AbstractContextManager):
 
     def start(self):
         command = [self._bin / "postgres", "-Ddata", "-h", self._address, "-p25432", "-k", ""]
-        self._process = Process([*command, "-F"], self._folder / "log", **self._as)
+        self._process = Process(command + self._options, self._folder / "log", **self._as)
         self._process.until(self._accepts)
 
     def stop(self):
