@@ -12,9 +12,10 @@ from flwr.app import Context, Message, MessageType, RecordDict
 from flwr.client.mod import secaggplus_mod
 from flwr.common import ndarrays_to_parameters
 from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_STATE, Key
-from flwr.supercore.differential_privacy import clip_inputs_inplace
 
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.flower.clipping import clipped
+from nwdaf_ml.flower.masks import use_whole_seeds
 from nwdaf_ml.flower.secagg_messages import decode_record, fit_result, reply_arrays
 from nwdaf_ml.model import Arrays, encode_arrays
 from nwdaf_ml.trainer import CannotContribute, Contribution
@@ -27,6 +28,7 @@ class Masking:
 
     def __init__(self) -> None:
         ready_flower()
+        use_whole_seeds(secaggplus_mod)
         self._context = Context(1, 1, {}, RecordDict(), {})
 
     def answer(self, step: SecureStep, trained: tuple[Arrays, Contribution] | None = None) -> bytes:
@@ -50,8 +52,8 @@ class Masking:
     def _summand(self, step: SecureStep, base: Arrays, result: Contribution) -> Vector:
         """The weighted update and then its weight, all between -1 and 1."""
         update = update_vector(base, result.arrays)
-        if step.clippingNorm and np.linalg.norm(update) > step.clippingNorm:
-            clip_inputs_inplace([update], step.clippingNorm)
+        if step.clippingNorm:
+            update = clipped(update, step.clippingNorm)
         weight = min(result.samples / step.fullWeight, 1) if step.fullWeight else 1
         summand = np.append(weight * (update / step.valueRange).clip(-1, 1), weight)
         # Flower would round at random. Rounding towards zero first is repeatable, and can only

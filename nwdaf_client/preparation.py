@@ -85,8 +85,10 @@ class Preparation:
             self._nf.log.warning("the data does not suit the server's task: %s", error)
             reason = "its data does not suit the task's settings"
             raise requirements_not_met({"/mLModelTrainInfos": reason}) from error
+        private = UPDATES_ONLY in self.agreed_features(body)
         for place, info in enumerate(body.mLModelTrainInfos or ()):
-            unmet |= self._unmet_data(info, task, samples, f"/mLModelTrainInfos/{place}")
+            pointer = f"/mLModelTrainInfos/{place}"
+            unmet |= self._unmet_data(info, task, samples, pointer, count_is_secret=private)
         if unmet:
             raise requirements_not_met(unmet)
         return samples
@@ -107,7 +109,13 @@ class Preparation:
         return unmet
 
     def _unmet_data(
-        self, info: MLModelTrainInfo, task: AnyTask, samples: int, pointer: str
+        self,
+        info: MLModelTrainInfo,
+        task: AnyTask,
+        samples: int,
+        pointer: str,
+        *,
+        count_is_secret: bool,
     ) -> dict[str, str]:
         unmet = {}
         if data := info.dataAvReq:
@@ -118,7 +126,8 @@ class Preparation:
             if lacking := [name for name in wanted if name not in own]:
                 unmet[f"{pointer}/dataAvReq/inpEvents"] = f"it has no data of event {lacking[0]}"
             if samples < (needed := data.minNumSamples or 0):
-                reason = f"it has {samples} samples of the {needed} needed"
+                count = "too few" if count_is_secret else samples
+                reason = f"it has {count} samples of the {needed} needed"
                 unmet[f"{pointer}/dataAvReq/minNumSamples"] = reason
         window, interval = self._options.available, _interval(info.timeAvReq or "")
         if (

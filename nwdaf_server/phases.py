@@ -137,7 +137,7 @@ class Phases:
         if len(collected.answers) < max(1, min(self._cohort.min_clients, len(configs))):
             return TooFewAnswers(collected.members, collected.tally)
         if privacy:
-            collected = await asyncio.to_thread(noised, privacy, model.weights, collected)
+            collected = await self._nf.host.compute(noised, privacy, model.weights, collected)
         weights, members = await combining.aggregated(aggregator, order, collected)
         tally = replace(collected.tally, clients=tuple(members[k].name for k in collected.answers))
         strategy = await self._files.put(aggregator.state())

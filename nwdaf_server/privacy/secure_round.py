@@ -64,6 +64,9 @@ class SecureRound:
         """Without answers if no sum came of it."""
         fewest = max(self._settings.fewest_clients, min(self._cohort.min_clients, len(chosen)))
         self._left = list(chosen)
+        if len(chosen) < fewest:
+            reason = f"secure aggregation needs {fewest} clients in a round"
+            self._tally = Tally(missed={self._members[key].name: reason for key in chosen})
         # Flower cannot unmask if a client left before it had shared its keys: begin without it.
         while len(self._left) >= fewest and self._left != self._nodes and not self._trained:
             self._nodes = self._left

@@ -19,6 +19,7 @@ from flwr.server.workflow import SecAggPlusWorkflow
 from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
 from flwr.serverapp import Grid
 
+from nwdaf_ml.flower.masks import use_whole_seeds
 from nwdaf_ml.update_vector import Vector
 
 Ask = Callable[[list[Message]], Awaitable[list[Message]]]
@@ -28,6 +29,7 @@ Ask = Callable[[list[Message]], Awaitable[list[Message]]]
 async def secure_mean(clients: int, shares: int, threshold: int, ask: Ask) -> Vector | None:
     """The mean of the vectors of nodes 1 to `clients` that stayed, or None if too few did."""
     ready_flower()
+    use_whole_seeds(SecAggPlusWorkflow)
     workflow = SecAggPlusWorkflow(
         shares if shares < clients else 1.0,
         threshold / shares,

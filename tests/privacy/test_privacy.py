@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -9,11 +10,12 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from nwdaf_client.masking import Masking, secaggplus_mod
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_arrays, decode_model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.model_files import fetch_model
-from nwdaf_sbi.types.vendor import ExchangeReport
+from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY, ExchangeReport
 from nwdaf_server.cohort import Answer, Collected, Tally
 from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.noise import noised
@@ -21,8 +23,9 @@ from nwdaf_server.privacy.settings import DifferentialPrivacy
 from nwdaf_server.privacy.statistics import model_without_statistics
 from nwdaf_testbed.faults import Faults
 from nwdaf_testbed.scenario.loading import scenario_from
+from tests.client.test_training import Mtlf
 from tests.support.core import empty_core
-from tests.support.foreign_client import ForeignClient
+from tests.support.foreign_client import VENDOR, ForeignClient
 from tests.support.official_schemas import check_trace
 from tests.support.runs import LINE_TASK, SCENARIOS, run_scenario
 
@@ -85,6 +88,53 @@ async def test_what_a_client_uploads_is_masked(fl_core, monkeypatch):
     assert len(masked) == 2
     for vector in masked:
         assert np.histogram(vector, 8, (0, 2**32))[0].min() > 350
+
+
+def test_masks_depend_on_all_of_their_seed():
+    Masking()
+    draw = vars(sys.modules[secaggplus_mod.__module__])["pseudo_rand_gen"]
+    # The same words in another order, which Flower's own generator cannot tell apart.
+    one, other = (draw(seed, 2**32, [(1,), (50,)]) for seed in (b"abcd1234", b"1234abcd"))
+    assert [part.shape for part in one] == [(1,), (50,)]
+    assert not np.intersect1d(one[1], other[1]).size
+
+
+@pytest.mark.parametrize(
+    ("feature", "refused", "taken"),
+    [
+        (SECURE_AGGREGATION, [{}, {"kind": "train"}, {"kind": "keys"}], {"kind": "evaluate"}),
+        (
+            UPDATES_ONLY,
+            [
+                {"kind": "train"},
+                {"kind": "evaluate", "updatesOnly": True},
+                {"kind": "statistics", "updatesOnly": True},
+            ],
+            {"kind": "train", "updatesOnly": True},
+        ),
+    ],
+)
+async def test_a_client_keeps_to_what_was_agreed(fl_core, feature, refused, taken):
+    mtlf = await Mtlf().meet(fl_core, await fl_core.start("client"))
+    await mtlf.subscribe({VENDOR: {"taskSettings": {}, "features": [feature]}})
+    for order in [*refused, taken]:
+        reply = await mtlf.patch(roundInd=1, mLModelInfos=mtlf.models, **{VENDOR: order})
+        assert reply.status_code == (204 if order is taken else 403)
+    assert (await mtlf.inbox.get())["statusReport"]
+
+
+async def test_a_client_with_too_few_samples_does_not_say_how_many(fl_core):
+    settings = {"min_samples": 500, "wait_for_clients_s": 0, "min_clients": 1}
+    await fl_core.start("client", data={"samples": 123})
+    await fl_core.start("server", differential_privacy=NOISE, **settings)
+    assert "too few samples of the 500" in (await fl_core.result()).reason
+
+
+async def test_one_client_alone_is_not_asked_for_its_update(fl_core):
+    await fl_core.start("client")
+    await fl_core.start("server", secure_aggregation=True, min_clients=1)
+    assert "needs 2 clients in a round" in (await fl_core.result()).reason
+    assert not fl_core.events("client_answered", kind="train")
 
 
 async def test_a_client_that_cannot_mask_is_left_out(fl_core):
@@ -152,6 +202,15 @@ def test_the_noise_is_as_large_as_is_accounted_for(summed):
     np.testing.assert_allclose(noised(quiet, base, collected).mean, expected, atol=1e-7)
 
 
+def test_the_noise_does_not_follow_from_a_seed_that_a_task_has_set():
+    base, draws = {"w": np.zeros(8, np.float32)}, set()
+    collected = Collected({}, {"a": Answer(ExchangeReport(), base.copy)}, Tally())
+    for _ in range(2):
+        np.random.seed(1)
+        draws.add(noised(DifferentialPrivacy(**NOISE), base, collected).mean.tobytes())
+    assert len(draws) == 2
+
+
 async def test_a_consumer_cannot_set_a_target_under_differential_privacy(fl_core):
     await fl_core.start("server", differential_privacy=NOISE)
     assert (await fl_core.result(target=0.5)).outcome == "failed"
@@ -211,6 +270,7 @@ def test_the_shipped_secure_scenario_survives_both_kinds_of_dropout(tmp_path, te
         ({"secure_aggregation": True, "strategy": {"name": "FedMedian"}}, {}, "FedMedian cannot"),
         ({"secure_aggregation": True, "compression": "sparse"}, {}, "has masked"),
         ({"secure_aggregation": True, "clients_per_round": 1}, {}, "2 `clients_per_round`"),
+        ({"secure_aggregation": True, "fl_server": False}, {}, "needs `fl_server`"),
         ({"secure_aggregation": {"threshold": 4}}, {}, "needs 4 clients"),
         ({"secure_aggregation": {"shares": 4}}, {}, "odd"),
         ({"secure_aggregation": {"shares": 3, "threshold": 4}}, {}, "cannot exceed"),
