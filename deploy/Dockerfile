@@ -2,8 +2,8 @@
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
-# PyTorch's index of CPU builds. Without it, x86-64 gets the CUDA build, which is several GB.
-ARG TORCH_INDEX=
+# PyTorch's index of CPU builds. Set it empty for PyPI's build, which has CUDA and takes several GB.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 ENV PIP_NO_CACHE_DIR=1
 RUN python3 -m venv /opt/nwdaf-fl
 WORKDIR /src

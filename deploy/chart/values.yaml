@@ -48,6 +48,9 @@ kubernetes:
     udm:
       resources: {requests: {cpu: 50m, memory: 128Mi}}
       storage: {size: 1Gi}
+    pcf:
+      resources: {requests: {cpu: 50m, memory: 128Mi}}
+      storage: {size: 1Gi}
     server:
       resources: {requests: {cpu: 250m, memory: 640Mi}}
       storage: {size: 2Gi}

@@ -11,7 +11,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
 @click.option("--authority", type=_FOLDER, required=True, help="The chart's authority Secret.")
 @click.option("--out", type=_FOLDER, required=True, help="Another folder, for the NF to read.")
-@click.option("--type", "nf_type", type=click.Choice(["NWDAF", "NRF", "UDM"]), default="NWDAF")
+@click.option("--type", "nf_type", default="NWDAF", help="The NF type to certify.")
 def enrol(hosts: tuple[str, ...], authority: Path, out: Path, nf_type: str) -> None:
     """Make one pod's certificate. Its NF instance ID follows from the first HOST."""
     from nwdaf_testbed.deployment import enrolment

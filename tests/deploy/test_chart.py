@@ -130,13 +130,14 @@ def test_a_new_count_restarts_no_pod():
     assert [name for name in first if first[name] != changed[name]] == ["fl-b"]
 
 
-def test_users_bring_a_udm_and_external_nfs_get_no_pod():
+def test_the_stand_ins_get_a_pod_and_external_nfs_none():
     values = {
         "server": {"external": True},
+        "pcf": {},
         "clients": [{"name": "a", "users": 3}, {"name": "b", "external": True}],
     }
     sets = {each["metadata"]["name"] for each in rendered(values) if each["kind"] == "StatefulSet"}
-    assert sets == {"fl-nrf", "fl-udm", "fl-a"}
+    assert sets == {"fl-nrf", "fl-udm", "fl-pcf", "fl-a"}
 
 
 @pytest.mark.parametrize(

@@ -44,11 +44,14 @@ nwdaf-fl/nf: {{ .name | quote }}
 {{- if $needsUdm }}
   {{- $entries = append $entries (list "udm" dict) }}
 {{- end }}
+{{- if kindIs "map" $values.pcf }}
+  {{- $entries = append $entries (list "pcf" $values.pcf) }}
+{{- end }}
 {{- range prepend ($values.other_consumers | default list) ($values.consumer | default dict) }}
   {{- $entries = append $entries (list "consumer" .) }}
 {{- end }}
 
-{{- $ports := dict "nrf" 29510 "udm" 29503 "server" 29520 "client" 29521 "consumer" 29522 }}
+{{- $ports := dict "nrf" 29510 "udm" 29503 "pcf" 29507 "server" 29520 "client" 29521 "consumer" 29522 }}
 {{- $nfs := list }}
 {{- $names := list }}
 {{- range $entries }}

@@ -64,7 +64,7 @@ spec:
         - enrol
         - --authority=/authority
         - --out=/tls
-        - --type={{ has $nf.role (list "nrf" "udm") | ternary (upper $nf.role) "NWDAF" }}
+        - --type={{ has $nf.role (list "nrf" "udm" "pcf") | ternary (upper $nf.role) "NWDAF" }}
         {{- if has $nf.role (list "client" "consumer") }}
         - {{ $nf.address }}
         {{- else }}
