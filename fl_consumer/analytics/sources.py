@@ -85,17 +85,18 @@ class ReplayedLoads:
         self._nf_type = replay.nf_type
         series = read_series(task.target, data)
         for name, loads in series.items():
+            whose = f" of {name!r}" if name else ""
             if (beyond := loads[(loads < 0) | (loads > 100)]).size:
-                whose = f" of {name}" if name else ""
                 raise InputError(f"{data.file}: the load {beyond[0]:g}{whose} is not 0 to 100")
+            # One mistyped name would otherwise pass for an NF, and shift the real one's rows.
+            if len(loads) <= task.window:
+                raise InputError(
+                    f"{data.file}: a replay needs more rows than the `window` of {task.window}, "
+                    f"and there are {len(loads)}{whose}"
+                )
         self.names = {_instance_id(name): name for name in series}
         self._series = dict(zip(self.names, series.values(), strict=True))
         self.rows = max(map(len, series.values()))
-        if self.rows <= task.window:
-            raise InputError(
-                f"{data.file}: a replay needs more rows than the `window` of {task.window}, "
-                f"and there are {self.rows}"
-            )
 
     def sample(self, row: int) -> Sample:
         return {

@@ -126,6 +126,7 @@ def _find_header(head: list[str], anchor: str) -> tuple[str, int, list[str]]:
     # A title may mention the column too, but the header has more names.
     if headers := [each for each in rows if wanted and wanted in map(canonical, each[2])]:
         return max(headers, key=words)
+    rows = [each for each in rows if not each[2][0].startswith("# ")] or rows
     likeliest = max(rows, key=lambda each: (len(each[2]) > 1, words(each)))
     if not any(words(each) for each in rows if each[0] == likeliest[0]):
         raise InputError(f"no column {anchor!r}: the file needs a row of column names")

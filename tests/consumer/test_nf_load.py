@@ -104,8 +104,8 @@ def replayed(tmp_path, text, **keys):
 
 def test_a_replay_is_read_as_a_spreadsheet_saves_it(tmp_path):
     text = f"\ufeffTime;NF;Load\n2;{NF.upper()};20,5\n1;{NF.upper()};10\n1;smf-2;7 %\n"
-    replay = replayed(tmp_path, text, series="nf")
-    loads = [{replay.names[i]: nf.load for i, nf in replay.sample(row).items()} for row in (0, 1)]
+    replay = replayed(tmp_path, f"{text}2;smf-2;8\n3;{NF};20,5\n", series="nf")
+    loads = [{replay.names[i]: nf.load for i, nf in replay.sample(row).items()} for row in (0, 2)]
     assert loads == [{NF: 10, "smf-2": 7}, {NF: 20.5}] and NF in replay.names
 
 
@@ -115,6 +115,8 @@ def test_a_replay_is_read_as_a_spreadsheet_saves_it(tmp_path):
         ("load\n1\n250\n", {}, "250 is not 0 to 100"),
         ("load\n1\n2\nbusy\n", {}, "row 4, column 'load'"),
         ("load\n1\n", {}, "more rows"),
+        ("nf,load\nsmf,1\nsfm,2\nsmf,3\n", {"series": "nf"}, "there are 1 of 'sfm'"),
+        ("# In percent, by the hour\nnf,use\nsmf,1\n", {}, "among 'nf', 'use'"),
         ("load\n1\n2\n", {"seris": "nf"}, "analytics.replay.seris"),
     ],
 )
