@@ -56,6 +56,9 @@ class Strikes:
             case "withdraw_consent":
                 await self._withdraw_consent(name, event.users)
             case "stop":
+                # The consumer must hear of the round before, or it would keep an older model.
+                if event.at_round and (mtlf := core.nfs[name].settings["mtlf"]) in core.running:
+                    await self._command(mtlf, "flush", "flushed")
                 await self._command(name, "stop", "finished")
 
     async def _start(self, names: set[str]) -> None:
