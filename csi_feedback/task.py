@@ -61,7 +61,7 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
             rank=settings.rank,
         )
         check_shape(samples, settings.subbands, settings.array_ports, f"{data.file}", "the task")
-        return _take_by_user(samples, request)
+        return take_by_user(samples, request)
 
     def default_consumer_data(self, client_data: CsiData) -> CsiData | None:
         if client_data.file is not None:
@@ -163,7 +163,7 @@ def _shape_named(name: str) -> dict[str, Any]:
     return info
 
 
-def _take_by_user(samples: Samples, request: DataRequest) -> Samples:
+def take_by_user(samples: Samples, request: DataRequest) -> Samples:
     """A user's samples resemble each other, so they all go to one split."""
     if samples.users is None:
         return request.take(samples)

@@ -58,9 +58,11 @@ def from_data_file(arrays: Mapping[str, NDArray[Any]]) -> CsiSamples:
         raise InputError(f"`array` must be [N1, N2] with 2 x N1 x N2 = {vectors.shape[-1]} ports")
     if users is None and slots > 1:
         users = np.arange(count)
-    return csi_samples(
+    samples = csi_samples(
         vectors.reshape(count * slots, *vectors.shape[2:]),
         None if values is None else values.reshape(count * slots, *values.shape[2:]),
         None if users is None else np.repeat(users.astype(np.int64), slots),
         None if array is None else (int(array.flat[0]), int(array.flat[1])),
     )
+    samples.info["slots"] = slots
+    return samples

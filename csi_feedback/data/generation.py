@@ -80,12 +80,18 @@ def cache_folder() -> Path:
 def generate_cached(
     deployment: Deployment, count: int, seed: int, progress: Progress = lambda done, total: None
 ) -> CsiSamples:
+    return cached(lambda: generate(deployment, count, seed, progress), deployment, count, seed)
+
+
+def cached(
+    make: Callable[[], CsiSamples], deployment: Deployment, count: int, *rest: object
+) -> CsiSamples:
     """A missing, damaged or read-only cache costs time and nothing else."""
-    key = hashlib.sha256(repr((_GENERATOR_VERSION, deployment, count, seed)).encode()).hexdigest()
+    key = hashlib.sha256(repr((_GENERATOR_VERSION, deployment, count, *rest)).encode()).hexdigest()
     path = cache_folder() / f"{deployment.channel}-{count}-{key[:24]}.npz"
     with suppress(InputError):
         return read_data_file(path)
-    samples = generate(deployment, count, seed, progress)
+    samples = make()
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_data_file(path, samples)

@@ -50,7 +50,7 @@ def own_sionna_settings() -> Iterator[None]:
             config.seed, config.device, config.precision = before
 
 
-def stock_channel(deployment: "Deployment", bs_array: Any) -> Any:
+def stock_channel(deployment: "Deployment", bs_array: Any, pathloss: bool = False) -> Any:
     """Sionna's downlink model, to a UE with four antennas."""
     model = {"UMa": partial(UMa, o2i_model="low"), "UMi": partial(UMi, o2i_model="low"), "InH": InH}
     return model[deployment.channel](
@@ -59,14 +59,14 @@ def stock_channel(deployment: "Deployment", bs_array: Any) -> Any:
         bs_array=bs_array,
         direction="downlink",
         spec_version="16.1",
-        enable_pathloss=False,
-        enable_shadow_fading=False,
+        enable_pathloss=pathloss,
+        enable_shadow_fading=pathloss,
     )
 
 
-def port_channel(deployment: "Deployment") -> Any:
+def port_channel(deployment: "Deployment", pathloss: bool = False) -> Any:
     """The same model from the antenna ports. Sionna draws the rays; `_sum_rays` adds them up."""
-    channel = stock_channel(deployment, panel(1, 1, "38.901"))
+    channel = stock_channel(deployment, panel(1, 1, "38.901"), pathloss)
     sampler = channel._cir_sampler
     sampler._step_11 = partial(_sum_rays, sampler, deployment)
     return channel
@@ -76,9 +76,7 @@ def impulse_responses(
     channel: Any, deployment: "Deployment", count: int, seed: int
 ) -> tuple[Tensor, Tensor]:
     """Drop users, each on its own. Returns gains (users, rx, tx, paths) and delays (users, paths)."""
-    config.seed = seed
-    drop = _office_drop if deployment.channel == "InH" else _urban_drop
-    channel.set_topology(*drop(deployment, count))
+    channel.set_topology(*drop_users(deployment, count, seed))
     gains, delays = channel(1, 1.0)
     return gains[:, 0, :, 0, :, :, 0], delays[:, 0, 0]
 
@@ -89,6 +87,12 @@ def subband_channels(gains: Tensor, delays: Tensor, subbands: int) -> NDArray[np
     phase = -2 * math.pi * SUBBAND_HZ / POINTS_PER_SUBBAND * points[:, None] * delays[:, None]
     response = _phasor(phase) @ gains.flatten(1, 2).mT
     return response.reshape(len(gains), subbands, -1, gains.shape[2]).numpy()
+
+
+def drop_users(deployment: "Deployment", count: int, seed: int) -> list[Tensor]:
+    """The first six arguments of Sionna's `set_topology`. Its later draws follow the seed too."""
+    config.seed = seed
+    return (_office_drop if deployment.channel == "InH" else _urban_drop)(deployment, count)
 
 
 def _urban_drop(deployment: "Deployment", count: int) -> list[Tensor]:
@@ -128,7 +132,7 @@ def _sum_rays(
     times: Tensor,
     cluster_spread: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """Step 11 of TR 38.901 clause 7.5 at time zero, for one link per drop.
+    """Step 11 of TR 38.901 clause 7.5, for one link per drop.
 
     Sionna evaluates every ray at every element. A uniform panel lets one element's response be
     multiplied by the steering vector instead, inside the sum over rays.
@@ -171,11 +175,17 @@ def _sum_rays(
     rx_columns = _steering(2, COLUMN_SPACING, rx_y).unbind(-2)
     links = [[v * a + h * b for a, b in sent] for v, h in rx]
     element = torch.stack([link * c for row in links for c in rx_columns for link in row], -2)
+    if len(times) > 1:
+        east, north, up = topology.velocities[..., None].unbind(-2)
+        approach = zoa.sin() * (aoa.cos() * east + aoa.sin() * north) + zoa.cos() * up
+        turns = approach[:, :, None, None] / sampler._lambda_0 * times[:, None, None]
+        element = (element[:, :, None] * _phasor(2 * math.pi * turns)).flatten(2, 3)
     gains = element @ _port_steering(deployment, tx_y, tx_z).mT
+    gains = gains.reshape(count, 1, 1, -1, len(times), 4, deployment.geometry.ports)
 
     offsets = sampler._sub_cl_delay_offsets[sub_cluster] * cluster_spread[:, 0]
     delays = with_los(per_path(rays.delays) + offsets, rays.delays.amin(-1)[:, 0])
-    return gains.reshape(count, 1, 1, -1, 4, deployment.geometry.ports, 1), delays[:, None, None]
+    return gains.movedim(4, -1), delays[:, None, None]
 
 
 def _fields(
