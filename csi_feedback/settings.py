@@ -66,6 +66,10 @@ class CsiSettings(TorchSettings):
         return self.model_copy(update={"backbone": backbone, "width": width})
 
     @property
+    def decoder_blocks(self) -> int:
+        return self.depth + 1 if self.decoder_depth is None else self.decoder_depth
+
+    @property
     def peak_count(self) -> int:
         if self.front_end != "sparse":
             return 0

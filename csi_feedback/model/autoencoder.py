@@ -52,10 +52,9 @@ class Autoencoder(Constants):
         self.constant("bit_values", (in_field * places[:, None]).float())
 
         latents, network = self.quantizer.latents, settings.decoder_side
-        deeper = settings.depth + 1 if settings.decoder_depth is None else settings.decoder_depth
         encoder, decoder = (
             Shape(subbands, geometry.ports, side.hidden_width, depth, settings.heads)
-            for side, depth in ((settings, settings.depth), (network, deeper))
+            for side, depth in ((settings, settings.depth), (network, settings.decoder_blocks))
         )
         self.encoder = Encoder(settings.backbone, encoder, self.peaks, latents)
         self.decoder = Decoder(network.backbone, decoder, self.peaks, latents)

@@ -1,15 +1,16 @@
 """What every study takes and gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from csi_feedback.data.generation import Channel
 from csi_feedback.evaluation import open_model
 from csi_feedback.settings import MAX_SAMPLES, CsiData, CsiSettings, first_problem
 from csi_feedback.studies.sources import Source, Split
+from csi_feedback.task import geometry_of
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.figures import Figure
 from nwdaf_ml.model import Model
@@ -26,6 +27,14 @@ class StudyOptions(BaseModel):
 
     seed: int = Field(1, description="Of the data, the first weights and the batches.")
 
+    @classmethod
+    def flag(cls, name: str, default: Any) -> Any:
+        """One of these fields, with a study's own default."""
+        described = cls.model_fields[name]
+        own = Field(default, description=described.description)
+        own.metadata = list(described.metadata)
+        return own
+
 
 class ModelOptions(StudyOptions):
     """For a study of the autoencoder, on generated channels or the user's."""
@@ -33,21 +42,29 @@ class ModelOptions(StudyOptions):
     # 500 epochs of 300,000 samples.
     full_size: ClassVar = {"samples": 300_000, "test_samples": 20_000, "steps": 1_200_000}
 
-    samples: int = Field(32768, ge=16, le=MAX_SAMPLES, description="To train a model on, at most.")
+    samples: int = Field(16384, ge=16, le=MAX_SAMPLES, description="To train a model on, at most.")
     test_samples: int = Field(2048, ge=2, le=MAX_SAMPLES, description="To test on, at most.")
-    steps: int = Field(3000, ge=1, description="Optimizer steps for each model.")
+    steps: int = Field(2000, ge=1, description="Optimizer steps for each model.")
     channel: Channel = Field("UMa", description="The TR 38.901 scenario to generate.")
-    data: Path | None = Field(None, description="Your CSI instead. A fifth is kept for testing.")
+    data: Path | None = Field(None, description="Your CSI, instead of generated channels.")
+    test_data: Path | None = Field(None, description="Default: a fifth of the users in --data.")
     layout: str | None = Field(None, description="What the axes of the file's array are.")
     key: str | None = Field(None, description="The array's name, in a file with several.")
-    model: Path | None = Field(None, description="Train models with the settings of this one.")
+    model: Path | None = Field(None, description="Your model. New ones take its settings.")
     set: dict[str, Any] = Field({}, description="A key of the csi-feedback task, such as width=64.")
+
+    def own_model(self) -> Model | None:
+        return open_model(self.model)[1] if self.model else None
 
     def settings(self, **fixed: Any) -> CsiSettings:
         """The task's settings: the user's model's, then `--set`, then what the study varies."""
         if clash := sorted(fixed.keys() & self.set.keys()):
             raise InputError(f"--set {clash[0]}: this study chooses `{clash[0]}` itself")
-        own = open_model(self.model)[0].settings.model_dump() if self.model else {}
+        own: dict[str, Any] = {}
+        if model := self.own_model():
+            geometry = geometry_of(model.info)
+            shape = {"array": (geometry.columns, geometry.rows), "subbands": model.info["subbands"]}
+            own = model.settings | shape
         try:
             return CsiSettings.model_validate(own | self.set | fixed)
         except ValidationError as error:
@@ -55,13 +72,25 @@ class ModelOptions(StudyOptions):
 
     def source(self, split: Split, settings: CsiSettings, **data: Any) -> Source:
         """The study's data, or with `data` (keys of `CsiData`) another deployment's or file's."""
-        chosen = {"file": self.data, "channel": self.channel} | data
+        file = self.test_data if split == "test" and self.test_data else self.data
+        chosen = {"file": file} | ({} if file else {"channel": self.channel}) | data
+        if chosen["file"] or not (self.data or self.test_data):
+            chosen |= {"layout": self.layout, "key": self.key}
         try:
-            described = CsiData.model_validate(chosen | {"layout": self.layout, "key": self.key})
+            described = CsiData.model_validate(chosen)
         except ValidationError as error:
             raise InputError(first_problem(error)) from error
         count = self.samples if split == "train" else self.test_samples
-        return Source.of(described, settings, split, count, self.seed)
+        source = Source.of(described, settings, split, count, self.seed)
+        return replace(source, whole_file=self.test_data is not None)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.data and "channel" in self.model_fields_set:
+            raise ValueError("--channel applies to generated data, not to --data")
+        if self.data and self.test_data and self.data.samefile(self.test_data):
+            raise ValueError("--test-data is the training data: leave it out to split the file")
+        return self
 
 
 @dataclass(frozen=True)
@@ -74,4 +103,4 @@ class Findings:
     conclusions: list[str] = field(default_factory=list)
     """Sentences printed under the table, made from the measured figures."""
     models: dict[str, Model] = field(default_factory=dict)
-    """Written as `models/NAME.safetensors`."""
+    """Written as `models/NAME.safetensors`, with hyphens between its words."""

@@ -1,8 +1,9 @@
 """A study's data, as a small value that any process can turn into the same samples."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -33,6 +34,9 @@ class Source:
     count: int
     """A file may have fewer. A smaller count gives the first samples of a larger one."""
     seed: int
+    whole_file: bool = False
+    """Whether the file serves this split alone."""
+    share: float = 1
 
     @classmethod
     def of(
@@ -40,20 +44,13 @@ class Source:
     ) -> "Source":
         return cls(data, data.deployment(settings), settings.subbands, split, count, seed)
 
-    def first(self, count: int) -> "Source":
-        return replace(self, count=max(1, min(count, self.count)))
+    def part(self, share: float) -> "Source":
+        """The first samples only."""
+        return replace(self, share=self.share * share)
 
     def load(self) -> Samples:
-        rank = self.deployment.rank
-        if self.data.file is not None:
-            data = self.data
-            whole = read_csi(
-                self.data.file, layout=data.layout, key=data.key, subbands=self.subbands, rank=rank
-            )
-            return whole.select(self._rows(whole)[: self.count])
-        blocks = (_block(*block) for block in self.blocks())
-        layers = [replace(b, arrays={n: a[:, :rank] for n, a in b.arrays.items()}) for b in blocks]
-        return joined(layers).select(slice(self.count))
+        samples = self._read(self.data.file) if self.data.file else self._generate()
+        return samples.select(slice(max(1, round(self.share * min(self.count, len(samples))))))
 
     def blocks(self) -> list[tuple[Deployment, int, int]]:
         """Generated and cached one by one, so that all cores help and all sizes share them."""
@@ -66,16 +63,40 @@ class Source:
         size = _SMALLEST_BLOCK if self.count <= _SMALLEST_BLOCK else _BLOCK
         return [(deployment, size, derive_seed(seed, at)) for at in range(0, self.count, _BLOCK)]
 
-    def _rows(self, whole: Samples) -> np.ndarray:
-        """A user's samples resemble each other, so they all go to one split."""
-        owners = np.arange(len(whole)) if whole.users is None else whole.users
-        random = np.random.default_rng(derive_seed(self.seed, "study split"))
-        users = random.permutation(np.unique(owners))
-        if len(users) < 2:
-            noun = "sample" if whole.users is None else "user"
-            raise InputError(f"{self.data.file}: one {noun} cannot be split to train and to test")
-        tested = np.isin(owners, users[: max(1, round(_TEST_SHARE * len(users)))])
-        return random.permutation(np.flatnonzero(tested == (self.split == "test")))
+    def _generate(self) -> Samples:
+        parts: list[Samples] = []
+        for block in self.blocks():
+            samples = generate_cached(*block)
+            layers = {
+                name: a[:, : self.deployment.rank].copy() for name, a in samples.arrays.items()
+            }
+            parts.append(replace(samples, arrays=layers))
+        return joined(parts)
+
+    def _read(self, file: Path) -> Samples:
+        data, rank = self.data, self.deployment.rank
+        samples = read_csi(
+            file, layout=data.layout, key=data.key, subbands=self.subbands, rank=rank
+        )
+        if not self.whole_file:
+            try:
+                rest, tested = held_out(samples, _TEST_SHARE, derive_seed(self.seed, "test users"))
+            except InputError as error:
+                raise InputError(f"{file}: {error}") from error
+            samples = tested if self.split == "test" else rest
+        random = np.random.default_rng(derive_seed(self.seed, "order"))
+        return samples.select(random.permutation(len(samples))[: self.count])
+
+
+def held_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Samples]:
+    """The rest, and that share. A user's samples resemble each other, so they stay together."""
+    owners = np.arange(len(samples)) if samples.users is None else samples.users
+    users = np.random.default_rng(seed).permutation(np.unique(owners))
+    if len(users) < 2:
+        noun = "sample" if samples.users is None else "user"
+        raise InputError(f"one {noun} is too few to train on some and score on others")
+    chosen = np.isin(owners, users[: max(1, round(share * len(users)))])
+    return samples.select(~chosen), samples.select(chosen)
 
 
 def generate_ahead(sources: Iterable[Source], workers: Workers) -> None:
@@ -84,7 +105,7 @@ def generate_ahead(sources: Iterable[Source], workers: Workers) -> None:
     workers.run("Generating channels", blocks)
 
 
-def joined(parts: list[Samples] | list[CsiSamples]) -> Samples:
+def joined(parts: Sequence[Samples]) -> Samples:
     """The arrays that all parts have. The users of a mixture are not kept."""
     if len(parts) == 1:
         return parts[0]
@@ -97,9 +118,5 @@ def joined(parts: list[Samples] | list[CsiSamples]) -> Samples:
     return CsiSamples(arrays, None, parts[0].info)
 
 
-def _block(deployment: Deployment, count: int, seed: int) -> CsiSamples:
-    return generate_cached(deployment, count, seed)
-
-
 def _fill(deployment: Deployment, count: int, seed: int) -> None:
-    _block(deployment, count, seed)
+    generate_cached(deployment, count, seed)

@@ -1,10 +1,11 @@
-"""The columns of the 3GPP reporting template for AI/ML CSI feedback (TR 38.843 clause 6.2)."""
+"""The columns of the 3GPP reporting template for AI/ML CSI feedback."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
+from torch import nn
 
 from csi_feedback.kpis import Scores, mean_and_margin
 from csi_feedback.model.autoencoder import Autoencoder
@@ -40,25 +41,23 @@ class Part:
         }
 
 
-def model_columns(ue: Autoencoder, network: Autoencoder | None = None) -> Row:
-    """The encoder of `ue` and the decoder of `network`, by default the same model, per layer."""
-    network = network or ue
-    settings, ue_cost = ue.settings, cost_of(ue)
-    network_cost = ue_cost if network is ue else cost_of(network)
+def model_columns(module: Autoencoder) -> Row:
+    """Costs are per layer. Both sides hold the quantizer's dictionaries."""
+    settings, cost = module.settings, cost_of(module)
     before, after = _FRONT_ENDS[settings.front_end]
     encoder = Part(
         _BACKBONES[settings.backbone],
         before,
         "quantization",
-        ue_cost.encoder_flops,
-        _parameters(ue) - _parameters(ue.decoder),
+        cost.encoder_flops,
+        cost.parameters - _parameters(module.decoder),
     )
     decoder = Part(
-        _BACKBONES[network.settings.backbone],
+        _BACKBONES[settings.decoder_side.backbone],
         "dequantization",
         after,
-        network_cost.decoder_flops,
-        _parameters(network) - _parameters(network.encoder),
+        cost.decoder_flops,
+        cost.parameters - _parameters(module.encoder),
     )
     common = common_columns(f"{settings.quantizer}, {settings.quantization}")
     return encoder.columns("encoder") | decoder.columns("decoder") | common
@@ -97,5 +96,5 @@ def estimate(name: str, values: NDArray[Any], users: NDArray[Any] | None = None)
     return {name: round(mean, 4), f"{name}_ci95": margin and round(margin, 4)}
 
 
-def _parameters(module: Any) -> int:
+def _parameters(module: nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())

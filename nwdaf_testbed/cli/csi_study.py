@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import time
 from functools import partial
 from pathlib import Path
@@ -152,7 +153,8 @@ def _write(name: str, options: "StudyOptions", findings: "Findings", out: Path) 
     if findings.models:
         written.append(out / "models")
         written[-1].mkdir(exist_ok=True)
-    for stem, model in findings.models.items():
+    for label, model in findings.models.items():
+        stem = re.sub(r"\W+", "-", label)
         (out / "models" / f"{stem}.safetensors").write_bytes(encode_model(model))
     return written
 
@@ -165,6 +167,7 @@ def _table(findings: "Findings") -> list[str]:
 
 def _cells(values: list[Any]) -> list[str]:
     """Numbers get the same decimals, and line up on the right."""
+    values = ["yes" * value if isinstance(value, bool) else value for value in values]
     floats = [f"{value:.4f}" for value in values if isinstance(value, float)]
     decimals = max((len(text.rstrip("0").partition(".")[2]) for text in floats), default=0)
     numbers = {v: f"{v:,.{decimals}f}" for v in values if isinstance(v, int | float)}

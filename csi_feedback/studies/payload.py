@@ -1,0 +1,157 @@
+"""SGCS against bits for the model and eType II, and the bits that the model saves.
+
+One model for each payload serves every layer. Your --model is scored beside them.
+"""
+
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from csi_feedback.codebook import PARAM_COMBINATIONS, ETypeII
+from csi_feedback.data.reading import read_csi
+from csi_feedback.geometry import MAX_RANK, Geometry
+from csi_feedback.kpis import transmit
+from csi_feedback.studies import template
+from csi_feedback.studies.frame import Findings, ModelOptions, Row
+from csi_feedback.studies.sources import Source, generate_ahead
+from csi_feedback.studies.trials import Trained, trained_on_mixture
+from csi_feedback.studies.workers import Workers
+from csi_feedback.task import geometry_of
+from nwdaf_ml.figures import Figure, Series
+
+_CODEBOOK = "eType II"
+
+
+class Options(ModelOptions):
+    bits: tuple[Annotated[int, Field(ge=40, le=320)], ...] = Field(
+        (60, 120, 168, 240), min_length=1, description="A payload per layer. Repeat the flag."
+    )
+    rank: tuple[Annotated[int, Field(ge=1, le=MAX_RANK)], ...] = Field(
+        (1, 2), min_length=1, description="Repeat the flag. By default no more than a file has."
+    )
+    search: int = Field(
+        16, ge=0, le=256, description="Also score a UE that decodes and compares so many reports."
+    )
+
+
+def run(options: Options, workers: Workers) -> Findings:
+    ranks = _ranks(options)
+    payloads = sorted(set(options.bits), reverse=True)
+    settings = {b: options.settings(payload_bits=b, rank=ranks[-1], search=0) for b in payloads}
+    some = settings[payloads[0]]
+    training = options.source("train", some)
+    tests = {r: options.source("test", some.model_copy(update={"rank": r})) for r in ranks}
+    generate_ahead([training, *tests.values()], workers)
+
+    train = partial(trained_on_mixture, sources=[training], steps=options.steps, seed=options.seed)
+    models = workers.run("Training", {bits: partial(train, settings[bits]) for bits in payloads})
+    schemes = [("model", models[bits]) for bits in reversed(payloads)]
+    if options.search > 1:
+        name = f"model, search {options.search}"
+        schemes += [(name, _with_search(trained, options.search)) for _, trained in schemes]
+    if own := options.own_model():
+        schemes.insert(0, ("your model", Trained(own)))
+
+    geometry = geometry_of(models[payloads[0]].model.info)
+    jobs = []
+    for test in tests.values():
+        jobs += [partial(_model_row, name, trained, test) for name, trained in schemes]
+        jobs += [partial(_codebook_row, number, geometry, test) for number in PARAM_COMBINATIONS]
+    rows = list(workers.run("Scoring", dict(enumerate(jobs))).values())
+    by_rank = {rank: [row for row in rows if row["rank"] == rank] for rank in ranks}
+    for same_rank in by_rank.values():
+        _compare(same_rank)
+    return Findings(
+        rows,
+        [_figure(rank, same_rank) for rank, same_rank in by_rank.items()],
+        ["rank", "scheme", "bits", "sgcs", "sgcs_ci95", "etype2_bits", "bits_saved_percent"],
+        [line for rank, same_rank in by_rank.items() for line in _conclusions(rank, same_rank)],
+        {f"{bits}-bits": trained.model for bits, trained in models.items()},
+    )
+
+
+def bits_for(sgcs: float, curve: list[tuple[int, float]]) -> float | None:
+    """The bits at which a curve of (bits, SGCS) first reaches `sgcs`; None outside its range."""
+    points = sorted(curve)
+    for (few, low), (many, high) in pairwise(points):
+        if points[0][1] <= sgcs <= high:
+            return few + (many - few) * (sgcs - low) / (high - low) if high > low else few
+    return None
+
+
+def _ranks(options: Options) -> list[int]:
+    ranks = sorted(set(options.rank))
+    for file in (options.data, options.test_data):
+        if file and "rank" not in options.model_fields_set:
+            vectors = read_csi(file, layout=options.layout, key=options.key).arrays["eigenvectors"]
+            ranks = [rank for rank in ranks if rank <= vectors.shape[1]]
+    return ranks
+
+
+def _with_search(trained: Trained, search: int) -> Trained:
+    settings = trained.model.settings | {"search": search}
+    return replace(trained, model=replace(trained.model, settings=settings))
+
+
+def _model_row(scheme: str, trained: Trained, test: Source) -> Row:
+    return {"rank": test.deployment.rank, "scheme": scheme} | trained.tested(test.load()).columns
+
+
+def _codebook_row(combination: int, geometry: Geometry, test: Source) -> Row:
+    samples = test.load()
+    _, rank, subbands, _ = samples.arrays["eigenvectors"].shape
+    scores = transmit(ETypeII(combination, geometry, subbands, rank), samples)
+    return (
+        {"rank": rank, "scheme": _CODEBOOK}
+        | template.kpi_columns(scores, samples.users)
+        | template.common_columns(f"paramCombination {combination}")
+        | template.size_columns(None, len(samples))
+    )
+
+
+def _compare(rows: list[Row]) -> None:
+    """Add the codebook's SGCS at the same bits, and its bits for the same SGCS."""
+    curve = sorted((row["bits"], row["sgcs"]) for row in rows if row["scheme"] == _CODEBOOK)
+    for row in rows:
+        if row["scheme"] == _CODEBOOK:
+            continue
+        level = float(np.interp(row["bits"], *zip(*curve, strict=True)))
+        row["etype2_sgcs"] = round(level, 4)
+        row["gain_percent"] = round(100 * (row["sgcs"] / level - 1), 1)
+        if needed := bits_for(row["sgcs"], curve):
+            row["etype2_bits"] = round(needed)
+            row["bits_saved_percent"] = round(100 * (1 - row["bits"] / needed), 1)
+
+
+def _by_scheme(rows: list[Row]) -> dict[str, list[Row]]:
+    ordered = sorted(rows, key=lambda row: row["bits"])
+    return {r["scheme"]: [row for row in ordered if row["scheme"] == r["scheme"]] for r in rows}
+
+
+def _figure(rank: int, rows: list[Row]) -> Figure:
+    series = [
+        Series(label=scheme, x=[row["bits"] for row in own], y=[row["sgcs"] for row in own])
+        for scheme, own in _by_scheme(rows).items()
+    ]
+    return Figure(
+        name=f"payload-rank-{rank}",
+        title=f"SGCS against payload at rank {rank}",
+        x_label=f"Bits per report of rank {rank}",
+        y_label="SGCS",
+        series=series,
+    )
+
+
+def _conclusions(rank: int, rows: list[Row]) -> list[str]:
+    lines = []
+    for scheme, own in _by_scheme(rows).items():
+        if saved := [row["bits_saved_percent"] for row in own if "bits_saved_percent" in row]:
+            span = " to ".join(dict.fromkeys(f"{end(saved):.0f}" for end in (min, max)))
+            lines.append(f"Rank {rank}, {scheme}: {span} % fewer bits than eType II at equal SGCS.")
+        elif scheme != _CODEBOOK:
+            lines.append(f"Rank {rank}, {scheme}: its SGCS lies outside the range of eType II.")
+    return lines

@@ -1,0 +1,103 @@
+"""The usual job of a study: train an autoencoder, and score it through real reports."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_feedback.geometry import Geometry
+from csi_feedback.kpis import Scores, transmit
+from csi_feedback.model.autoencoder import Autoencoder
+from csi_feedback.settings import CsiSettings
+from csi_feedback.studies import template
+from csi_feedback.studies.frame import Row
+from csi_feedback.studies.model_cache import remembered
+from csi_feedback.studies.sources import Source, joined
+from csi_feedback.studies.training import federate, train
+from csi_feedback.task import CsiFeedbackTask, check_fits
+from nwdaf_ml.data import Samples
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Model
+
+
+@dataclass(frozen=True)
+class Trial:
+    model: Model
+    scores: Scores
+    users: NDArray[Any] | None
+    columns: Row
+    """The template: the KPIs, the model and the sizes."""
+
+    @property
+    def sgcs(self) -> float:
+        return float(self.scores.sgcs.mean())
+
+    def gain(self, name: str, reference: Scores) -> Row:
+        return template.gain_columns(name, self.scores, reference, self.users)
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    samples: int | None = None
+    steps: int | None = None
+    """Neither is known of the user's model."""
+
+    def tested(self, samples: Samples) -> Trial:
+        check_fits(samples, self.model)
+        codec = task_of(self.model).codec(self.model)
+        scores = transmit(codec, samples)
+        module = codec.module
+        described = _described(module.settings, module.geometry, module.subbands)
+        columns = template.kpi_columns(scores, samples.users) | described
+        sizes = template.size_columns(self.samples, len(samples), self.steps)
+        return Trial(self.model, scores, samples.users, columns | sizes)
+
+
+@cache
+def _described(settings: CsiSettings, geometry: Geometry, subbands: int) -> Row:
+    return template.model_columns(Autoencoder(settings, geometry, subbands))
+
+
+def task_of(model: Model) -> CsiFeedbackTask:
+    return CsiFeedbackTask(CsiSettings.model_validate(model.settings))
+
+
+def trained_on(
+    settings: CsiSettings, samples: Samples, steps: int, seed: int, start: Model | None = None
+) -> Trained:
+    recipe = ("central", settings, samples.info, steps, seed, start and start.info)
+    inputs = [samples.arrays, start.weights if start else {}]
+    make = partial(train, CsiFeedbackTask(settings), samples, steps, seed, start)
+    return Trained(converged(remembered(recipe, inputs, make)), len(samples), steps)
+
+
+def trained_on_mixture(
+    settings: CsiSettings,
+    sources: Sequence[Source],
+    steps: int,
+    seed: int,
+    start: Model | None = None,
+) -> Trained:
+    return trained_on(settings, joined([source.load() for source in sources]), steps, seed, start)
+
+
+def federated(settings: CsiSettings, sources: Sequence[Source], steps: int, seed: int) -> Trained:
+    clients = [source.load() for source in sources]
+    recipe = ("federated", settings, [samples.info for samples in clients], steps, seed)
+    make = partial(federate, CsiFeedbackTask(settings), clients, steps, seed)
+    model = remembered(recipe, (samples.arrays for samples in clients), make)
+    return Trained(converged(model), sum(map(len, clients)), steps)
+
+
+def converged(model: Model) -> Model:
+    if not all(np.isfinite(weights).all() for weights in model.weights.values()):
+        raise InputError("training diverged: lower the rate with --set learning_rate=RATE")
+    return model
+
+
+def tested_on(trained: Trained, sources: Mapping[str, Source]) -> dict[str, Trial]:
+    return {name: trained.tested(source.load()) for name, source in sources.items()}
