@@ -25,8 +25,9 @@ from fastapi import FastAPI, Response
 
 from nrf.app import create_app
 from nrf.settings import NrfSettings
+from nwdaf_sbi.ports import reserve_port
 from nwdaf_sbi.sbi_client import SbiClient, build_transport
-from nwdaf_sbi.serving import listening, reserve_port, serving
+from nwdaf_sbi.serving import listening, serving
 from nwdaf_sbi.settings import Limits
 from nwdaf_sbi.types.nrf import JSON_PATCH
 
@@ -176,7 +177,7 @@ async def main(requests: int, repeats: int, sizes: list[int]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--requests", type=int, default=5000)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000])
     options = parser.parse_args()

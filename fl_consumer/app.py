@@ -10,16 +10,18 @@ from typing import Any
 from fastapi import FastAPI
 
 from fl_consumer.anlf import Anlf
-from fl_consumer.api import analytics, monitor, provision
+from fl_consumer.api import analytics, life_cycle, monitor, provision
+from fl_consumer.life_cycle.service import LifeCycle
 from fl_consumer.procedure import Procedure
 from fl_consumer.settings import ConsumerSettings
 from fl_consumer.subscription import ProvisionError
 from nwdaf_sbi.app import build_app
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.serving import reserve_port, serving
+from nwdaf_sbi.ports import reserve_port
+from nwdaf_sbi.serving import serving
 
-ROUTERS = (analytics.info, analytics.events, monitor.router, provision.callbacks)
+ROUTERS = (analytics.info, analytics.events, life_cycle.router, monitor.router, provision.callbacks)
 
 
 def create_app(
@@ -36,7 +38,12 @@ def create_app(
 
         app.state.analytics = Analytics(app.state.anlf, settings.analytics)
         procedure.on_model.append(app.state.analytics.use_model)
-        procedure.stays_until = app.state.analytics.ended
+        procedure.stay = app.state.analytics.stay
+    if settings.life_cycle:
+        app.state.life_cycle = LifeCycle(app.state.anlf, settings, procedure.data)
+        procedure.on_model.append(app.state.life_cycle.use_model)
+        procedure.scores_in_use = app.state.life_cycle.scores_in_use
+        procedure.stay = app.state.life_cycle.stay
     return app
 
 
@@ -71,5 +78,5 @@ def _anlf_app(settings: ConsumerSettings, host: Host | None) -> FastAPI:
     nf = NetworkFunction("NWDAF", settings, host)
     app = build_app(nf, "Consumer NWDAF", ROUTERS)
     app.state.anlf = Anlf(nf, settings.task.build())
-    app.state.analytics = None
+    app.state.analytics = app.state.life_cycle = None
     return app

@@ -1,7 +1,6 @@
 """Serves an NF over HTTP/2, with HTTP/1.1 on the same port."""
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address
@@ -14,23 +13,8 @@ from starlette.types import ASGIApp
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from nwdaf_sbi.errors import SetupError
+from nwdaf_sbi.ports import reserve_port
 from nwdaf_sbi.settings import NfSettings, SecuritySettings
-
-
-def reserve_port(host: str, port: int = 0) -> socket.socket:
-    """Hold a free port, or the given one, until the socket closes. An NF can still serve on it."""
-    holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    if port:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    try:
-        # granian sets SO_REUSEPORT, and would silently share the port with another granian.
-        holder.bind((host, port))
-    except OSError as error:
-        holder.close()
-        raise SetupError(f"cannot listen on {host} port {port}: {error.strerror}") from error
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-    return holder
 
 
 @asynccontextmanager

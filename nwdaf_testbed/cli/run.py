@@ -81,7 +81,7 @@ def _launch(
     from contextlib import AsyncExitStack
 
     from nwdaf_ml.errors import InputError
-    from nwdaf_sbi.serving import reserve_port
+    from nwdaf_sbi.ports import reserve_port
     from nwdaf_testbed.launcher.run import Run, new_run_folder
     from nwdaf_testbed.scenario.loading import load_scenario
     from nwdaf_testbed.terminal import Terminal

@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.official_files import OfficialFiles
-from nwdaf_sbi.serving import listening, reserve_port
+from nwdaf_sbi.ports import reserve_port
+from nwdaf_sbi.serving import listening
 from nwdaf_testbed.conformance.check import Check, Result
 from nwdaf_testbed.conformance.config import ConformConfig, Role
 from nwdaf_testbed.conformance.identities import identities

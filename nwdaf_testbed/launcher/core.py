@@ -1,23 +1,20 @@
 """The emulated core: the processes of a run, and the NFs in them."""
 
 import asyncio
-import os
-import sys
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from nwdaf_sbi.serving import reserve_port
+from nwdaf_sbi.ports import reserve_port
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_testbed.launcher.event_feed import EventFeed
 from nwdaf_testbed.launcher.plan import PlannedNf
+from nwdaf_testbed.launcher.processes import ForkServer, Process
 from nwdaf_testbed.scenario.schema import Scenario
 
-# One thread each, since there is a process for every core.
-_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _STOP_PATIENCE_S = 10
 _MAX_REVIVALS = 3
 
@@ -37,7 +34,8 @@ class Core:
         self._feed = feed
         self._on_failure = on_failure
         self._ports = ExitStack()
-        self._processes: dict[str, asyncio.subprocess.Process] = {}
+        self._fork_server = ForkServer(folder)
+        self._processes: dict[str, Process] = {}
         self._watchers: set[asyncio.Task[None]] = set()
         self._revivals = 0
         self._addresses: dict[str, str] = {}
@@ -45,8 +43,9 @@ class Core:
         self.held_rounds = {event.at_round for event in scenario.events if event.at_round}
         self._going = False
 
-    def prepare(self) -> None:
+    async def prepare(self) -> None:
         """Give each NF its port and certificate. A port in use is found here, before any start."""
+        await self._fork_server.start()
         for nf in self.nfs.values():
             self._assign_port(nf, nf.settings.get("port", 0))
         if self._scenario.security:
@@ -109,8 +108,7 @@ class Core:
         """SIGKILL the NF's process, and return the NFs that were in it."""
         label = self.nfs[name].process
         if process := self._processes.pop(label, None):
-            with suppress(ProcessLookupError):
-                process.kill()
+            process.kill()
             await process.wait()
         victims = self._running_in(label)
         self.running -= victims
@@ -124,6 +122,7 @@ class Core:
             labels = {nf.process for nf in self.nfs.values() if nf.role in roles}
             stopping = [self._processes.pop(label) for label in labels & self._processes.keys()]
             await asyncio.gather(*map(self._end, stopping))
+        await self._fork_server.stop()
         self._ports.close()
 
     @property
@@ -156,17 +155,7 @@ class Core:
             self.nfs[name].settings["security"] = security.model_dump(mode="json")
 
     async def _spawn(self, label: str) -> None:
-        with (self._folder / "logs" / f"{label}.log").open("ab") as log:
-            process = self._processes[label] = await asyncio.create_subprocess_exec(
-                # -P: a file in the user's folder must not stand in for one of our packages.
-                *(sys.executable, "-P", "-m", "nwdaf_testbed.launcher.nf_host", str(self._folder)),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                env=os.environ | _ENVIRONMENT,
-                # Ctrl-C reaches the launcher alone, which then stops things in order.
-                process_group=0,
-            )
+        process = self._processes[label] = await self._fork_server.fork(label)
         self._feed.emit("process_started", process=label, pid=process.pid)
         self._send(label, {"do": "names", "names": self._addresses})
         if self._going:
@@ -175,7 +164,7 @@ class Core:
         self._watchers.add(watcher)
         watcher.add_done_callback(self._watchers.discard)
 
-    async def _watch(self, label: str, process: asyncio.subprocess.Process) -> None:
+    async def _watch(self, label: str, process: Process) -> None:
         """Start a process again that died unbidden, as an orchestrator would."""
         status = await process.wait()
         if self._processes.get(label) is not process:
@@ -189,13 +178,11 @@ class Core:
             await self.launch(self.nfs[name] for name in sorted(self._running_in(label)))
 
     def _send(self, label: str, command: dict[str, Any]) -> None:
-        process = self._processes.get(label)
-        if process and process.stdin and not process.stdin.is_closing():
-            process.stdin.write(orjson.dumps(command) + b"\n")
+        if process := self._processes.get(label):
+            process.send(orjson.dumps(command))
 
-    async def _end(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdin
-        process.stdin.close()
+    async def _end(self, process: Process) -> None:
+        process.end_input()
         try:
             await asyncio.wait_for(process.wait(), _STOP_PATIENCE_S + len(self.nfs) / 50)
         except TimeoutError:

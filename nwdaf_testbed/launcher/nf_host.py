@@ -6,9 +6,10 @@ which is also what the launcher's death looks like, it stops its NFs and exits.
 
 import asyncio
 import logging
+import socket
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import orjson
 from fastapi import FastAPI
@@ -165,14 +166,12 @@ class NfHost:
         self._host.events.append({"nf": name, "event": event} | fields)
 
 
-async def _main() -> int:
-    commands = asyncio.StreamReader(limit=1 << 28)
-    protocol = asyncio.StreamReaderProtocol(commands)
-    await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, sys.stdin)
-    await NfHost(Path(sys.argv[1])).obey(commands)
-    return 0
+def main(folder: Path) -> NoReturn:
+    async def obey() -> int:
+        channel = socket.socket(fileno=sys.stdin.fileno())
+        commands, _writer = await asyncio.open_unix_connection(sock=channel, limit=1 << 28)
+        await NfHost(folder).obey(commands)
+        return 0
 
-
-if __name__ == "__main__":
     log_to_stderr()
-    run_and_exit(_main)
+    run_and_exit(obey)

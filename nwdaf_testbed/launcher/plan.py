@@ -51,7 +51,7 @@ def role_settings(scenario: Scenario) -> Iterator[PlannedNf]:
 def plan(scenario: Scenario, folder: Path, *, with_consumers: bool) -> dict[str, PlannedNf]:
     nfs = [nf for nf in role_settings(scenario) if with_consumers or nf.role != "consumer"]
     killed = {event.nf for event in scenario.events if event.action in ("crash", "restart")}
-    packs, packed = scenario.processes or _cores(), count()
+    packs, packed = scenario.processes or core_count(), count()
     for number, nf in enumerate(nfs):
         # Names are the user's text, so they make no file names.
         label = f"{nf.role}-{number}"
@@ -128,5 +128,5 @@ def _json(entry: BaseModel, role: Role | None = None) -> dict[str, Any]:
     return {key: value for key, value in dumped.items() if value is not None or not role}
 
 
-def _cores() -> int:
+def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -120,7 +120,7 @@ class Run:
 
     async def _start(self) -> None:
         core = self.core
-        core.prepare()
+        await core.prepare()
         present = [name for name in core.nfs if not self.scenario.starts_absent(name)]
         if self.scenario.nrf.url:
             self._spawn(self._expect_nrf())

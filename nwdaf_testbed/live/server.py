@@ -13,8 +13,10 @@ from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Respons
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 
 from nwdaf_ml.errors import InputError
+from nwdaf_sbi.ports import reserve_port
 from nwdaf_sbi.secrecy import new_secret
-from nwdaf_sbi.serving import listening, reserve_port
+from nwdaf_sbi.serving import listening
+from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.run import Run
 from nwdaf_testbed.live.hand import Hand, Order
 from nwdaf_testbed.live.view import live_view, nf_states
@@ -39,6 +41,7 @@ class LivePage:
         self._run = run
         self._record = RunRecord()
         run.feed.listeners.append(self._record.add)
+        run.feed.listeners.append(self._ask_for_baseline)
         self._hand = Hand(run, self._record)
         self._ended = asyncio.Event()
         self._onlookers: set[asyncio.Task[Any]] = set()
@@ -57,6 +60,11 @@ class LivePage:
                 if self._onlookers:
                     await asyncio.wait(self._onlookers, timeout=_FAREWELL_S)
 
+    def _ask_for_baseline(self, event: Event) -> None:
+        """Otherwise it is scored only with the last model, too late for its line."""
+        if event["event"] == "core_ready" and (consumer := self._record.consumer):
+            self._run.core.tell(consumer, "preview_baseline")
+
     def _app(self, path: str) -> FastAPI:
         router = APIRouter(prefix=path, dependencies=[Depends(_refuse_other_sites)])
         router.get("/")(self._page)
@@ -70,9 +78,9 @@ class LivePage:
         return app
 
     async def _page(self) -> Response:
-        scenario = self._run.scenario
+        scenario, nfs = self._run.scenario, self._run.core.nfs.values()
         data = next((each.data for each in scenario.clients if each.data and not each.task), {})
-        setup = {"data": json.dumps(data), "ownConsumer": self._record.consumer is not None}
+        setup = {"data": json.dumps(data), "ownConsumer": any(nf.role == "consumer" for nf in nfs)}
         page = html_page([Path(__file__).with_name("live.js")], {"setup": setup}, live=True)
         return Response(page, media_type="text/html", headers=_HEADERS)
 
@@ -80,7 +88,7 @@ class LivePage:
         record, started = self._record, time.monotonic()
         if record.count != self._view_count and started >= self._view_rests_until:
             spent = time.process_time()
-            self._view = live_view(self._run.folder.name, record).as_json()
+            self._view = live_view(self._run.folder.name, record, self._hand.lacking).as_json()
             self._view_count = record.count
             self._view_rests_until = started + _REST_FACTOR * (time.process_time() - spent)
         return _json({"view": self._view, "nfs": nf_states(record, self._hand.waiting)})

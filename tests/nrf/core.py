@@ -17,10 +17,11 @@ from nwdaf_sbi.app import build_app
 from nwdaf_sbi.authorization import authorize, caller_of
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.ports import reserve_port
 from nwdaf_sbi.registration import Registration
 from nwdaf_sbi.routing import OneOrMany, no_content, sbi_json, sbi_router
 from nwdaf_sbi.sbi_client import PeerError, SbiClient
-from nwdaf_sbi.serving import listening, reserve_port, serving
+from nwdaf_sbi.serving import listening, serving
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.types.nrf import JSON_PATCH, MlAnalyticsInfo
 from nwdaf_sbi.types.training import TRAINING, NwdafMLModelTrainNotif, NwdafMLModelTrainSubsc

@@ -15,10 +15,10 @@ from nwdaf_sbi.database import leases, metadata, open_database
 from nwdaf_sbi.errors import SetupError, Unavailable
 from nwdaf_sbi.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.ports import reserve_port
 from nwdaf_sbi.replicas import shared_store
 from nwdaf_sbi.replicas.leases import Leases
 from nwdaf_sbi.replicas.shared_store import SharedStore
-from nwdaf_sbi.serving import reserve_port
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.store import Message, VersionConflict
 

@@ -1,0 +1,89 @@
+"""The launcher's handles on the processes of a run, which `fork_server` starts."""
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from nwdaf_sbi.errors import SetupError
+
+# One thread each, since there is a process for every core.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# Fresh pages for each model cost several times the copy into them. So glibc is to reuse freed
+# memory, and to take huge pages for the rest.
+_MALLOC = {"mmap_threshold": 32 << 20, "trim_threshold": 128 << 20, "hugetlb": 1}
+_TUNING = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _MALLOC.items())}
+
+
+class Process:
+    def __init__(
+        self, pid: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self.pid = pid
+        self._writer = writer
+        self._ended = asyncio.create_task(self._exit_status(reader))
+
+    def send(self, line: bytes) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(line + b"\n")
+
+    def end_input(self) -> None:
+        with suppress(OSError):
+            self._writer.write_eof()
+
+    def kill(self) -> None:
+        if not self._ended.done():
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+
+    async def wait(self) -> int | None:
+        """The exit status, if it can be known."""
+        return await asyncio.shield(self._ended)
+
+    async def _exit_status(self, reader: asyncio.StreamReader) -> int | None:
+        try:
+            return int(await reader.readline())
+        except (ConnectionError, ValueError):
+            return None
+        finally:
+            self._writer.close()
+
+
+class ForkServer:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._requests, self._their_end = socket.socketpair()
+        self._server: asyncio.subprocess.Process | None = None
+
+    async def start(self) -> None:
+        with self._their_end:
+            self._server = await asyncio.create_subprocess_exec(
+                # -P: a file in the user's folder must not stand in for one of our packages.
+                *(sys.executable, "-P", "-m", f"{__package__}.fork_server", str(self._folder)),
+                stdin=self._their_end,
+                stdout=asyncio.subprocess.DEVNULL,
+                env=_TUNING | os.environ | ONE_THREAD,
+                # Ctrl-C reaches the launcher alone, which then stops things in order.
+                process_group=0,
+            )
+
+    async def fork(self, label: str) -> Process:
+        ours, theirs = socket.socketpair()
+        with theirs, (self._folder / "logs" / f"{label}.log").open("ab") as log:
+            socket.send_fds(self._requests, [b"+"], [log.fileno(), theirs.fileno()])
+        reader, writer = await asyncio.open_unix_connection(sock=ours)
+        try:
+            return Process(int(await reader.readline()), reader, writer)
+        except BaseException as error:
+            writer.close()
+            if isinstance(error, ConnectionError | ValueError):
+                raise SetupError(f"cannot start process {label}") from error
+            raise
+
+    async def stop(self) -> None:
+        self._requests.close()
+        if self._server:
+            await self._server.wait()
