@@ -2,13 +2,14 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.data import DataRequest, Samples, joined
+from nwdaf_ml.errors import InputError
 from nwdaf_ml.figures import Figure
 from nwdaf_ml.model import Arrays, Model
 
@@ -168,6 +169,12 @@ class Task(ABC, Generic[SettingsT, DataT]):
     def figures(self, model: Model, samples: Samples) -> list[Figure]:
         """What a run's report shows of the delivered model, on the consumer's test data."""
         return []
+
+    def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
+        """The clients' samples as one set to train `model` on, for a sweep's reference."""
+        if len({repr(part.info) for part in parts}) > 1:
+            raise InputError(f"the clients' samples differ in `info`: give {self.name} a `pooled`")
+        return joined(parts)
 
     def new_model(
         self, weights: Arrays, fixed: Arrays | None = None, info: dict[str, Any] | None = None

@@ -1,6 +1,6 @@
 """The `tabular` task."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from nwdaf_ml import metrics as scores
-from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.data import DataRequest, Samples, joined
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.tabular.cells import canonical, label_of
@@ -86,6 +86,10 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
         if self._classifies:
             target = recoded(target, samples.info["classes"], model.info["classes"])
         return {"inputs": model_inputs(model.info, samples), "target": target}
+
+    def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
+        """Each client numbers its labels and orders its columns in its own way."""
+        return joined([Samples(self.training_arrays(model, p), info=model.info) for p in parts])
 
     def loss(self, module: nn.Module, batch: Batch) -> Tensor:
         outputs, target = module(batch["inputs"]), batch["target"]
