@@ -40,3 +40,4 @@ class Figure(BaseModel):
     """A grid, instead of series."""
     whole_x: bool = False
     """Whether x counts something, so that ticks belong on whole numbers."""
+    log_x: bool = False

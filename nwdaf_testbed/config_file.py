@@ -24,7 +24,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
     """Read a YAML 1.2 or JSON file. There `1e-3` is a number, `no` is text, and keys are unique."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES} bytes")
-    content = _parse(path.read_bytes(), str(path))
+    content = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must hold keys and values, such as `seed: 1`")
     return content or {}
@@ -39,18 +39,28 @@ def to_yaml(value: Any) -> str:
 
 
 def apply_override(content: dict[str, Any], assignment: str) -> None:
-    """Apply `KEY=VALUE`. The key is dotted, and names a list's item by its index or its `name`."""
+    """Apply `KEY=VALUE`, as `--set` takes it."""
+    key, text = split_assignment(assignment, "--set")
+    set_key(content, key, parse_yaml(text, f"--set {key}"), "--set ")
+
+
+def split_assignment(assignment: str, option: str) -> tuple[str, str]:
     key, equals, text = assignment.partition("=")
-    if not (key and equals):
-        raise InputError(f"--set {assignment}: expected KEY=VALUE")
+    if not (key.strip() and equals):
+        raise InputError(f"{option} {assignment}: expected KEY=VALUE")
+    return key.strip(), text
+
+
+def set_key(content: dict[str, Any], key: str, value: Any, option: str = "") -> None:
+    """The key is dotted, and names a list's item by its index or its `name`."""
     *path, last = key.split(".")
     place: Any = content
     for step in path:
-        slot = _slot(place, step, key)
+        slot = _slot(place, step, option + key)
         if isinstance(place, dict) and place.get(slot) is None:
             place[slot] = {}
         place = place[slot]
-    place[_slot(place, last, key)] = _parse(text.encode(), f"--set {key}")
+    place[_slot(place, last, option + key)] = _unshared(value)
 
 
 def validated(model: type[_Model], content: Any, base: Path, where: str = "") -> _Model:
@@ -81,7 +91,7 @@ def explain(error: ValidationError, model: type[BaseModel], where: str = "") -> 
     return f"{place}: {message}" if place else message
 
 
-def _parse(content: bytes, source: str) -> Any:
+def parse_yaml(content: bytes | str, source: str) -> Any:
     try:
         parsed = YAML(typ="safe", pure=True).load(content)
     except MarkedYAMLError as error:
@@ -121,7 +131,7 @@ def _slot(place: Any, step: str, key: str) -> str | int:
         for index, item in enumerate(place):
             if step == str(index) or (isinstance(item, dict) and item.get("name") == step):
                 return index
-    raise InputError(f"--set {key}: there is no {step} to set")
+    raise InputError(f"{key}: there is no {step} to set")
 
 
 def _keys_at(model: type[BaseModel], location: Sequence[str | int]) -> list[str]:

@@ -15,6 +15,7 @@ from nwdaf_testbed.cli.openapi import openapi
 from nwdaf_testbed.cli.report import report
 from nwdaf_testbed.cli.run import demo, run, up
 from nwdaf_testbed.cli.serve import serve
+from nwdaf_testbed.cli.sweep import sweep
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -34,6 +35,7 @@ nwdaf_fl.add_command(report)
 nwdaf_fl.add_command(run)
 nwdaf_fl.add_command(up)
 nwdaf_fl.add_command(serve)
+nwdaf_fl.add_command(sweep)
 
 
 def main() -> None:

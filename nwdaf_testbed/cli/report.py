@@ -1,8 +1,15 @@
 """`nwdaf-fl report`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+from nwdaf_ml.errors import InputError
+
+if TYPE_CHECKING:
+    from nwdaf_ml.figures import Figure
+    from nwdaf_testbed.report.table import Table
 
 pcap_option = click.option(
     "--pcap", is_flag=True, help="Rebuild the messages between NFs as trace.pcapng, for Wireshark."
@@ -10,12 +17,17 @@ pcap_option = click.option(
 
 
 @click.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument(
+    "folders",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="Where the files go [the run folder].",
+    help="Where the files go [the folder; for several, runs/comparison].",
 )
 @click.option(
     "--export",
@@ -25,9 +37,21 @@ pcap_option = click.option(
     help="Also write each figure, or with csv each table, into export/. May be repeated.",
 )
 @pcap_option
-def report(folder: Path, out: Path | None, formats: tuple[str, ...], pcap: bool) -> None:
-    """Write a run folder's report.html again, and export its figures and tables."""
-    for path in _report_one(folder, out or folder, formats, pcap):
+def report(
+    folders: tuple[Path, ...], out: Path | None, formats: tuple[str, ...], pcap: bool
+) -> None:
+    """Write a run's report.html again, or compare runs, and export figures and tables.
+
+    Several run folders, a folder of them or a sweep's folder are compared.
+    """
+    out = out or (folders[0] if len(folders) == 1 else Path("runs", "comparison"))
+    if len(folders) == 1 and (folders[0] / "events.jsonl").exists():
+        written = _report_one(folders[0], out, formats, pcap)
+    elif pcap:
+        raise InputError("--pcap takes one run folder")
+    else:
+        written = _compare(folders, out, formats)
+    for path in written:
         click.echo(path)
 
 
@@ -40,14 +64,38 @@ def _report_one(folder: Path, out: Path, formats: tuple[str, ...], pcap: bool) -
     out.mkdir(parents=True, exist_ok=True)
     written = [write_report(folder, out / "report.html", record)]
     if formats:
-        from nwdaf_testbed.report.export import export
-
         view = run_view(folder, record)
-        tables = [*view.tables, exchanges(record)] if "csv" in formats else []
-        drawn = [each for each in dict.fromkeys(formats) if each != "csv"]
-        written += export(view.figures if drawn else [], tables, out / "export", drawn)
+        written += _export(view.figures, [*view.tables, exchanges(record)], out, formats)
     if pcap:
         from nwdaf_testbed.capture import write_capture
 
         written.append(write_capture(folder, out / "trace.pcapng"))
     return written
+
+
+def _compare(folders: tuple[Path, ...], out: Path, formats: tuple[str, ...]) -> list[Path]:
+    from nwdaf_testbed.report.comparison import compare
+    from nwdaf_testbed.report.comparison_view import (
+        comparison_figures,
+        print_comparison,
+        write_comparison,
+    )
+
+    comparison = compare(*folders)
+    out.mkdir(parents=True, exist_ok=True)
+    written = [write_comparison(comparison, out / "report.html")]
+    if formats:
+        written += _export(comparison_figures(comparison), comparison.tables(), out, formats)
+    print_comparison(comparison)
+    return written
+
+
+def _export(
+    figures: "list[Figure]", tables: "list[Table]", out: Path, formats: tuple[str, ...]
+) -> list[Path]:
+    from nwdaf_testbed.report.export import export
+
+    drawn = [each for each in dict.fromkeys(formats) if each != "csv"]
+    return export(
+        figures if drawn else [], tables if "csv" in formats else [], out / "export", drawn
+    )

@@ -58,6 +58,11 @@ def draw(figure: Figure) -> Canvas:
             legend[series.label] = axes.bar(x, y, width, color=colour_of(series, place))[0]
         elif artist := _draw_series(axes, series, place):
             legend[series.label] = artist
+    if figure.log_x:
+        axes.set_xscale("log")
+        # The usual labels are formulas, which are switched off here.
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
     if figure.whole_x:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if figure.rows:

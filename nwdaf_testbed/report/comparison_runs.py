@@ -1,0 +1,180 @@
+"""The runs of a comparison: finding them, reading them, and telling their settings apart."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ValidationError
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.task import Metric
+from nwdaf_testbed.config_file import read_mapping
+from nwdaf_testbed.report.record import RunRecord
+from nwdaf_testbed.report.run_report import reference_scores
+from nwdaf_testbed.report.run_tables import round_rows
+from nwdaf_testbed.report.table import Row
+
+INDEX_FILE = "sweep.json"
+ENDED_FILE = ".ended"
+"""In a sweep's run folder, once the run has ended by itself and all is written."""
+
+NO_SETTING = ("seed", "processes")
+"""Keys of a scenario by which the runs of one setting may differ."""
+
+Values = dict[str, Any]
+"""What sets a setting apart: a number or text for each key that varies."""
+
+# Text that says nothing without its key.
+_NAMELESS = re.compile(r"|null|\[.*\]|#\d+")
+
+
+class IndexEntry(BaseModel):
+    folder: str
+    seed: int
+    values: Values
+
+
+class Index(BaseModel):
+    """A sweep's list of its runs, whether they have run yet or not."""
+
+    format: int = 1
+    runs: list[IndexEntry]
+
+
+@dataclass(frozen=True)
+class ComparedRun:
+    folder: Path
+    values: Values
+    summary: dict[str, Any]
+    rounds: list[Row]
+    metric: Metric | None
+    references: dict[str, float]
+
+    @classmethod
+    def read(cls, folder: Path, values: Values) -> Self:
+        record = RunRecord.of(folder)
+        started, summary = record["run_started"][0], record.summary()
+        metric = started["metric"] and Metric(started["metric"], started["higher_is_better"])
+        # Training can run on for other consumers after this one's model.
+        own = {each["round"] for each in summary.pop("rounds")}
+        rounds = [row for row in round_rows(record) if row["round"] in own]
+        return cls(folder, values, summary, rounds, metric, reference_scores(folder))
+
+    @property
+    def seed(self) -> int:
+        return int(self.summary["seed"])
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.summary["outcome"] == "failed")
+
+
+def read_runs(folders: Iterable[Path]) -> tuple[list[ComparedRun], int]:
+    """The runs in run folders, sweep folders or folders of those, and how many have yet to run."""
+    given = list(dict.fromkeys(found.resolve() for each in folders for found in _within(each)))
+    listed, waiting = [], 0
+    for folder in given:
+        if not (folder / INDEX_FILE).is_file():
+            listed.append((folder, Values()))
+            continue
+        for entry in _index_of(folder).runs:
+            if (folder / entry.folder / ENDED_FILE).exists():
+                listed.append((folder / entry.folder, entry.values))
+            else:
+                waiting += 1
+    if not listed:
+        raise InputError("no run has ended yet")
+    if len(given) > 1:
+        listed = _told_apart(list(dict.fromkeys(folder for folder, _ in listed)))
+    runs = [ComparedRun.read(folder, values) for folder, values in listed]
+    if other := next((run for run in runs if run.metric != runs[0].metric), None):
+        first, second = (run.metric.name if run.metric else "nothing" for run in (runs[0], other))
+        raise InputError(
+            f"cannot compare {runs[0].folder}, which measures {first}, "
+            f"with {other.folder}, which measures {second}"
+        )
+    return runs, waiting
+
+
+def as_cell(value: Any) -> Any:
+    """A number or a word as it is, and anything else as a scenario would write it."""
+    return value if isinstance(value, str | int | float) else _flow_style(value)
+
+
+def label_of(values: Mapping[str, Any]) -> str:
+    parts = (
+        value
+        if isinstance(value, str) and not _NAMELESS.fullmatch(value)
+        else f"{key.rpartition('.')[2]}={_flow_style(value)}"
+        for key, value in values.items()
+    )
+    return ", ".join(parts) or "Federated"
+
+
+def _flow_style(value: Any) -> str:
+    if isinstance(value, dict):
+        items = (f"{key}: {_flow_style(item)}" for key, item in value.items() if item is not None)
+        return "{" + ", ".join(items) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow_style, value)) + "]"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _within(folder: Path) -> list[Path]:
+    def holds_results(path: Path) -> bool:
+        return (path / INDEX_FILE).is_file() or (path / "events.jsonl").is_file()
+
+    found = [folder] if holds_results(folder) else sorted(filter(holds_results, folder.iterdir()))
+    if not found:
+        raise InputError(f"{folder} is no run folder, and holds none: there is no events.jsonl")
+    return found
+
+
+def _index_of(folder: Path) -> Index:
+    try:
+        return Index.model_validate_json((folder / INDEX_FILE).read_bytes())
+    except ValidationError as error:
+        raise InputError(f"{folder / INDEX_FILE} is damaged: run the sweep again") from error
+
+
+def _told_apart(folders: list[Path]) -> list[tuple[Path, Values]]:
+    """Name each run by the keys in which its scenario differs from the others."""
+    scenarios = [read_mapping(folder / "scenario.yaml") for folder in folders]
+    alike = [{key: each[key] for key in each if key not in NO_SETTING} for each in scenarios]
+    columns = dict(_differences(alike, ""))
+    values = [{key: cells[at] for key, cells in columns.items()} for at in range(len(folders))]
+    # The same seed again is no second sample, and may be a changed task or data file.
+    seen, repeats = Counter[str](), []
+    for own, scenario in zip(values, scenarios, strict=True):
+        seen[same := repr((own, scenario.get("seed")))] += 1
+        repeats.append({"repeat": seen[same]})
+    if max(seen.values()) > 1:
+        values = [own | repeat for own, repeat in zip(values, repeats, strict=True)]
+    return list(zip(folders, values, strict=True))
+
+
+def _differences(parts: list[Any], key: str) -> Iterator[tuple[str, list[Any]]]:
+    first = parts[0]
+    if all(part == first for part in parts):
+        return
+    if all(isinstance(part, dict) for part in parts):
+        for name in dict.fromkeys(name for part in parts for name in part):
+            yield from _differences([part.get(name) for part in parts], f"{key}{name}.")
+    elif all(isinstance(part, list) and len(part) == len(first) for part in parts) and all(
+        isinstance(item, dict) for item in first
+    ):
+        for at in range(len(first)):
+            yield from _differences([part[at] for part in parts], f"{key}{at}.")
+    else:
+        yield key[:-1], _brief(parts)
+
+
+def _brief(parts: list[Any], longest: int = 60) -> list[Any]:
+    """Cells for values. One that is too long to read, such as a list of clients, gets a number."""
+    cells = list(map(as_cell, parts))
+    distinct = list(dict.fromkeys(cells))
+    return [cell if len(str(cell)) <= longest else f"#{distinct.index(cell) + 1}" for cell in cells]

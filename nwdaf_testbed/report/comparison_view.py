@@ -1,0 +1,219 @@
+"""A comparison's figures, its page, and its table for the terminal."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table as TerminalTable
+
+from nwdaf_ml.figures import Figure, Series
+from nwdaf_testbed.launcher.summary import metric_label
+from nwdaf_testbed.report.comparison import Comparison
+from nwdaf_testbed.report.comparison_runs import ComparedRun, label_of
+from nwdaf_testbed.report.page import WEB, View, html_page
+from nwdaf_testbed.report.run_figures import byte_unit
+from nwdaf_testbed.report.run_report import counted
+from nwdaf_testbed.report.table import Row
+
+_LINES_IN_A_FIGURE = 6
+_MOST_PANELS = 12
+_GREY = 6
+_AGAINST = {
+    "round": ("rounds", "Round"),
+    "bytes": ("bytes", "between server and clients"),
+    "seconds": ("time", "Seconds of training"),
+    "implied_seconds": ("implied time", "Seconds that the emulated links and compute imply"),
+}
+_MEASURED_ON = {"test": "the consumer's test data", "validation": "the clients' validation data"}
+
+
+def write_comparison(comparison: Comparison, out: Path) -> Path:
+    view = _view(comparison, out.resolve().parent.name)
+    out.write_bytes(html_page([WEB / "report.js"], {"view": view.as_json()}))
+    return out
+
+
+def comparison_figures(comparison: Comparison) -> list[Figure]:
+    figures, panels = _final_figures(comparison), _panels(comparison)
+    for number, (title, panel) in enumerate(panels[:_MOST_PANELS], 1):
+        figures += _curve_figures(panel, title, f"-{number}" if len(panels) > 1 else "")
+    return figures
+
+
+def _view(comparison: Comparison, name: str) -> View:
+    remarks = _omissions(comparison)
+    if (panels := len(_panels(comparison))) > _MOST_PANELS:
+        remarks.append(f"Curves are drawn for {_MOST_PANELS} of {panels} groups of settings.")
+    runs, settings = len(comparison.members), len(comparison.by_setting)
+    return View(
+        name=name,
+        headline=f"{counted(runs, 'run')} of {counted(settings, 'setting')}",
+        remark=" ".join(remarks),
+        failed=all(run.failed for run in comparison.members),
+        facts=_facts(comparison),
+        figures=comparison_figures(comparison),
+        tables=[table for table in comparison.tables() if table.name not in ("rounds", "curves")],
+    )
+
+
+def print_comparison(comparison: Comparison) -> None:
+    table = TerminalTable(box=None, pad_edge=False)
+    table.add_column(overflow="fold")
+    for title in ("runs", "mean", "95 %", "IQR", "CVaR", "bytes", "time"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for row in [*comparison.setting_rows, *comparison.reference_rows]:
+        has_spread = row["mean_low"] is not None
+        table.add_row(
+            printable(_label(row)),
+            str(row["runs"]),
+            "" if row["mean"] is None else f"{row['mean']:.4f}",
+            f"±{row['mean_high'] - row['mean']:.4f}" if has_spread else "",
+            *(f"{row[key]:.4f}" if has_spread else "" for key in ("iqr", "cvar")),
+            decimal(row["bytes"]) if row.get("bytes") else "",
+            f"{row['seconds']:.1f} s" if row.get("seconds") else "",
+            style="dim" if "reference" in row else "",
+        )
+    # No markup: names are the user's text.
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 200
+    if comparison.metric:
+        console.print(f"{_metric(comparison)} on {_MEASURED_ON[comparison.score]}", style="bold")
+    console.print(table)
+    for remark in _omissions(comparison):
+        console.print(remark, style="yellow")
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else "?" for char in text)
+
+
+def _omissions(comparison: Comparison) -> list[str]:
+    counts = {
+        "Failed, and left out of the means": sum(run.failed for run in comparison.members),
+        "Still to run": comparison.waiting,
+    }
+    return [f"{what}: {counted(count, 'run')}." for what, count in counts.items() if count]
+
+
+def _facts(comparison: Comparison) -> list[tuple[str, str]]:
+    scored = [row for row in comparison.setting_rows if row["mean"] is not None]
+    if not (scored and comparison.metric):
+        return []
+    best = (max if comparison.metric.higher_is_better else min)(scored, key=lambda row: row["mean"])
+    references = [row for row in comparison.reference_rows if row["of"] is None]
+    return [
+        (_with_margin(best), f"Best mean {_metric(comparison)}: {best['setting']}"),
+        *((_with_margin(row), row["reference"]) for row in references),
+    ]
+
+
+def _final_figures(comparison: Comparison) -> list[Figure]:
+    settings = comparison.setting_rows
+    if not comparison.metric:
+        scale, unit = byte_unit(max(row["bytes"] or 0 for row in settings))
+        return [
+            _by_row("bytes", "Bytes", f"{unit} in a run", settings, "bytes", scale),
+            _by_row("time", "Time", "Seconds of training", settings, "seconds"),
+        ]
+    rows = [*settings, *comparison.reference_rows]
+    figure = _by_row("final", "Delivered model", _metric(comparison), rows, "mean")
+    figure.caption = _caption(comparison.score, "bars")
+    return [figure] if figure.rows else []
+
+
+def _by_row(
+    name: str, title: str, x_label: str, rows: list[Row], key: str, scale: float = 1
+) -> Figure:
+    rows = [row for row in rows if row[key] is not None]
+    series = [
+        Series(
+            kind="points",
+            label=_label(row),
+            x=[row[key] / scale],
+            y=[place],
+            high=[row[f"{key}_high"]] if row.get(f"{key}_high") is not None else [],
+            notes=[f"{_label(row)}: {_with_margin(row)}"] if key == "mean" else [],
+            colour=_GREY if "reference" in row else 0,
+        )
+        for place, row in enumerate(rows)
+    ]
+    labels = list(map(_label, rows))
+    return Figure(name=name, title=title, x_label=x_label, series=series, rows=labels)
+
+
+def _panels(comparison: Comparison) -> list[tuple[str, Comparison]]:
+    """More settings than one figure can show are grouped by all keys but the last."""
+    if len(comparison.by_setting) <= _LINES_IN_A_FIGURE:
+        return [("", comparison)]
+    groups: dict[str, list[list[ComparedRun]]] = defaultdict(list)
+    for runs in comparison.by_setting.values():
+        *leading, last = runs[0].values.items()
+        members = [replace(run, values=dict([last])) for run in runs]
+        groups[label_of(dict(leading)) if leading else ""].append(members)
+    return [
+        (title, Comparison([run for runs in group[at : at + _LINES_IN_A_FIGURE] for run in runs]))
+        for title, group in groups.items()
+        for at in range(0, len(group), _LINES_IN_A_FIGURE)
+    ]
+
+
+def _curve_figures(comparison: Comparison, panel: str, suffix: str) -> list[Figure]:
+    figures, on_test_data = [], comparison.curve_score == "test"
+    shared = [row for row in comparison.reference_rows if row["of"] is None]
+    levels = [
+        Series(kind="level", label=row["reference"], y=[row["mean"]], colour=_GREY + place)
+        for place, row in enumerate(shared)
+    ]
+    caption = _caption(comparison.curve_score, "bands")
+    caption += " Dashed lines are on the test data." if levels and not on_test_data else ""
+    for key, (against, x_label) in _AGAINST.items():
+        curves: dict[str, list[Row]] = {label: [] for label in comparison.by_setting}
+        for row in comparison.curve_rows:
+            curves[row["setting"]] += [row] if row[key] else []
+        if not (ends := [rows[-1][key] for rows in curves.values() if rows]):
+            continue
+        scale, unit = byte_unit(max(ends)) if key == "bytes" else (1, "")
+        lines = [
+            Series(
+                label=label,
+                x=[row[key] / scale for row in rows],
+                y=[row["mean"] for row in rows],
+                low=[row["mean_low"] for row in rows if row["mean_low"] is not None],
+                high=[row["mean_high"] for row in rows if row["mean_high"] is not None],
+                colour=place,
+            )
+            for place, (label, rows) in enumerate(curves.items())
+            if rows
+        ]
+        figures.append(
+            Figure(
+                name=f"accuracy-by-{against.replace(' ', '-')}{suffix}",
+                title=f"Accuracy against {against}" + (f": {panel}" if panel else ""),
+                x_label=f"{unit} {x_label}".strip(),
+                y_label=_metric(comparison),
+                caption=caption,
+                series=lines + levels,
+                whole_x=key == "round",
+                log_x=key != "round" and max(ends) > 5 * min(ends),
+            )
+        )
+    return figures
+
+
+def _caption(score: str, marks: str) -> str:
+    return f"Means across seeds, on {_MEASURED_ON[score]}. The {marks} are their 95 % intervals."
+
+
+def _label(row: Row) -> str:
+    return ", ".join(filter(None, (row.get("setting") or row["reference"], row.get("of"))))
+
+
+def _metric(comparison: Comparison) -> str:
+    return metric_label(comparison.metric.name if comparison.metric else None)
+
+
+def _with_margin(row: Row) -> str:
+    margin = "" if row["mean_high"] is None else f" ± {row['mean_high'] - row['mean']:.4f}"
+    return f"{row['mean']:.4f}{margin}"

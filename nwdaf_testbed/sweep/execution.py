@@ -1,0 +1,95 @@
+"""One sweep, from its settings to the report that compares them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+from nwdaf_ml.errors import InputError
+from nwdaf_testbed.launcher.plan import core_count
+from nwdaf_testbed.launcher.summary import metric_label
+from nwdaf_testbed.report.comparison import Comparison, compare
+from nwdaf_testbed.report.comparison_view import printable, write_comparison
+from nwdaf_testbed.report.run_report import counted
+from nwdaf_testbed.scenario.schema import Scenario
+from nwdaf_testbed.sweep.definition import Sweep
+from nwdaf_testbed.sweep.folder import SweepFolder, result_of
+from nwdaf_testbed.sweep.grid import settings_of
+from nwdaf_testbed.sweep.jobs import Ended, Job, do_jobs
+
+
+class Execution:
+    def __init__(self, sweep: Sweep, base: Path, out: Path, say: Callable[[str], object]) -> None:
+        """Checks everything, and writes nothing yet."""
+        self._say = lambda line: say(printable(line))
+        self._out = out
+        self._folder = SweepFolder(out)
+        self._settings = settings_of(sweep, base)
+        self._seeds = list(dict.fromkeys(sweep.seeds or [self._settings[0].scenario.seed]))
+        for setting in self._settings:
+            self._folder.add(setting, self._seeds, sweep.references)
+        self._ended = self._total = 0
+        self.failures: list[str] = []
+
+    def list_open_jobs(self) -> None:
+        jobs = self._folder.open_jobs()
+        self._announce(jobs)
+        for job in jobs:
+            self._say(f"  {job.title}")
+
+    def execute(self, at_once: int | None) -> Comparison:
+        """Do what is not done yet. By default one job a core runs at a time."""
+        with self._folder.claimed() as lock:
+            jobs, cores = self._folder.open_jobs(), core_count()
+            self._announce(jobs)
+            self._total = len(jobs)
+            if any(_needs_to_be_alone(setting.scenario) for setting in self._settings):
+                self._say("One run at a time: the scenario fixes a port, or uses an outside NRF")
+                at_once = 1
+            at_once = max(1, min(at_once or cores, len(jobs)))
+            for job in jobs:
+                self._folder.make_room(job)
+            packed = (_packed(job, max(1, cores // at_once)) for job in jobs)
+            do_jobs(packed, at_once, lock, self._on_end)
+            self._folder.hand_out_references()
+            runs = (job for job in self._folder.jobs.values() if job.kind == "run")
+            if not any(map(result_of, runs)):
+                raise InputError(self.failures[0])
+            comparison = compare(self._out)
+            write_comparison(comparison, self._out / "report.html")
+        return comparison
+
+    def _announce(self, jobs: list[Job]) -> None:
+        grid = f"{counted(len(self._settings), 'setting')} x {counted(len(self._seeds), 'seed')}"
+        done = len(self._folder.jobs) - len(jobs)
+        self._say(f"{grid} in {self._out}: {counted(len(jobs), 'job')} to do, {done} done before")
+
+    def _on_end(self, ended: Ended) -> None:
+        job, result, failure = ended.job, result_of(ended.job) or {}, ended.error
+        if result.get("outcome") == "failed":
+            failure = result["reason"]
+        if failure:
+            self.failures.append(printable(f"{job.title}: {failure}"))
+            outcome = f"FAILED: {failure}"
+        elif job.kind == "references":
+            outcome = f"pooled {result['pooled']:.4f}, alone {fmean(result['alone'].values()):.4f}"
+        else:
+            outcome = counted(len(result["rounds"]), "round")
+            if result["test"] is not None:
+                outcome += f", {metric_label(result['metric'])} {result['test']:.4f}"
+        self._ended += 1
+        place = f"{self._ended:{len(str(self._total))}}/{self._total}"
+        self._say(f"[{place}] {job.title}: {outcome} ({ended.seconds:.0f} s)")
+
+
+def _needs_to_be_alone(scenario: Scenario) -> bool:
+    """Whether two runs at once would meet."""
+    nfs = [*scenario.servers, *scenario.clients, *scenario.consumers]
+    return bool(scenario.nrf.url or scenario.nrf.port or any(nf.port for nf in nfs))
+
+
+def _packed(job: Job, cores: int) -> Job:
+    """Give a run its share of the cores. The packing changes no result."""
+    if job.kind != "run" or job.content["processes"]:
+        return job
+    return replace(job, content=job.content | {"processes": cores})

@@ -1,0 +1,101 @@
+"""A sweep's folder: where each result goes, and which are there already."""
+
+import fcntl
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from nwdaf_ml.errors import InputError
+from nwdaf_testbed.report.comparison_runs import (
+    ENDED_FILE,
+    INDEX_FILE,
+    NO_SETTING,
+    Index,
+    IndexEntry,
+)
+from nwdaf_testbed.report.run_report import REFERENCES_FILE, write_report
+from nwdaf_testbed.sweep.grid import Fingerprints, Setting
+from nwdaf_testbed.sweep.jobs import Job
+from nwdaf_testbed.sweep.references import Inputs
+
+_LOCK_FILE = ".lock"
+
+
+class SweepFolder:
+    """A result is named after all that went into it, so one that is there is still right."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        if path.exists() and any(path.iterdir()) and not (path / _LOCK_FILE).exists():
+            raise InputError(f"{path} holds something other than a sweep: choose another --out")
+        self.jobs: dict[Path, Job] = {}
+        self._entries: list[IndexEntry] = []
+        self._references_of: dict[Path, Path] = {}
+        self._fingerprint = Fingerprints()
+        self._names = {each.name.rpartition("-")[2]: each.name for each in self.path.glob("*-*")}
+
+    def add(self, setting: Setting, seeds: list[int], references: bool) -> None:
+        content = setting.scenario.model_dump(mode="json", by_alias=True)
+        mark = self._fingerprint({key: content[key] for key in content if key not in NO_SETTING})
+        words = re.sub(r"[^A-Za-z0-9.]+", "-", setting.label)[:60].strip("-.")
+        name = self._names.setdefault(mark, f"{words or 'setting'}-{mark}")
+        inputs = Inputs.of(setting.scenario).model_dump(mode="json") if references else {}
+        for seed in seeds:
+            entry = IndexEntry(folder=f"{name}/seed-{seed}", seed=seed, values=setting.values)
+            self._entries.append(entry)
+            title, out = f"{setting.label}, seed {seed}", self.path / entry.folder
+            self.jobs.setdefault(out, Job("run", title, out, content | {"seed": seed}))
+            if references:
+                self._references_of[out] = self._add_references(title, inputs | {"seed": seed})
+
+    @contextmanager
+    def claimed(self) -> Iterator[int]:
+        """Keep other sweeps out for as long as any process has this descriptor."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / _LOCK_FILE).open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"another sweep is still working in {self.path}") from None
+            (self.path / INDEX_FILE).write_text(
+                Index(runs=self._entries).model_dump_json(indent=1), encoding="utf-8"
+            )
+            yield lock.fileno()
+
+    def open_jobs(self) -> list[Job]:
+        """Those without a result. A run that failed is tried again: the cause may have passed."""
+        return [
+            job
+            for job in self.jobs.values()
+            if (result := result_of(job)) is None or result.get("outcome") == "failed"
+        ]
+
+    def make_room(self, job: Job) -> None:
+        job.out.parent.mkdir(exist_ok=True)
+        if job.out.is_dir():
+            shutil.rmtree(job.out)
+
+    def hand_out_references(self) -> None:
+        for run, source in self._references_of.items():
+            own = run / REFERENCES_FILE
+            if source.exists() and (run / ENDED_FILE).exists() and not own.exists():
+                own.with_suffix(".draft").write_bytes(source.read_bytes())
+                own.with_suffix(".draft").replace(own)
+                write_report(run)
+
+    def _add_references(self, title: str, inputs: dict[str, Any]) -> Path:
+        out = self.path / "references" / f"{self._fingerprint(inputs)}.json"
+        self.jobs.setdefault(out, Job("references", f"References of {title}", out, inputs))
+        return out
+
+
+def result_of(job: Job) -> dict[str, Any] | None:
+    """A run's summary, or the references' scores."""
+    sign, file = (job.out / ENDED_FILE, job.out / "summary.json")
+    if job.kind == "references":
+        sign = file = job.out
+    return dict(json.loads(file.read_bytes())) if sign.exists() else None

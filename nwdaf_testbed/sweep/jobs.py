@@ -1,0 +1,67 @@
+"""Does a sweep's jobs side by side, each in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, Literal
+
+from nwdaf_testbed.launcher.processes import ONE_THREAD
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: Literal["run", "references"]
+    title: str
+    out: Path
+    content: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Ended:
+    job: Job
+    seconds: float
+    error: str | None
+    """Why its process gave no result. A run that fails in the ordinary way has a result."""
+
+
+def do_jobs(jobs: Iterable[Job], at_once: int, lock: int, on_end: Callable[[Ended], None]) -> None:
+    """Every process holds the descriptor `lock`, and none is left when this returns or raises."""
+    # The workers give up when this pipe closes, which it also does if we are killed.
+    lifeline, our_end = os.pipe()
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        for future in as_completed([pool.submit(_do, job, lifeline, lock) for job in jobs]):
+            on_end(future.result())
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        os.close(our_end)
+        pool.shutdown()
+        os.close(lifeline)
+
+
+def _do(job: Job, lifeline: int, lock: int) -> Ended:
+    started, worker = time.monotonic(), (sys.executable, "-P", "-m", "nwdaf_testbed.sweep.worker")
+    # A file, since a pipe would stay open for as long as any process of the run.
+    with TemporaryFile() as output:
+        status = subprocess.run(
+            [*worker, job.kind, job.out, str(lifeline)],
+            input=json.dumps(job.content).encode(),
+            stdout=output,
+            stderr=output,
+            env=os.environ | ONE_THREAD,
+            pass_fds=(lifeline, lock),
+            # Ctrl-C reaches the sweep alone.
+            process_group=0,
+            check=False,
+        ).returncode
+        output.seek(0)
+        said = output.read().decode(errors="replace").strip().splitlines()
+    error = said[-1] if status > 0 and said else f"its process ended with status {status}"
+    return Ended(job, time.monotonic() - started, error if status else None)

@@ -1,0 +1,130 @@
+"""What a federation is measured against: training on pooled data, and each client alone.
+
+Both run in one process and without NFs, from the federation's first model and on its data.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from nwdaf_ml.data import DataRequest, Samples, Split
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Model
+from nwdaf_ml.partition import Share
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.seeds import derive_seed
+from nwdaf_ml.task import TrainingJob, add_by_name
+from nwdaf_testbed.launcher.plan import role_settings
+from nwdaf_testbed.scenario.schema import Scenario
+
+
+class Source(BaseModel):
+    """One NF's data, as in its settings."""
+
+    name: str
+    data: dict[str, Any]
+    share: Share | None = None
+
+
+class Inputs(BaseModel):
+    """All that the references depend on, so that settings which agree in it share them."""
+
+    task: TaskSpec
+    seed: int
+    rounds: int
+    clients: list[Source]
+    consumer: Source
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> Self:
+        task = scenario.task.build()
+        if task.metric is None:
+            raise InputError(f"references need a score, and task {task.name} has none")
+        if any(client.external for client in scenario.clients):
+            raise InputError("references need every client's data, and an external one keeps it")
+        if any(event.action == "drift" for event in scenario.events):
+            raise InputError("references train on data that stays the same, but here it drifts")
+        nfs = {nf.name: nf.settings for nf in role_settings(scenario)}
+        holders = (
+            client
+            for client in scenario.clients
+            if not client.aggregates
+            and (client.task is None or client.task.build().analytics_id == task.analytics_id)
+        )
+        clients = [Source(**nfs[name]) for client in holders for name in client.names]
+        consumer, limit = nfs[scenario.consumer.name], scenario.server.max_rounds
+        if not clients or scenario.consumer.task or scenario.server.task:
+            raise InputError("references need clients, a server and a consumer of the same `task`")
+        if consumer.get("data") is None:
+            raise InputError("references are scored on the consumer's test data: give it `data`")
+        return cls(
+            task=scenario.task,
+            seed=scenario.seed,
+            rounds=min(scenario.consumer.max_rounds or limit, limit),
+            clients=clients,
+            consumer=Source(**consumer),
+        )
+
+
+class References:
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._task = inputs.task.build()
+        assert self._task.metric
+        self._metric = self._task.metric
+        self._training = {each.name: self._load(each, "train") for each in inputs.clients}
+        self._validation = {each.name: self._load(each, "validation") for each in inputs.clients}
+        self._test = self._load(inputs.consumer, "test")
+
+    def scores(self) -> dict[str, Any]:
+        """The content of a run folder's `references.json`."""
+        alone = {name: self.test_score(self.alone(name)) for name in self._training}
+        return {"pooled": self.test_score(self.pooled()), "alone": alone}
+
+    def pooled(self) -> Model:
+        """One learner with all the data, which does the work of all the clients."""
+        samples = self._task.pooled(self._first_model, list(self._training.values()))
+        return self._trained("pooled", samples, self._validation, len(self._training))
+
+    def alone(self, client: str, turns: int = 1) -> Model:
+        """A client with its own data, which does `turns` times its work in the federation."""
+        validation = {client: self._validation[client]}
+        return self._trained(client, self._training[client], validation, turns)
+
+    def test_score(self, model: Model) -> float:
+        return self._score(model, [self._test])
+
+    @cached_property
+    def _first_model(self) -> Model:
+        task, parts = self._task, self._training.values()
+        statistics = add_by_name(map(task.statistics, parts)) if task.needs_statistics else {}
+        seed = derive_seed(self._inputs.seed, "model", task.analytics_id)
+        return task.initial_model(statistics, seed)
+
+    def _trained(
+        self, learner: str, samples: Samples, validation: Mapping[str, Samples], turns: int
+    ) -> Model:
+        """The model of the round that validates best, so that overfitting weakens no reference."""
+        calls, sign = turns * self._inputs.rounds, 1 if self._metric.higher_is_better else -1
+        model = best = self._first_model
+        state, best_score = dict[str, Any](), float("-inf")
+        for call in range(1, calls + 1):
+            seed = derive_seed(self._inputs.seed, "train", learner, call)
+            result = self._task.train(model, samples, TrainingJob(call, calls, seed, state=state))
+            model, state = replace(model, weights=result.weights), result.state
+            if call % turns == 0:
+                score = sign * self._score(model, list(validation.values()))
+                if score >= best_score:
+                    best, best_score = model, score
+        return model if best is self._first_model else best
+
+    def _score(self, model: Model, parts: Sequence[Samples]) -> float:
+        sums = add_by_name(self._task.evaluate(model, part) for part in parts)
+        return float(self._task.metrics(sums)[self._metric.name])
+
+    def _load(self, source: Source, split: Split) -> Samples:
+        request = DataRequest(self._inputs.seed, source.name, split, share=source.share)
+        return self._task.load(self._task.data_type.model_validate(source.data), request)

@@ -1,0 +1,52 @@
+"""A process that does one job of a sweep.
+
+Its arguments are `run FOLDER` or `references FILE`, and the descriptor of a pipe that closes when
+the sweep stops or dies. Its input says what to work on.
+"""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from nwdaf_testbed.launcher.run import Run, new_run_folder
+from nwdaf_testbed.nf_process import one_line
+from nwdaf_testbed.report.comparison_runs import ENDED_FILE
+from nwdaf_testbed.scenario.loading import scenario_from
+from nwdaf_testbed.sweep.references import Inputs, References
+
+
+def _run(content: dict[str, Any], folder: Path) -> None:
+    asyncio.run(Run(scenario_from(content, folder), new_run_folder(folder)).execute())
+    (folder / ENDED_FILE).touch()
+
+
+def _references(content: dict[str, Any], out: Path) -> None:
+    scores = References(Inputs.model_validate(content)).scores()
+    draft = out.with_suffix(".draft")
+    draft.write_text(json.dumps(scores, indent=2, allow_nan=False) + "\n")
+    draft.replace(out)
+
+
+def _give_up_with_the_sweep(lifeline: int, main_thread: int) -> None:
+    os.read(lifeline, 1)
+    # As on Ctrl-C, asyncio then cancels the run, which stops its processes in order.
+    signal.pthread_kill(main_thread, signal.SIGINT)
+
+
+def _main(kind: str, out: str, lifeline: str) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    watched = (int(lifeline), threading.get_ident())
+    threading.Thread(target=_give_up_with_the_sweep, args=watched, daemon=True).start()
+    try:
+        {"run": _run, "references": _references}[kind](json.load(sys.stdin), Path(out))
+    except Exception as error:
+        sys.exit(one_line(error))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
