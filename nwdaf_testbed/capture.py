@@ -122,7 +122,7 @@ class _Connection:
             headers["content-length"] = str(len(body))
         elif traced["bytes"]:
             headers["x-omitted-bytes"] = str(traced["bytes"])
-        block = self._encoders[side].encode(headers, huffman=False)
+        block = self._encoders[side].encode(headers.items(), huffman=False)
         frames: list[HeadersFrame | DataFrame] = [
             HeadersFrame(stream, block, flags=["END_HEADERS"]),
             *(DataFrame(stream, part) for part in _cut(body, _FRAME_BYTES)),

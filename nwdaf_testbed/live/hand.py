@@ -42,24 +42,33 @@ class Hand:
 
     def order(self, order: Order) -> None:
         run = self._run
+        round_comes = self._record.busy and not (run.scenario.server.external or self.lacking)
         if order.action == "stop":
             order.nf = run.scenario.consumer.name
-            if any(each.action == "stop" for each in self.waiting) or not self._can_hold_stop():
+            again = any(each.action == "stop" for each in self.waiting)
+            if again or not (round_comes and self._record.consumer):
                 run.interrupt()
                 return
         else:
             self._check(order)
         self.waiting.append(order)
-        if self._record.busy and not run.scenario.server.external:
+        if round_comes:
             self._hold_next_round()
         else:
             self._strike(None)
 
-    def _can_hold_stop(self) -> bool:
-        return bool(self._record.consumer and self._record.busy)
+    @property
+    def lacking(self) -> int:
+        """How many more clients the server needs before it can start another round."""
+        scenario, core = self._run.scenario, self._run.core
+        running = sum(core.nfs[name].role == "client" for name in core.running)
+        external = sum(len(each.names) for each in scenario.clients if each.external)
+        return max(0, scenario.server.min_clients - running - external)
 
     def _check(self, order: Order) -> None:
         name, core = order.nf, self._run.core
+        if not name:
+            raise InputError("the client needs a name")
         if not self._record["core_ready"]:
             raise InputError("the NFs are still starting")
         if any(each.nf == name for each in self.waiting):
@@ -98,7 +107,7 @@ class Hand:
             self._strike(None)
 
     def _strike(self, held_round: int | None) -> None:
-        """Without a held round nothing is training, and the events strike at once."""
+        """Without a held round none is about to start, and the events strike at once."""
         run, record = self._run, self._record
         orders, self.waiting = self.waiting, []
         when: dict[str, Any] = {"at_round": held_round or len(record.rounds) + 1}
@@ -107,7 +116,7 @@ class Hand:
         events = [event for order in orders for event in self._events_of(order, when)]
         run.scenario.events += events
         run.save_scenario()
-        run.strike([*self._with_faults_kept(events, when)], now=held_round is None)
+        run.strike(list(self._with_faults_kept(events, when)), now=held_round is None)
 
     def _events_of(self, order: Order, when: dict[str, Any]) -> list[EventEntry]:
         run = self._run

@@ -12,8 +12,10 @@ from nwdaf_testbed.report.run_tables import incidents
 _TIMELINE_ROUNDS = 10
 
 
-def live_view(name: str, record: RunRecord) -> View:
+def live_view(name: str, record: RunRecord, lacking_clients: int) -> View:
     headline, remark = _progress(record)
+    if lacking_clients and record.busy:
+        headline, remark = "Waiting for clients", f"The next round needs {lacking_clients} more."
     scored = [each for each in record.rounds if each["validation"] is not None]
     facts = [
         (f"{each['validation']:.4f}", f"{record.metric}, validation of round {each['round']}")

@@ -20,9 +20,9 @@ def colour_of(series: Series, place: int) -> str:
     return _PALETTE[(place if series.colour is None else series.colour) % len(_PALETTE)]
 
 
-def shortened(label: str) -> str:
-    half = _ROW_LABEL_LENGTH // 2
-    return label if len(label) <= _ROW_LABEL_LENGTH else f"{label[: half - 1]}…{label[-half:]}"
+def shortened(label: str, length: int = _ROW_LABEL_LENGTH) -> str:
+    half = length // 2
+    return label if len(label) <= length else f"{label[: half - 1]}…{label[-half:]}"
 
 
 def for_page(figure: Figure) -> dict[str, Any]:
@@ -34,7 +34,20 @@ def for_page(figure: Figure) -> dict[str, Any]:
         "uirevision": figure.name,
     }
     about = figure.model_dump(include={"name", "title", "caption"})
-    return about | {"wide": bool(figure.rows), "data": data, "layout": common | layout}
+    drawn = {"data": data, "layout": common | layout, "narrow": _on_a_phone(figure, layout)}
+    return about | {"wide": bool(figure.rows)} | drawn
+
+
+def _on_a_phone(figure: Figure, layout: dict[str, Any]) -> dict[str, Any]:
+    """What changes in the layout. Labels are shorter, and the legend takes more lines."""
+    if not figure.rows:
+        return {}
+    labels = [_text(shortened(label, _ROW_LABEL_LENGTH // 2)) for label in figure.rows]
+    return {
+        "height": layout["height"] + (12 * len(figure.series) if layout["showlegend"] else 0),
+        "yaxis": layout["yaxis"] | {"ticktext": labels},
+        "legend": layout["legend"] | {"maxheight": 0.6},
+    }
 
 
 def _plot(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
@@ -49,6 +62,8 @@ def _plot(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     y_axis: dict[str, Any] = _AXIS | {"title": _title(figure.y_label)}
     if figure.whole_x and extent[1] - extent[0] < 8:
         x_axis["dtick"] = 1
+    if figure.log_x:
+        x_axis |= {"type": "log", "minorloglabels": "complete"}
     if count := len(figure.rows):
         y_axis |= {
             "tickvals": list(range(count)),

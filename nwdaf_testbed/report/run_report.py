@@ -42,13 +42,13 @@ def run_view(folder: Path, record: RunRecord) -> View:
     headline, remark = _verdict(summary, record)
     clients = sum(role == "client" for role in record.roles.values())
     return View(
-        name=f"{folder.resolve().name} · {_counted(clients, 'client')} · seed {summary['seed']}",
+        name=f"{folder.resolve().name} · {counted(clients, 'client')} · seed {summary['seed']}",
         headline=headline,
         remark=remark,
         failed=summary["outcome"] == "failed",
         facts=[
             *facts,
-            (_counted(len(summary["rounds"]), "round"), f"in a run of {summary['seconds']:g}\xa0s"),
+            (counted(len(summary["rounds"]), "round"), f"in a run of {summary['seconds']:g}\xa0s"),
             *traffic_facts(record),
         ],
         figures=run_figures(record, references),
@@ -80,9 +80,9 @@ def _verdict(summary: dict[str, Any], record: RunRecord) -> tuple[str, str]:
     gap = abs(test - baseline)
     # A share of next to nothing would say nothing.
     amount = f"{100 * gap / baseline:.1f}\xa0%" if baseline > 0.01 else f"{gap:.4f}"
-    side = "better" if (test > baseline) == record.higher_is_better else "worse"
-    comparison = f"{amount} {side} than" if gap else "the same as"
-    headline = f"{metric_label(summary['metric'])} {test:.4f}, {comparison} the baseline"
+    verb = "beats" if (test > baseline) == record.higher_is_better else "trails"
+    comparison = f"{verb} the baseline by {amount}" if gap else "equals the baseline"
+    headline = f"{metric_label(summary['metric'])} {test:.4f} {comparison}"
     return headline, f"Training ended: {reason}."
 
 
@@ -97,5 +97,5 @@ def _scores(summary: dict[str, Any]) -> list[tuple[str, str]]:
     return facts
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

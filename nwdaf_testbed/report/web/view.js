@@ -12,7 +12,6 @@ function el(tag, properties = {}, ...children) {
 const embedded = id => JSON.parse(document.getElementById(id).textContent);
 const soft = text => el("p", { className: "soft" }, text);
 const bar = (...children) => el("div", { className: "bar" }, ...children);
-const scrolling = (ariaLabel, child) => el("div", { className: "scroll", tabIndex: 0, role: "region", ariaLabel }, child);
 const button = (text, ariaLabel, onclick) => el("button", { type: "button", ariaLabel, onclick }, text);
 
 // Calls `show(from, to)` for one page of a list whose length `resize` gives.
@@ -41,14 +40,15 @@ function figureCard({ name, title, wide }) {
   const plot = el("div", { className: "plot", role: "img", ariaLabel: title }), caption = soft("");
   const save = () => Plotly.downloadImage(plot, { format: "svg", filename: name, width, height: plot.clientHeight });
   const node = el("section", { className: wide ? "card wide" : "card", id: `figure-${name}` },
-    bar(el("h2", {}, title), button("SVG", `Save ${title} as SVG`, save)),
-    wide ? scrolling(title, plot) : plot, caption);
+    bar(el("h2", {}, title), button("SVG", `Save ${title} as SVG`, save)), plot, caption);
   let figure, width;
   function draw() {
     width = plot.clientWidth;
     // Dragging zooms, except where a finger needs it to scroll.
     const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
-    return Plotly.react(plot, figure.data, { ...figure.layout, dragmode, width }, { displayModeBar: false });
+    const layout = { ...figure.layout, ...width < 560 && figure.narrow, dragmode, width };
+    plot.style.height = `${layout.height}px`;
+    return Plotly.react(plot, figure.data, layout, { displayModeBar: false });
   }
   // A card changes its width with the window, and when it gains a neighbour.
   new ResizeObserver(() => { if (plot.clientWidth && plot.clientWidth !== width) draw(); }).observe(plot);
@@ -57,7 +57,6 @@ function figureCard({ name, title, wide }) {
     update(newer) {
       figure = newer;
       caption.textContent = figure.caption;
-      plot.style.height = `${figure.layout.height}px`;
       return draw();
     },
   };
@@ -95,7 +94,8 @@ function tableCard({ name, title, caption }) {
   }
   const node = el("section", { className: "card", id: `table-${name}` },
     bar(el("h2", {}, title), search, button("CSV", `Save ${title} as CSV`, save)),
-    scrolling(title, el("table", {}, el("thead", {}, head), body)),
+    el("div", { className: "scroll", tabIndex: 0, role: "region", ariaLabel: title },
+      el("table", {}, el("thead", {}, head), body)),
     pages.node, caption ? soft(caption) : null);
   return {
     node,
