@@ -12,6 +12,7 @@ from csi_feedback.figures import csi_figures
 from csi_feedback.geometry import PORTS, SUBBANDS, Geometry
 from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import codebook_at, transmit
+from csi_feedback.life_cycle.sides import CsiSides
 from csi_feedback.model.autoencoder import Autoencoder
 from csi_feedback.model.codec import LearnedCodec
 from csi_feedback.samples import CsiSamples
@@ -94,6 +95,13 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
 
     def codec(self, model: Model) -> LearnedCodec:
         return LearnedCodec(cast(Autoencoder, self.module_of(model)))
+
+    @property
+    def report_bits(self) -> int:
+        return self.settings.rank * self.settings.payload_bits
+
+    def two_sided(self, model: Model) -> CsiSides:
+        return CsiSides(self.codec(model))
 
     def training_arrays(self, model: Model, samples: Samples) -> Arrays:
         prepared = samples.prepared if isinstance(samples, CsiSamples) else {}

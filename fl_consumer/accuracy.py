@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field
@@ -27,6 +28,15 @@ from nwdaf_sbi.types.vendor import ExactAccuracy
 
 _DEFAULT_PERIOD_S = 10
 _SUBSCRIPTION_PATIENCE_S = 30
+
+
+class InUse(NamedTuple):
+    """How a model has done lately."""
+
+    metrics: dict[str, float]
+    inferences: int
+    fallback: float | None = None
+    """The score of a non-learned scheme that has beaten it."""
 
 
 class MonitorSubscription(Subscription):
@@ -99,13 +109,20 @@ class AccuracyReports:
         return min(filter(None, periods), default=_DEFAULT_PERIOD_S)
 
     def report(
-        self, task: AnyTask, model_id: int, value: float, percent: int | None, inferences: int
+        self,
+        task: AnyTask,
+        model_id: int,
+        exact: ExactAccuracy,
+        percent: int | None,
+        inferences: int,
     ) -> None:
         assert task.metric
         now = datetime.now(UTC)
         for key, subscription in self._following(model_id).items():
             body, threshold = subscription.body, subscription.body.accuThreshold
             met = None if threshold is None or percent is None else percent >= threshold
+            if exact.fallbackValue is not None:
+                met = False
             due = subscription.period_s or met is None or met != subscription.met
             subscription.inferences += inferences
             info = MLModelAccuracyInfo(
@@ -117,7 +134,7 @@ class AccuracyReports:
             )
             notify = MLModelMonitorNotify(
                 notifCorrId=body.notifCorrId,
-                modelAccuInfos=[self._nf.vendor.attach(info, ExactAccuracy(value=value))],
+                modelAccuInfos=[self._nf.vendor.attach(info, exact)],
                 accuMeetInd=met,
             )
             message = Message(

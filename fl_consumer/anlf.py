@@ -15,6 +15,7 @@ from nwdaf_ml.task_catalog import adjusted
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.registration import Registration
 from nwdaf_sbi.types.monitor import MONITOR
+from nwdaf_sbi.types.vendor import ExactAccuracy
 
 
 class Anlf:
@@ -51,9 +52,17 @@ class Anlf:
         return await self.score(task, decoded, samples)
 
     async def report_accuracy(
-        self, model: ReceivedModel, metrics: Mapping[str, float], inferences: int
+        self,
+        model: ReceivedModel,
+        metrics: Mapping[str, float],
+        inferences: int,
+        *,
+        fallback: float | None = None,
     ) -> None:
-        """Tell the MTLF how a model does in use. It retrains if that stays too low."""
+        """Tell the MTLF how a model does in use. It retrains if that stays too low.
+
+        `fallback` is the score of a non-learned scheme that has beaten the model.
+        """
         location, metric = model.progress.model, self.task.metric
         if location is None or metric is None:
             raise ProvisionError(f"task {self.task.name} has no accuracy to report")
@@ -62,7 +71,8 @@ class Anlf:
         except KeyError as error:
             raise ProvisionError(f"task {self.task.name} needs the metric {error}") from None
         await self.accuracy.start_using(self.task, location)
-        self.accuracy.report(self.task, location.modelUniqueId or 0, value, percent, inferences)
+        exact = ExactAccuracy(value=value, fallbackValue=fallback)
+        self.accuracy.report(self.task, location.modelUniqueId or 0, exact, percent, inferences)
 
     async def open(self, received: ReceivedModel) -> tuple[AnyTask, Model]:
         """The decoded model, and the task with the settings that it was trained under."""

@@ -2,15 +2,15 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel, Field
 
+from fl_consumer.accuracy import InUse
 from fl_consumer.anlf import Anlf
 from fl_consumer.progress import Progress
 from fl_consumer.settings import ConsumerSettings, ModelRequest
@@ -75,10 +75,14 @@ class Procedure:
         self._stopped = asyncio.Event()
         self.finished = asyncio.Event()
         self.result: Result | None = None
-        self.on_model: list[Callable[[AnyTask, Model, Progress], None]] = []
+        self.on_model: list[Callable[[AnyTask, Model, Progress], Awaitable[None]]] = []
         """Called with each model that a training ends in."""
-        self.stays_until: asyncio.Event | None = None
-        """Keeps the consumer up after its last model, for those who use that through it."""
+        self.scores_in_use: Callable[[ReceivedModel], AsyncIterator[InUse]] | None = (
+            self._scores_on_own_data if self._tests else None
+        )
+        """Asked for one more whenever a report to the MTLF is due."""
+        self.stay: Callable[[str | None], Coroutine[Any, Any, None]] | None = None
+        """Keeps the consumer up for those who use its models. It is told why training failed."""
         self.previews_baseline = False
         """Set it to have the baseline scored at the next report, for somebody who is watching."""
         nf.wait_for("data")
@@ -105,8 +109,9 @@ class Procedure:
             self._monitor.cancel()
         await asyncio.gather(*self._chores)
         self.result = result
-        if self.stays_until and result.outcome != "failed":
-            in_use = self._nf.spawn(self.stays_until.wait())
+        if self.stay:
+            failure = (result.reason or "failed") if result.outcome == "failed" else None
+            in_use = self._nf.spawn(self.stay(failure))
             await asyncio.wait([in_use, stopped], return_when=asyncio.FIRST_COMPLETED)
         self._nf.emit("finished", **asdict(result))
         self._anlf.close()
@@ -173,7 +178,7 @@ class Procedure:
             return result
         if self._monitor:
             self._monitor.cancel()
-        self._monitor = self._nf.spawn(self._monitor_in_use(model)) if self._tests else None
+        self._monitor = self._nf.spawn(self._monitor_in_use(model))
         return None
 
     async def _cut_short(self, outcome: Outcome, reason: str) -> Result:
@@ -207,7 +212,7 @@ class Procedure:
         result = Result(progress.outcome, progress.reason, metric, progress.process, progress.round)
         result = replace(result, validation=progress.score, model_sha256=digest)
         for listener in self.on_model:
-            listener(task, model, progress)
+            await listener(task, model, progress)
         if not (self._tests and metric):
             return result
         samples = await self.data.samples(task, "test")
@@ -249,17 +254,19 @@ class Procedure:
                 test=metrics[task.metric.name],
             )
 
-    async def _monitor_in_use(self, received: ReceivedModel) -> None:
+    async def _scores_on_own_data(self, received: ReceivedModel) -> AsyncIterator[InUse]:
         task, model = await self._anlf.open(received)
-        location, period_s = received.progress.model, 1
         for turn in count():
-            samples = await self.data.samples(task, "monitor")
-            size = min(_MONITORED_PER_REPORT, len(samples))
-            recent = samples.select((turn * size + np.arange(size)) % len(samples))
+            recent = (await self.data.samples(task, "monitor")).in_turn(turn, _MONITORED_PER_REPORT)
+            yield InUse(await self._anlf.score(task, model, recent), len(recent))
+
+    async def _monitor_in_use(self, received: ReceivedModel) -> None:
+        if self.scores_in_use is None:
+            return
+        location, period_s = received.progress.model, 1
+        async for metrics, inferences, fallback in self.scores_in_use(received):
             try:
-                await self._anlf.report_accuracy(
-                    received, await self._anlf.score(task, model, recent), size
-                )
+                await self._anlf.report_accuracy(received, metrics, inferences, fallback=fallback)
                 period_s = self._anlf.accuracy.period_s((location and location.modelUniqueId) or 0)
             except ProvisionError as error:
                 self._nf.log.warning("%s", error)

@@ -1,9 +1,9 @@
 """The settings of a consumer."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from nwdaf_ml.partition import Share
 from nwdaf_ml.registry import TaskSpec
@@ -56,7 +56,52 @@ class AnalyticsOptions(Settings):
     )
 
 
+Conditions = dict[
+    str, Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
+]
+
+
+class ModelFile(Settings):
+    id: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$", description="Its ID in the API.")
+    file: Path = Field(description="A model file of the consumer's task.")
+    settings: dict[str, Any] = Field({}, description="Task settings that differ from the file's.")
+    conditions: Conditions = Field({}, description="What it suits, such as `{channel: UMa}`.")
+    reference: Path | None = Field(
+        None, description="A file of data that it suits. By default the first batch monitored."
+    )
+
+    @model_validator(mode="after")
+    def _has_its_own_id(self) -> Self:
+        if self.id.startswith("fl-") and self.id[3:].isdigit():
+            raise ValueError(f"the ID {self.id} is kept for a federated model")
+        return self
+
+
+class LifeCycleOptions(Settings):
+    models: list[ModelFile] = Field([], max_length=64, description="To hold from the start.")
+    conditions: Conditions = Field({}, description="What the federated models suit.")
+    keep_models: int = Field(4, ge=2, le=64, description="How many federated models it holds.")
+    max_bits: int | None = Field(
+        None, ge=1, description="The longest report in the cell. By default the task's."
+    )
+    batch: int = Field(128, ge=32, le=4096, description="The samples behind one decision.")
+    own_data: bool = Field(True, description="Monitor on `data`, besides what is posted.")
+    period_s: float = Field(10, ge=0.05, description="The time between two batches of `data`.")
+    measure: Literal["always", "on-alarm"] = Field(
+        "always", description="When the score is measured against the ground truth."
+    )
+    margin: float = Field(0, ge=0, le=1, description="A further lead that a switch needs.")
+    drift_limit: float = Field(5, gt=0, description="The drift that raises an alarm.")
+    proxy_drop: float = Field(0.05, gt=0, description="The fall of the proxy that raises one.")
+    stay_s: float | None = Field(
+        None, ge=0, description="How long it serves after its last model. By default until stopped."
+    )
+
+
 class ConsumerOptions(ModelRequest):
+    life_cycle: LifeCycleOptions | None = Field(
+        None, description="Serve two-sided models, monitor them, and fall back when they fail."
+    )
     analytics: AnalyticsOptions | None = Field(
         None, description="Serve NF_LOAD from the model, until stopped or the end of a replay."
     )
@@ -77,6 +122,13 @@ class ConsumerOptions(ModelRequest):
     retraining_patience_s: float = Field(
         60, gt=0, description="With a number of `models`, how long it waits for a retraining."
     )
+
+    @model_validator(mode="after")
+    def _follows_retrainings_while_it_serves(self) -> Self:
+        endless = self.life_cycle and self.life_cycle.stay_s is None
+        if endless and "models" not in self.model_fields_set:
+            self.models = None
+        return self
 
 
 class ConsumerSettings(ConsumerOptions, NfSettings):

@@ -94,7 +94,10 @@ class Monitoring:
         metric, value, limit = measured
         use.recent = [*use.recent, value][-self._rules.window :]
         mean, now = fmean(use.recent), time.time()
-        degraded = len(use.recent) == self._rules.window and not metric.reaches(mean, limit)
+        exact = self._nf.vendor.read(info, ExactAccuracy)
+        fallback = exact.fallbackValue if exact else None
+        too_low = fallback is not None or not metric.reaches(mean, limit)
+        degraded = len(use.recent) == self._rules.window and too_low
         self._nf.emit(
             "accuracy_in_use",
             process=spec.correlation_id,
@@ -102,6 +105,7 @@ class Monitoring:
             value=value,
             mean=mean,
             threshold=limit,
+            fallback=fallback,
             degraded=degraded,
         )
         if degraded and state.phase == "idle" and now >= state.retrained_at + self._rules.pause_s:

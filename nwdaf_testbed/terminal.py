@@ -12,6 +12,12 @@ from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.summary import metric_label
 
 _MODES = {"federate": "federates", "local": "trains locally for", "delegate": "delegates"}
+_SWITCHES = {
+    "activation": "activates",
+    "switch": "switches to",
+    "fallback": "falls back to",
+    "return": "returns to a model,",
+}
 _LISTED = 5
 
 
@@ -133,6 +139,13 @@ class Terminal:
 
     def _on_retraining_started(self, event: Event) -> None:
         self._note(event, "the model has become worse in use: retraining")
+
+    def _on_life_cycle_ready(self, event: Event) -> None:
+        self._say(f"{event['nf']} serves its models at {event['url']}")
+
+    def _on_model_switched(self, event: Event) -> None:
+        change = f"{_SWITCHES[event['action']]} {event['model']}"
+        self._say(f"{event['nf']} {change}: {event['reason']}", "bold")
 
     def _on_analytics_ready(self, event: Event) -> None:
         self._load_names |= event["replayed"] or {}

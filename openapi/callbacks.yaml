@@ -311,6 +311,9 @@ components:
       properties:
         value:
           type: number
+        fallbackValue:
+          description: The score of the AnLF's non-learned fallback, if that has beaten the model.
+          type: number
       required:
       - value
       type: object
@@ -346,6 +349,8 @@ components:
           type: integer
           maximum: 9223372036854775807
           format: int64
+        impliedSeconds:
+          $ref: '#/components/schemas/ImpliedSeconds'
         failure:
           type: string
         secureStep:
@@ -390,6 +395,23 @@ components:
         doingFl:
           default: false
           type: boolean
+      type: object
+    ImpliedSeconds:
+      additionalProperties: true
+      description: How long an exchange takes by a client's link and compute settings alone.
+      properties:
+        download:
+          default: 0
+          minimum: 0
+          type: number
+        compute:
+          default: 0
+          minimum: 0
+          type: number
+        upload:
+          default: 0
+          minimum: 0
+          type: number
       type: object
     InvalidParam:
       additionalProperties: true

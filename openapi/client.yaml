@@ -532,6 +532,11 @@ components:
           $ref: '#/components/schemas/SecureStep'
         updatesOnly:
           type: boolean
+        impliedDeadline:
+          description: A client whose `impliedSeconds` exceed this gives up.
+          type: number
+          minimum: 0
+          exclusiveMinimum: true
         stop:
           description: 'With `skipFlInd`: why training has stopped. Rounds of fine-tuning may follow.'
           type: string
@@ -568,6 +573,8 @@ components:
           type: integer
           maximum: 9223372036854775807
           format: int64
+        impliedSeconds:
+          $ref: '#/components/schemas/ImpliedSeconds'
         failure:
           type: string
         secureStep:
@@ -596,6 +603,23 @@ components:
           format: int64
         blake3:
           type: string
+      type: object
+    ImpliedSeconds:
+      additionalProperties: true
+      description: How long an exchange takes by a client's link and compute settings alone.
+      properties:
+        download:
+          default: 0
+          minimum: 0
+          type: number
+        compute:
+          default: 0
+          minimum: 0
+          type: number
+        upload:
+          default: 0
+          minimum: 0
+          type: number
       type: object
     InvalidParam:
       additionalProperties: true

@@ -497,6 +497,654 @@ paths:
       - {}
       - oAuth2ClientCredentials:
         - nnwdaf-mlmodelmonitor
+  /nwdaf-fl-life-cycle/v1/cqi:
+    post:
+      tags:
+      - LifeCycle
+      summary: Compute cqi
+      description: The CQI that a UE would report from the original and from the reconstructed precoder.
+      operationId: compute_cqi
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/CqiRequest'
+            example:
+              inputs:
+                shape:
+                - 1
+                - 1
+                - 2
+                - 2
+                - 2
+                data:
+                - 0.5
+                - 0.5
+                - -0.5
+                - 0.5
+                - 0.7
+                - 0.1
+                - -0.1
+                - 0.7
+              snrDb: 15
+        required: true
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CqiResult'
+              example:
+                modelId: fl-1
+                original:
+                  wideband:
+                  - 9
+                  subbands:
+                  - - 9
+                    - 9
+                reconstructed:
+                  wideband:
+                  - 8
+                  subbands:
+                  - - 9
+                    - 8
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '415':
+          $ref: '#/components/responses/Problem415'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '500':
+          $ref: '#/components/responses/Problem500'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security:
+      - {}
+      - oAuth2ClientCredentials:
+        - nwdaf-fl-life-cycle
+  /nwdaf-fl-life-cycle/v1/decode:
+    post:
+      tags:
+      - LifeCycle
+      summary: Decode
+      description: 'The network''s side: reports to outputs.'
+      operationId: decode
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/DecodeRequest'
+            example:
+              modelId: fl-1
+              reports:
+              - '011010011010011010011010011010011010011010011010011010011010'
+        required: true
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/DecodeResult'
+              example:
+                outputs:
+                  shape:
+                  - 1
+                  - 1
+                  - 2
+                  - 2
+                  - 2
+                  data:
+                  - 0.5
+                  - 0.5
+                  - -0.5
+                  - 0.5
+                  - 0.7
+                  - 0.1
+                  - -0.1
+                  - 0.7
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '415':
+          $ref: '#/components/responses/Problem415'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '500':
+          $ref: '#/components/responses/Problem500'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security:
+      - {}
+      - oAuth2ClientCredentials:
+        - nwdaf-fl-life-cycle
+  /nwdaf-fl-life-cycle/v1/encode:
+    post:
+      tags:
+      - LifeCycle
+      summary: Encode
+      description: 'The UE''s side: inputs to reports.'
+      operationId: encode
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/EncodeRequest'
+            example:
+              inputs:
+                shape:
+                - 1
+                - 1
+                - 2
+                - 2
+                - 2
+                data:
+                - 0.5
+                - 0.5
+                - -0.5
+                - 0.5
+                - 0.7
+                - 0.1
+                - -0.1
+                - 0.7
+        required: true
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/EncodeResult'
+              example:
+                modelId: fl-1
+                reports:
+                - '011010011010011010011010011010011010011010011010011010011010'
+                proxyScores:
+                - 0.81
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '415':
+          $ref: '#/components/responses/Problem415'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '500':
+          $ref: '#/components/responses/Problem500'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security:
+      - {}
+      - oAuth2ClientCredentials:
+        - nwdaf-fl-life-cycle
+  /nwdaf-fl-life-cycle/v1/measurements:
+    post:
+      tags:
+      - LifeCycle
+      summary: Add measurement
+      description: Ground truth to monitor on. Each batch that it completes is judged before the answer.
+      operationId: add_measurement
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Measurement'
+            example:
+              inputs:
+                shape:
+                - 1
+                - 1
+                - 2
+                - 2
+                - 2
+                data:
+                - 0.5
+                - 0.5
+                - -0.5
+                - 0.5
+                - 0.7
+                - 0.1
+                - -0.1
+                - 0.7
+        required: true
+      responses:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '415':
+          $ref: '#/components/responses/Problem415'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '500':
+          $ref: '#/components/responses/Problem500'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security:
+      - {}
+      - oAuth2ClientCredentials:
+        - nwdaf-fl-life-cycle
+  /nwdaf-fl-life-cycle/v1/models:
+    get:
+      tags:
+      - LifeCycle
+      summary: List models
+      description: The models and fallbacks that are held, with what monitoring last found of each.
+      operationId: list_models
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelCatalog'
+              example:
+                activeModelId: fl-1
+                fallbackModelId: etype2-1
+                heldByOperator: false
+                metric: sgcs
+                inputShape:
+                - 1
+                - 13
+                - 32
+                - 2
+                configuration:
+                  rank: 1
+                  subbands: 13
+                  array:
+                  - 8
+                  - 2
+                models:
+                - modelId: fl-1
+                  source: FEDERATED
+                  state: ACTIVE
+                  payloadBits: 60
+                  parameters: 200000
+                  encoderFlops: 1000000
+                  decoderFlops: 400000
+                  conditions:
+                    tac:
+                    - '000001'
+                  modelUniqueId: 4203
+                  findings:
+                    score: 0.78
+                    proxyScore: 0.77
+                    inputDrift: 1.9
+                    codeDrift: 2.4
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '500':
+          $ref: '#/components/responses/Problem500'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security:
+      - {}
+      - oAuth2ClientCredentials:
+        - nwdaf-fl-life-cycle
+  /nwdaf-fl-life-cycle/v1/models/{modelId}:
+    get:
+      tags:
+      - LifeCycle
+      summary: Get model
+      description: One of them.
+      operationId: get_model
+      parameters:
+      - name: modelId
+        in: path
+        required: true
+        schema:
+          type: string
+        example: fl-1
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelInfo'
+              example:
+                modelId: fl-1
+                source: FEDERATED
+                state: ACTIVE
+                payloadBits: 60
+                parameters: 200000
+                encoderFlops: 1000000
+                decoderFlops: 400000
+                conditions:
+                  tac:
+                  - '000001'
+                modelUniqueId: 4203
+                findings:
+                  score: 0.78
+                  proxyScore: 0.77
+                  inputDrift: 1.9
+                  codeDrift: 2.4
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '500':
+          $ref: '#/components/responses/Problem500'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security:
+      - {}
+      - oAuth2ClientCredentials:
+        - nwdaf-fl-life-cycle
+  /nwdaf-fl-life-cycle/v1/models/{modelId}/activate:
+    post:
+      tags:
+      - LifeCycle
+      summary: Activate model
+      description: Switch to a model or a fallback. It stays until released, or beaten by the fallback.
+      operationId: activate_model
+      parameters:
+      - name: modelId
+        in: path
+        required: true
+        schema:
+          type: string
+        example: fl-1
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelCatalog'
+              example:
+                activeModelId: fl-1
+                fallbackModelId: etype2-1
+                heldByOperator: false
+                metric: sgcs
+                inputShape:
+                - 1
+                - 13
+                - 32
+                - 2
+                configuration:
+                  rank: 1
+                  subbands: 13
+                  array:
+                  - 8
+                  - 2
+                models:
+                - modelId: fl-1
+                  source: FEDERATED
+                  state: ACTIVE
+                  payloadBits: 60
+                  parameters: 200000
+                  encoderFlops: 1000000
+                  decoderFlops: 400000
+                  conditions:
+                    tac:
+                    - '000001'
+                  modelUniqueId: 4203
+                  findings:
+                    score: 0.78
+                    proxyScore: 0.77
+                    inputDrift: 1.9
+                    codeDrift: 2.4
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '500':
+          $ref: '#/components/responses/Problem500'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security:
+      - {}
+      - oAuth2ClientCredentials:
+        - nwdaf-fl-life-cycle
+  /nwdaf-fl-life-cycle/v1/models/{modelId}/deactivate:
+    post:
+      tags:
+      - LifeCycle
+      summary: Deactivate model
+      description: Take a model out of use until it is activated. It is still monitored, and still decodes.
+      operationId: deactivate_model
+      parameters:
+      - name: modelId
+        in: path
+        required: true
+        schema:
+          type: string
+        example: fl-1
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelCatalog'
+              example:
+                activeModelId: fl-1
+                fallbackModelId: etype2-1
+                heldByOperator: false
+                metric: sgcs
+                inputShape:
+                - 1
+                - 13
+                - 32
+                - 2
+                configuration:
+                  rank: 1
+                  subbands: 13
+                  array:
+                  - 8
+                  - 2
+                models:
+                - modelId: fl-1
+                  source: FEDERATED
+                  state: ACTIVE
+                  payloadBits: 60
+                  parameters: 200000
+                  encoderFlops: 1000000
+                  decoderFlops: 400000
+                  conditions:
+                    tac:
+                    - '000001'
+                  modelUniqueId: 4203
+                  findings:
+                    score: 0.78
+                    proxyScore: 0.77
+                    inputDrift: 1.9
+                    codeDrift: 2.4
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '500':
+          $ref: '#/components/responses/Problem500'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security:
+      - {}
+      - oAuth2ClientCredentials:
+        - nwdaf-fl-life-cycle
+  /nwdaf-fl-life-cycle/v1/pick:
+    post:
+      tags:
+      - LifeCycle
+      summary: Pick model
+      description: The best that a UE can afford. That is a fallback if no model fits, or none does
+        better.
+      operationId: pick_model
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Budget'
+            example:
+              maxBits: 120
+              maxEncoderFlops: 2000000
+              conditions:
+                tac: '000001'
+        required: true
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelInfo'
+              example:
+                modelId: fl-1
+                source: FEDERATED
+                state: ACTIVE
+                payloadBits: 60
+                parameters: 200000
+                encoderFlops: 1000000
+                decoderFlops: 400000
+                conditions:
+                  tac:
+                  - '000001'
+                modelUniqueId: 4203
+                findings:
+                  score: 0.78
+                  proxyScore: 0.77
+                  inputDrift: 1.9
+                  codeDrift: 2.4
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '415':
+          $ref: '#/components/responses/Problem415'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '500':
+          $ref: '#/components/responses/Problem500'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security:
+      - {}
+      - oAuth2ClientCredentials:
+        - nwdaf-fl-life-cycle
+  /nwdaf-fl-life-cycle/v1/release:
+    post:
+      tags:
+      - LifeCycle
+      summary: Release choice
+      description: After an activation, leave the choice of the active model to monitoring again.
+      operationId: release_choice
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelCatalog'
+              example:
+                activeModelId: fl-1
+                fallbackModelId: etype2-1
+                heldByOperator: false
+                metric: sgcs
+                inputShape:
+                - 1
+                - 13
+                - 32
+                - 2
+                configuration:
+                  rank: 1
+                  subbands: 13
+                  array:
+                  - 8
+                  - 2
+                models:
+                - modelId: fl-1
+                  source: FEDERATED
+                  state: ACTIVE
+                  payloadBits: 60
+                  parameters: 200000
+                  encoderFlops: 1000000
+                  decoderFlops: 400000
+                  conditions:
+                    tac:
+                    - '000001'
+                  modelUniqueId: 4203
+                  findings:
+                    score: 0.78
+                    proxyScore: 0.77
+                    inputDrift: 1.9
+                    codeDrift: 2.4
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '500':
+          $ref: '#/components/responses/Problem500'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security:
+      - {}
+      - oAuth2ClientCredentials:
+        - nwdaf-fl-life-cycle
   /callbacks/models/{secret}:
     post:
       tags:
@@ -605,6 +1253,140 @@ components:
           pattern: ^[A-Fa-f0-9]*$
       additionalProperties: true
       type: object
+    Budget:
+      properties:
+        maxBits:
+          description: By default the consumer's `max_bits`.
+          type: integer
+          minimum: 1
+        maxEncoderFlops:
+          description: For one report.
+          type: integer
+          minimum: 0
+        maxParameters:
+          description: Of both sides together.
+          type: integer
+          minimum: 0
+        conditions:
+          additionalProperties:
+            type: string
+          type: object
+      additionalProperties: false
+      type: object
+      description: What a UE can afford, and where it is.
+    Cqi:
+      properties:
+        wideband:
+          items:
+            type: integer
+          type: array
+        subbands:
+          items:
+            items:
+              type: integer
+            type: array
+          type: array
+      additionalProperties: true
+      type: object
+      required:
+      - wideband
+      - subbands
+      description: Indices of TS 38.214 Table 5.2.2.1-3, for each sample.
+    CqiRequest:
+      properties:
+        inputs:
+          $ref: '#/components/schemas/Tensor'
+        modelId:
+          description: By default the active model.
+          type: string
+        snrDb:
+          type: number
+          maximum: 50.0
+          minimum: -50.0
+          description: Of a layer that its eigenvector precodes.
+        gainsDb:
+          description: Added to it, by sample, by sample and layer, or also by subband.
+          allOf:
+          - $ref: '#/components/schemas/Tensor'
+      additionalProperties: false
+      type: object
+      required:
+      - inputs
+      - snrDb
+    CqiResult:
+      properties:
+        modelId:
+          type: string
+        original:
+          $ref: '#/components/schemas/Cqi'
+        reconstructed:
+          $ref: '#/components/schemas/Cqi'
+      additionalProperties: true
+      type: object
+      required:
+      - modelId
+      - original
+      - reconstructed
+    DecodeRequest:
+      properties:
+        modelId:
+          type: string
+          description: The one that encoded them, which may be active no longer.
+        reports:
+          items:
+            type: string
+            pattern: ^[01]+$
+          type: array
+          maxItems: 256
+          minItems: 1
+      additionalProperties: false
+      type: object
+      required:
+      - modelId
+      - reports
+    DecodeResult:
+      properties:
+        outputs:
+          $ref: '#/components/schemas/Tensor'
+        codeDrift:
+          description: From 32 reports on.
+          type: number
+      additionalProperties: true
+      type: object
+      required:
+      - outputs
+    EncodeRequest:
+      properties:
+        inputs:
+          $ref: '#/components/schemas/Tensor'
+        modelId:
+          description: By default the active model.
+          type: string
+      additionalProperties: false
+      type: object
+      required:
+      - inputs
+    EncodeResult:
+      properties:
+        modelId:
+          type: string
+        reports:
+          items:
+            type: string
+          type: array
+          description: For each sample, its bits as 0 and 1.
+        proxyScores:
+          items:
+            type: number
+          type: array
+        inputDrift:
+          description: From 32 samples on.
+          type: number
+      additionalProperties: true
+      type: object
+      required:
+      - modelId
+      - reports
     EventNotification:
       properties:
         start:
@@ -723,6 +1505,9 @@ components:
       properties:
         value:
           type: number
+        fallbackValue:
+          description: The score of the AnLF's non-learned fallback, if that has beaten the model.
+          type: number
       required:
       - value
       type: object
@@ -749,6 +1534,31 @@ components:
         blake3:
           type: string
       type: object
+    Findings:
+      properties:
+        score:
+          description: Measured against the ground truth.
+          type: number
+        proxyScore:
+          description: As a UE estimates it, with no decoder.
+          type: number
+        inputDrift:
+          description: From the reference, in standard errors.
+          type: number
+        codeDrift:
+          description: The same for the bits of the reports.
+          type: number
+        alarms:
+          items:
+            type: string
+            enum:
+            - INPUT_DRIFT
+            - CODE_DRIFT
+            - PROXY
+          type: array
+      additionalProperties: true
+      type: object
+      description: What the last batch showed of one model.
     InvalidParam:
       additionalProperties: true
       properties:
@@ -887,6 +1697,94 @@ components:
       - modelIds
       - notificationUri
       - notifCorrId
+    Measurement:
+      properties:
+        inputs:
+          $ref: '#/components/schemas/Tensor'
+      additionalProperties: false
+      type: object
+      required:
+      - inputs
+    ModelCatalog:
+      properties:
+        activeModelId:
+          type: string
+        fallbackModelId:
+          type: string
+        heldByOperator:
+          type: boolean
+          description: The active model was activated over this API.
+        metric:
+          type: string
+        inputShape:
+          items:
+            type: integer
+          type: array
+          description: Of one sample.
+        configuration:
+          additionalProperties: true
+          type: object
+        models:
+          items:
+            $ref: '#/components/schemas/ModelInfo'
+          type: array
+      additionalProperties: true
+      type: object
+      required:
+      - activeModelId
+      - fallbackModelId
+      - heldByOperator
+      - metric
+      - inputShape
+      - configuration
+      - models
+    ModelInfo:
+      properties:
+        modelId:
+          type: string
+        source:
+          type: string
+          enum:
+          - FEDERATED
+          - FILE
+          - FALLBACK
+        state:
+          type: string
+          enum:
+          - ACTIVE
+          - INACTIVE
+          - DEACTIVATED
+        payloadBits:
+          type: integer
+        parameters:
+          type: integer
+        encoderFlops:
+          description: For one report.
+          type: integer
+        decoderFlops:
+          type: integer
+        conditions:
+          additionalProperties:
+            items:
+              type: string
+            type: array
+          type: object
+          description: What it suits. It suits all that is not named.
+        modelUniqueId:
+          description: The MTLF's ID of a federated model.
+          type: integer
+        validationScore:
+          type: number
+        findings:
+          $ref: '#/components/schemas/Findings'
+      additionalProperties: true
+      type: object
+      required:
+      - modelId
+      - source
+      - state
+      - payloadBits
+      - conditions
     NfLoadLevelInformation:
       properties:
         nfType:
@@ -1024,6 +1922,25 @@ components:
           type: array
       additionalProperties: true
       type: object
+    Tensor:
+      properties:
+        shape:
+          items:
+            type: integer
+            maximum: 16777216
+            minimum: 1
+          type: array
+          maxItems: 8
+        data:
+          items:
+            type: number
+          type: array
+      additionalProperties: false
+      type: object
+      required:
+      - shape
+      - data
+      description: Real numbers in row-major order. The first axis counts samples.
     ThresholdLevel:
       properties:
         nfLoadLevel:
@@ -1132,6 +2049,14 @@ components:
           example:
             status: 404
             cause: SUBSCRIPTION_NOT_FOUND
+    Problem409:
+      description: The request does not fit the resource as it is now.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/ProblemDetails'
+          example:
+            status: 409
     Problem413:
       description: The body exceeds the NF's limit.
       content:
@@ -1186,3 +2111,4 @@ components:
             nnwdaf-analyticsinfo: Access to the API nnwdaf-analyticsinfo
             nnwdaf-eventssubscription: Access to the API nnwdaf-eventssubscription
             nnwdaf-mlmodelmonitor: Access to the API nnwdaf-mlmodelmonitor
+            nwdaf-fl-life-cycle: Access to the API nwdaf-fl-life-cycle

@@ -1541,7 +1541,7 @@ components:
             status: 404
             cause: SUBSCRIPTION_NOT_FOUND
     Problem409:
-      description: The patch does not fit the resource.
+      description: The request does not fit the resource as it is now.
       content:
         application/problem+json:
           schema:

@@ -28,8 +28,7 @@ class Analytics:
         self._forecaster: Forecaster | None = None
         self._has_model = asyncio.Event()
         self._updating = asyncio.Lock()
-        self.ended = asyncio.Event()
-        """Set when a replay has run out."""
+        self._replayed = asyncio.Event()
         self.load = NfLoad(options.period_s, LoadHistory(max(options.history, task.window)))
         self.subscriptions = EventSubscriptions(nf, self.load)
         anlf.registration.offer(ANALYTICS_INFO, full_version="1.3.5")
@@ -37,10 +36,15 @@ class Analytics:
         anlf.registration.describe(nwdafInfo={"eventIds": [NF_LOAD], "nwdafEvents": [NF_LOAD]})
         nf.background(self._play if self._replay else self._follow_nrf)
 
-    def use_model(self, task: AnyTask, model: Model, progress: Progress) -> None:
+    async def use_model(self, task: AnyTask, model: Model, progress: Progress) -> None:
         self._forecaster = Forecaster(task, model, progress.metrics, self._options.tolerance)
         self._has_model.set()
         self._nf.spawn(self._start_predicting())
+
+    async def stay(self, failure: str | None) -> None:
+        """Serve on after the last training, until a replay has run out."""
+        if not failure:
+            await self._replayed.wait()
 
     async def _start_predicting(self) -> None:
         await self._update()
@@ -71,7 +75,7 @@ class Analytics:
             await self._update(replay.sample(row % replay.rows))
         await asyncio.sleep(period_s)
         await self._nf.outbox.flush()
-        self.ended.set()
+        self._replayed.set()
 
     async def _update(self, *samples: Sample) -> None:
         """Take samples of which the last is of now. Questions see them with their forecast."""

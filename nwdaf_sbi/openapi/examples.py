@@ -55,6 +55,21 @@ _LOAD = {
         }
     ],
 }
+_CSI = {"shape": [1, 1, 2, 2, 2], "data": [0.5, 0.5, -0.5, 0.5, 0.7, 0.1, -0.1, 0.7]}
+"""Far smaller than any real `inputShape`."""
+_REPORTS = {"modelId": "fl-1", "reports": ["011010" * 10]}
+_HELD = {
+    "modelId": "fl-1",
+    "source": "FEDERATED",
+    "state": "ACTIVE",
+    "payloadBits": 60,
+    "parameters": 200_000,
+    "encoderFlops": 1_000_000,
+    "decoderFlops": 400_000,
+    "conditions": {"tac": ["000001"]},
+    "modelUniqueId": _MODEL_ID,
+    "findings": {"score": 0.78, "proxyScore": 0.77, "inputDrift": 1.9, "codeDrift": 2.4},
+}
 
 _BODIES: dict[str, Any] = {
     "NFProfile": _PROFILE,
@@ -170,6 +185,28 @@ _BODIES: dict[str, Any] = {
         "eventNotifications": [{"event": "NF_LOAD"} | _LOAD],
     },
     "AnalyticsData": _LOAD,
+    "ModelInfo": _HELD,
+    "ModelCatalog": {
+        "activeModelId": "fl-1",
+        "fallbackModelId": "etype2-1",
+        "heldByOperator": False,
+        "metric": "sgcs",
+        "inputShape": [1, 13, 32, 2],
+        "configuration": {"rank": 1, "subbands": 13, "array": [8, 2]},
+        "models": [_HELD],
+    },
+    "Budget": {"maxBits": 120, "maxEncoderFlops": 2_000_000, "conditions": {"tac": "000001"}},
+    "Measurement": {"inputs": _CSI},
+    "EncodeRequest": {"inputs": _CSI},
+    "EncodeResult": _REPORTS | {"proxyScores": [0.81]},
+    "DecodeRequest": _REPORTS,
+    "DecodeResult": {"outputs": _CSI},
+    "CqiRequest": {"inputs": _CSI, "snrDb": 15},
+    "CqiResult": {
+        "modelId": "fl-1",
+        "original": {"wideband": [9], "subbands": [[9, 9]]},
+        "reconstructed": {"wideband": [8], "subbands": [[9, 8]]},
+    },
     "UcSubscriptionData": {"userConsentPerPurposeList": {"MODEL_TRAINING": "CONSENT_GIVEN"}},
     "SdmSubscription": {
         "nfInstanceId": _NF_ID,
@@ -215,6 +252,7 @@ _PROBLEMS: dict[str, Json] = {
 
 PARAMETERS: dict[str, Json] = {
     "nfInstanceID": {"example": _NF_ID},
+    "modelId": {"example": "fl-1"},
     "supi": {"example": "imsi-001010000000001"},
     "ueId": {"example": "imsi-001010000000001"},
     "subscriptionId": {"description": "The last segment of the subscription's `Location`."},

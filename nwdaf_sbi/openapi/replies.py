@@ -64,7 +64,7 @@ _ERRORS = {
     "401": "The access token is missing or not valid.",
     "403": "The caller may not do this, or the NF declines. `cause` or `detail` says why.",
     "404": "There is no such resource, or no longer.",
-    "409": "The patch does not fit the resource.",
+    "409": "The request does not fit the resource as it is now.",
     "412": "The resource has changed since the version in If-Match.",
     "413": "The body exceeds the NF's limit.",
     "415": "The body has another content type than this operation takes.",
@@ -106,6 +106,7 @@ def responses_of(operation: Json, path: str) -> Json:
         file = {"schema": {"type": "string", "format": "binary"}}
         responses["200"]["content"] = {"application/octet-stream": file}
     responses |= errors(
+        *(operation["responses"].keys() & _ERRORS.keys()),
         *("400", "429", "500", "503"),
         *(("401", "403") if "security" in operation else ()),
         *(("404",) if "{" in path else ()),

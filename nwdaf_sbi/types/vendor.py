@@ -150,6 +150,8 @@ class ExactAccuracy(Extension):
     """In MLModelAccuracyInfo."""
 
     value: float
+    fallbackValue: float | None = None
+    """The score of the AnLF's non-learned fallback, if that has beaten the model."""
 
 
 class FlActivity(Extension):

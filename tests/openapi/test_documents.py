@@ -91,7 +91,7 @@ def test_the_examples_fit_the_official_files(name, test_data):
         elif official_files(test_data).operation(method, path):
             label = {}
         else:
-            assert path.startswith(("/callbacks/", "/models/"))
+            assert path.startswith(("/callbacks/", "/models/", "/nwdaf-fl-life-cycle/"))
             continue
         parameters = [each for each in operation.get("parameters", ()) if each["in"] == "query"]
         query = "&".join(f"{p['name']}={p['example']}" for p in parameters if p["required"])

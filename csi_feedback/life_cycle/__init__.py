@@ -1,0 +1,1 @@
+"""What a consumer needs of CSI feedback to serve its models and to monitor them."""

@@ -1,0 +1,1 @@
+"""The life cycle of two-sided models: serving, monitoring, switching and fallback."""

@@ -1,0 +1,48 @@
+"""The federated models that a consumer keeps across a restart."""
+
+from collections.abc import Collection
+
+from pydantic import BaseModel
+
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.store import Documents
+
+_KIND = "held-model"
+
+
+class Delivery(BaseModel):
+    number: int
+    digest: str
+    unique_id: int | None = None
+    validation: float | None = None
+
+    @property
+    def id(self) -> str:
+        return f"fl-{self.number}"
+
+    @property
+    def file(self) -> str:
+        return f"{_KIND}/{self.digest}"
+
+
+class Deliveries:
+    def __init__(self, nf: NetworkFunction) -> None:
+        self._nf = nf
+        self._documents = Documents(nf.store, _KIND, Delivery)
+
+    def all(self) -> list[Delivery]:
+        return sorted(self._documents.all().values(), key=lambda each: each.number)
+
+    def content(self, delivery: Delivery) -> bytes:
+        return self._nf.files.read(delivery.file)
+
+    def keep(self, delivery: Delivery, content: bytes) -> None:
+        self._nf.files.write(delivery.file, content)
+        with self._nf.store.transaction() as transaction:
+            self._documents.put(transaction, delivery.id, delivery)
+
+    def drop(self, ids: Collection[str]) -> None:
+        with self._nf.store.transaction() as transaction:
+            for each in ids:
+                self._documents.delete(transaction, each)
+        self._nf.files.retain(_KIND, [each.file for each in self.all()])
