@@ -169,9 +169,13 @@ class Run:
             case "round_held":
                 self._spawn(self._strike_in_round(event["round"]))
             case "model_received" if event["nf"] == self.scenario.consumer.name:
-                self._spawn(
-                    self.strikes.strike(self._due(lambda e: e.after_model == event["number"]))
-                )
+                due = self._due(lambda e: e.after_model == event["number"])
+                for delay_s in {each.delay_s for each in due}:
+                    self._spawn(self._strike_after_model(due, delay_s))
+
+    async def _strike_after_model(self, due: list[EventEntry], delay_s: float) -> None:
+        await asyncio.sleep(delay_s)
+        await self.strikes.strike(event for event in due if event.delay_s == delay_s)
 
     async def _strike_in_round(self, round: int) -> None:
         await self.strikes.strike(self._due(lambda event: event.at_round == round))

@@ -78,6 +78,7 @@ class EventEntry(Settings):
     after_model: int | None = Field(
         None, ge=1, description="Strike once the consumer has received its n-th model."
     )
+    delay_s: float = Field(0, ge=0, description="With `after_model`: strike that much later.")
     nf: Name = Field(description="The name of the NF that it strikes.")
     action: Action = Field(description="What happens to that NF.")
     rounds: int = Field(1, ge=1, le=1_000_000, description="stall, corrupt: for how many rounds.")
@@ -94,6 +95,8 @@ class EventEntry(Settings):
     def _is_complete(self) -> Self:
         if [self.at_round, self.at_s, self.after_model].count(None) != 2:
             raise ValueError("an event needs exactly one of at_round, at_s and after_model")
+        if self.delay_s and self.after_model is None:
+            raise ValueError("`delay_s` goes with after_model")
         if (self.action == "drift") != (self.data is not None):
             raise ValueError("`data` goes with the action drift, and only with it")
         return self
