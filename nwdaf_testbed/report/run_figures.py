@@ -6,6 +6,7 @@ from typing import Any
 
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_testbed.launcher.event_feed import Event
+from nwdaf_testbed.report.life_cycle import life_cycle_figures
 from nwdaf_testbed.report.record import RunRecord
 
 TIMELINE_CLIENTS = 32
@@ -23,6 +24,7 @@ def run_figures(
     figures = [
         _accuracy(record, references or {}),
         _traffic(record),
+        *life_cycle_figures(record),
         *map(Figure.model_validate, of_task),
         _timeline(record, last_rounds),
         *(() if last_rounds else (_durations(record), _participation(record))),
@@ -63,7 +65,7 @@ def _traffic(record: RunRecord) -> Figure | None:
     rounds = [each for each in record.rounds if "bytes_up" in each]
     if not rounds:
         return None
-    scale, unit = byte_unit(max(max(each["bytes_down"], each["bytes_up"]) for each in rounds))
+    scale, unit = byte_unit(max(each["bytes_down"] + each["bytes_up"] for each in rounds))
     directions = {"To the clients": "bytes_down", "From the clients": "bytes_up"}
     return Figure(
         name="bytes",
@@ -72,6 +74,7 @@ def _traffic(record: RunRecord) -> Figure | None:
         y_label=unit,
         caption="Model files and message bodies, summed over the clients.",
         series=[_by_round(label, rounds, key, "bars", scale) for label, key in directions.items()],
+        stacked=True,
         whole_x=True,
     )
 
@@ -112,6 +115,7 @@ def _participation(record: RunRecord) -> Figure | None:
         x_label="Round",
         y_label="Clients",
         series=[_by_round("Counted", rounds, "counted", "bars"), missed],
+        stacked=True,
         whole_x=True,
     )
 
@@ -134,8 +138,7 @@ def _timeline(record: RunRecord, last_rounds: int | None) -> Figure | None:
         misses[each["client"]] += "reason" in each
         seconds[each["client"]] += each["time"] - each["started"]
     worst = sorted(seconds, key=lambda name: (-misses[name], -seconds[name]))[:TIMELINE_CLIENTS]
-    places = {name: place for place, name in enumerate(record.roles)}
-    worst.sort(key=lambda name: (places.get(name, len(places)), name))
+    worst = record.as_listed(worst)
     rows = {name: row for row, name in enumerate(worst)}
 
     spans = {phase: Series(kind="spans", label=phase, colour=at) for phase, at in _PHASES.items()}
@@ -156,7 +159,7 @@ def _timeline(record: RunRecord, last_rounds: int | None) -> Figure | None:
             cross.x.append(record.since_start(each["time"]))
             cross.y.append(row)
             cross.notes.append(f"{where}: {reason}")
-    caption = "Gaps are time spent waiting. A mark gives the cause of a miss."
+    caption = "Gaps are time spent waiting." + " A mark gives the cause of a miss." * bool(crosses)
     if len(seconds) > len(rows):
         caption += f" Of {len(seconds):,} clients, these {len(rows)} missed most or took longest."
     return Figure(
