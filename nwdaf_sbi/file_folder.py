@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 
 class Files(Protocol):
@@ -10,13 +10,17 @@ class Files(Protocol):
 
     def size(self, name: str) -> int: ...
 
-    def read(self, name: str) -> bytes: ...
+    def open(self, name: str) -> BinaryIO: ...
+
+    def read(self, name: str) -> bytes:
+        with self.open(name) as file:
+            return file.read()
 
     def retain(self, folder: str, names: Collection[str]) -> None:
         """Delete every file of the folder but these."""
 
 
-class FileFolder:
+class FileFolder(Files):
     def __init__(self, root: Path) -> None:
         self._root = root
 
@@ -28,8 +32,8 @@ class FileFolder:
     def size(self, name: str) -> int:
         return (self._root / name).stat().st_size
 
-    def read(self, name: str) -> bytes:
-        return (self._root / name).read_bytes()
+    def open(self, name: str) -> BinaryIO:
+        return (self._root / name).open("rb")
 
     def retain(self, folder: str, names: Collection[str]) -> None:
         inside = self._root / folder

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Collection, Iterable
+from typing import BinaryIO
 from urllib.parse import urlsplit
 
 from blake3 import blake3
@@ -15,6 +16,7 @@ from nwdaf_sbi.adrf import NotInAdrf, find_in_adrf
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem
 from nwdaf_sbi.routing import nf_of, sbi_router
+from nwdaf_sbi.sbi_client import PIECE_BYTES
 from nwdaf_sbi.secrecy import SECRET_PATTERN, new_secret
 from nwdaf_sbi.types.provision import MLEventNotif, MLModelAddr, ModelLocation
 from nwdaf_sbi.types.vendor import FileDigest
@@ -90,26 +92,29 @@ class ModelFiles:
 async def get_model_file(folder: str, secret: str, request: Request) -> Response:
     """Download a model. Whoever was given its URL may: the request carries no token."""
     nf, name, asked = nf_of(request), f"{folder}/{secret}", time.monotonic()
-    files = nf.files
     try:
         if not (re.fullmatch(r"[\w-]{1,64}", folder) and re.fullmatch(SECRET_PATTERN, secret)):
             raise FileNotFoundError
-        small = files.size(name) < _INLINE_BYTES
-        content = files.read(name) if small else await asyncio.to_thread(files.read, name)
+        size = nf.files.size(name)
+        small = size < _INLINE_BYTES
+        file = nf.files.open(name) if small else await asyncio.to_thread(nf.files.open, name)
     except FileNotFoundError:
         raise Problem(404, "RESOURCE_NOT_FOUND", "there is no such model, or no longer") from None
-    if seconds := nf.slow_files.get(name):
-        length = {"content-length": str(len(content))}
-        return StreamingResponse(_trickle(content, asked, seconds), 200, length, _MEDIA_TYPE)
-    return Response(content, media_type=_MEDIA_TYPE)
+    seconds = nf.slow_files.get(name, 0)
+    if small and not seconds:
+        with file:
+            return Response(file.read(), media_type=_MEDIA_TYPE)
+    pieces = _pieces(file, size, asked, seconds)
+    return StreamingResponse(pieces, 200, {"content-length": str(size)}, _MEDIA_TYPE)
 
 
-async def _trickle(content: bytes, start: float, seconds: float) -> AsyncIterator[bytes]:
-    step = max(len(content) // 32, 1 << 16)
-    for offset in range(0, len(content), step):
-        share = min(1, (offset + step) / len(content))
-        await asyncio.sleep(start + share * seconds - time.monotonic())
-        yield content[offset : offset + step]
+async def _pieces(file: BinaryIO, size: int, start: float, seconds: float) -> AsyncIterator[bytes]:
+    """Pieces stay in the processor's cache, and heartbeats get their turn between them."""
+    with file:
+        while piece := file.read(PIECE_BYTES):
+            if seconds:
+                await asyncio.sleep(start + seconds * file.tell() / size - time.monotonic())
+            yield piece
 
 
 async def fetch_model(

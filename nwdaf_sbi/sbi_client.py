@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from io import BytesIO
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urljoin, urlsplit
 
@@ -19,6 +20,7 @@ from nwdaf_sbi.types.common import ProblemDetails, SbiModel
 
 PRODUCT = "nwdaf-fl"
 MERGE_PATCH = "application/merge-patch+json"
+PIECE_BYTES = 1 << 20
 
 _SECRET_HEADERS = ("authorization", "3gpp-sbi-client-credentials")
 _MAX_REDIRECTS = 3
@@ -252,15 +254,18 @@ def _traced_message(headers: Mapping[str, str], content: bytes) -> dict[str, Any
 
 async def _read(response: Response, max_bytes: int) -> bytes | None:
     """The whole body, or None if it is longer than the limit."""
-    if (length := response.get_header("content-length")) is not None:
+    length = response.get_header("content-length")
+    if length is not None and int(length) > max_bytes:
+        return None
+    if length is not None and int(length) <= PIECE_BYTES:
         # The transport fails a body that is longer than announced.
-        return bytes(await response.bytes()) if int(length) <= max_bytes else None
-    content = bytearray()
-    while (chunk := await response.body_reader.read()) is not None:
-        content += memoryview(chunk)
-        if len(content) > max_bytes:
+        return bytes(await response.bytes())
+    content, reader = BytesIO(), response.body_reader
+    while (piece := await reader.read(PIECE_BYTES)) is not None:
+        content.write(piece)
+        if content.tell() > max_bytes:
             return None
-    return bytes(content)
+    return content.getvalue()
 
 
 def _successful(reply: Reply) -> Reply:

@@ -2,15 +2,17 @@
 
 from collections.abc import Collection
 from functools import lru_cache
-from typing import Any
+from io import BytesIO
+from typing import Any, BinaryIO
 
 import sqlalchemy as sql
 
 from nwdaf_sbi.database import files
+from nwdaf_sbi.file_folder import Files
 from nwdaf_sbi.replicas.shared_store import SharedStore
 
 
-class FileTable:
+class FileTable(Files):
     def __init__(self, store: SharedStore) -> None:
         self._store = store
         self._owned = files.c.owner == store.owner
@@ -26,8 +28,8 @@ class FileTable:
     def size(self, name: str) -> int:
         return int(self._column(name, sql.func.length(files.c.content)))
 
-    def read(self, name: str) -> bytes:
-        return self._content(name)
+    def open(self, name: str) -> BinaryIO:
+        return BytesIO(self._content(name))
 
     def retain(self, folder: str, names: Collection[str]) -> None:
         inside = files.c.name.startswith(f"{folder}/", autoescape=True)

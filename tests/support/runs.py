@@ -62,11 +62,14 @@ def scenario_file(scenario, folder):
 
 
 def run_scenario(scenario, folder, *options, status=0):
-    """Run into `folder`/run, and check the exit status and that nothing is left running."""
+    """Run into `folder`/run, and check the exit status and that nothing is left running.
+
+    With `status=None`, any exit status will do.
+    """
     out = folder / "run"
     command = [COMMAND, "run", scenario_file(scenario, folder), "--out", out, *options]
     done = subprocess.run(command, capture_output=True, text=True, timeout=280, check=False)
-    assert done.returncode == status, done.stdout + done.stderr
+    assert status in (None, done.returncode), done.stdout + done.stderr
     run = FinishedRun(out, done.returncode, done.stdout, done.stderr)
     if (out / "events.jsonl").exists():
         run.assert_no_process_is_left()

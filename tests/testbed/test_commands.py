@@ -62,7 +62,7 @@ def test_ctrl_c_stops_every_process_and_keeps_the_last_model(tmp_path):
 def test_a_killed_launcher_leaves_no_process(tmp_path):
     with started("run", scenario_file(ENDLESS, tmp_path), "--out", tmp_path / "run") as process:
         read_until(process.stdout, "round   1")
-        children = psutil.Process(process.pid).children()
+        children = psutil.Process(process.pid).children(recursive=True)
     _, alive = psutil.wait_procs(children, timeout=60)
     assert len(children) >= 3
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
