@@ -69,7 +69,7 @@ def _distribution(scores: Mapping[str, NDArray[Any]], count: int) -> Figure:
         title="Distribution of SGCS",
         x_label="SGCS",
         y_label="Share of samples at or below",
-        caption=f"Over {count:,} of the consumer's test samples. Further right is better.",
+        caption=f"On {count:,} of the consumer's test samples. Further right is better.",
         series=[
             Series(label=label, x=curve.tolist(), y=shares.tolist(), colour=2 * place)
             for place, (label, curve) in enumerate(curves.items())

@@ -38,6 +38,8 @@ class Figure(BaseModel):
     """Labels for y = 0, 1, ..., from the top down."""
     images: list[list[Image]] = []
     """A grid, instead of series."""
+    stacked: bool = False
+    """Whether bars, which then share their x, stand on each other instead of side by side."""
     whole_x: bool = False
     """Whether x counts something, so that ticks belong on whole numbers."""
     log_x: bool = False

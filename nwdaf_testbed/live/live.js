@@ -59,12 +59,11 @@ async function addClient(event) {
 
 const stopText = setup.ownConsumer ? "Stop training" : "Stop all NFs";
 const controls = el("section", { className: "card", id: "controls" },
-  bar(el("h2", {}, "Network functions"), search,
-    el("label", {}, "Slow by", slowSeconds, "s"), el("label", {}, "for", slowRounds, "rounds"),
-    button(stopText, stopText, () => order({ action: "stop" }))),
+  bar(el("h2", {}, "Network functions"), search, button(stopText, stopText, () => order({ action: "stop" }))),
   list, nfPages.node,
   el("form", { className: "bar", onsubmit: addClient },
     el("label", {}, "New client", newName), el("label", { className: "grow" }, "Its data", newData), el("button", {}, "Add client")),
+  bar(el("label", {}, "Slow means", slowSeconds, "s longer"), el("label", {}, "for", slowRounds, "rounds")),
   answer);
 const show = viewer(controls);
 

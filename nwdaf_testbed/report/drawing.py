@@ -8,6 +8,13 @@ from nwdaf_ml.figures import Figure, Series
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _PALETTE = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#444444", "#8c6d31")
 _MISS_SYMBOLS = ("x", "diamond", "triangle-up", "square", "star")
+_BLUE_TO_RED = [
+    [0, "#053061"],
+    [0.25, "#6bacd1"],
+    [0.5, "#f7f7f7"],
+    [0.75, "#e58368"],
+    [1, "#67001f"],
+]
 _ROW_PIXELS = 24
 _ROW_LABEL_LENGTH = 28
 _AXIS = {"automargin": True, "gridcolor": "#e6e9ee", "zeroline": False, "ticklabelstandoff": 4}
@@ -75,10 +82,17 @@ def _plot(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     return data, {
         "height": 130 + _ROW_PIXELS * count if count else 300 + 10 * max(listed, 3),
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
+        "barmode": "stack" if figure.stacked else "group",
         "xaxis": x_axis,
         "yaxis": y_axis,
         "showlegend": listed > 0,
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "legend": {
+            "orientation": "h",
+            "traceorder": "normal",
+            "x": 0,
+            "y": 1.02,
+            "yanchor": "bottom",
+        },
     }
 
 
@@ -109,6 +123,8 @@ def _traces(series: Series, place: int, extent: list[float]) -> list[dict[str, A
             trace["marker"]["size"] = 9
         case "line":
             trace["mode"] = "lines+markers" if len(series.x) <= MARKED_POINTS else "lines"
+            if len(series.x) == 1:
+                trace |= {"mode": "markers", "marker": {"color": colour, "size": 10}}
             if series.low:
                 band = {"x": series.x + series.x[::-1], "y": series.high + series.low[::-1]}
                 look = {"fill": "toself", "fillcolor": colour, "opacity": 0.15, "mode": "none"}
@@ -123,15 +139,15 @@ def _image_grid(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     data, titles = [], []
     layout: dict[str, Any] = {
         "grid": {"rows": rows, "columns": columns, "pattern": "independent"}
-        | {"xgap": 0.08, "ygap": 0.36},
-        "height": 40 + 120 * rows,
+        | {"xgap": 0.08, "ygap": 0.42},
+        "height": 30 + 100 * rows,
         "margin": {"l": 30, "r": 4, "t": 36, "b": 30},
     }
     for place, image in enumerate(images):
         axis = str(place + 1) if place else ""
         data.append(
             {"type": "heatmap", "z": image.values, "xaxis": f"x{axis}", "yaxis": f"y{axis}"}
-            | {"zmin": -1, "zmax": 1, "colorscale": "RdBu", "showscale": False, "name": ""}
+            | {"zmin": -1, "zmax": 1, "colorscale": _BLUE_TO_RED, "showscale": False, "name": ""}
         )
         x_label = figure.x_label if place >= len(images) - columns else ""
         y_label = "" if place % columns else figure.y_label

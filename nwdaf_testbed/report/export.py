@@ -49,9 +49,13 @@ def draw(figure: Figure) -> Canvas:
     axes.grid(color="#e6e9ee")
     axes.spines[["top", "right"]].set_visible(False)
     bars = [series for series in figure.series if series.kind == "bars"]
-    legend = {}
+    legend, floor = {}, np.zeros(1)
     for place, series in enumerate(figure.series):
-        if series.kind == "bars":
+        if series.kind == "bars" and figure.stacked:
+            y, colour = np.array(series.y, float), colour_of(series, place)
+            legend[series.label] = axes.bar(series.x, y, bottom=floor, color=colour)[0]
+            floor = floor + y
+        elif series.kind == "bars":
             width = 0.8 / len(bars)
             x = np.array(series.x) - 0.4 + width * (bars.index(series) + 0.5)
             y = np.array(series.y, float)

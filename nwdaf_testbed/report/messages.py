@@ -17,6 +17,7 @@ from nwdaf_testbed.report.record import RunRecord
 Message = dict[str, Any]
 
 _BLOCK = 500
+_HEARTBEAT_PATHS = ("/nfStatus", "/load", "/loadTimeStamp")
 _API = re.compile(r"/(n(?:nrf|nwdaf|udm|adrf)-[a-z]+)/v\d+/([^?]*)|/(oauth2)/token")
 _SERVICES = {
     "nnrf-nfm": "Nnrf_NFManagement",
@@ -92,6 +93,8 @@ def operation_of(message: Message) -> tuple[str, str]:
         return ("Model file", "Download") if method == "GET" else ("Other", method)
     api = found[1] or found[3]
     service = _SERVICES.get(api, api)
+    if (api, method) == ("nnrf-nfm", "PATCH") and _is_heartbeat(request.get("body")):
+        return service, "NFUpdate: heartbeat"
     if "subscriptions" not in (found[2] or ""):
         return service, _ON_OTHERS.get((api, method), "Get" if method == "GET" else method)
     operation, body = _ON_SUBSCRIPTIONS.get(method, "Update"), request.get("body")
@@ -100,6 +103,13 @@ def operation_of(message: Message) -> tuple[str, str]:
         step = "skip" if body.get("skipFlInd") else step
         operation += f": {step}" if step else ""
     return service, operation
+
+
+def _is_heartbeat(patch: Any) -> bool:
+    """TS 29.510 clause 5.2.2.3.2."""
+    return isinstance(patch, list) and all(
+        isinstance(item, dict) and item.get("path") in _HEARTBEAT_PATHS for item in patch
+    )
 
 
 def _reported_round(message: Message) -> int | None:

@@ -73,6 +73,11 @@ class RunRecord:
     def in_order(self, *kinds: str) -> list[Event]:
         return sorted((event for kind in kinds for event in self[kind]), key=lambda e: e["time"])
 
+    def as_listed(self, names: Iterable[str]) -> list[str]:
+        """In the scenario's order, and then the external ones."""
+        places = {name: place for place, name in enumerate(self.roles)}
+        return sorted(names, key=lambda name: (places.get(name, len(places)), name))
+
     def since_start(self, time: float) -> float:
         return round(time - self.started_at, 3)
 

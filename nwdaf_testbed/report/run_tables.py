@@ -53,7 +53,7 @@ def round_rows(record: RunRecord) -> list[Row]:
             "missed": len(line["missed"]) if "missed" in line else None,
             "validation": line["validation"],
             "test": tests.get(line["round"]),
-            "worst_client": line.get("spread", {}).get("worst"),
+            "worst_validation": line.get("spread", {}).get("worst"),
         }
         | {key: line.get(key) for key in ("bytes_down", "bytes_up", "seconds")}
         | {"implied_seconds": line.get("implied_seconds") if is_emulated else None}
@@ -167,6 +167,6 @@ def _clients(record: RunRecord) -> Table:
         {"client": name, "samples": samples.get(name)}
         | {key: own[key] for key in ("updates", "missed", "bytes_down", "bytes_up")}
         | {"mean_seconds": round(own["seconds"] / own["updates"], 4) if own["updates"] else None}
-        for name, own in sorted(totals.items(), key=lambda item: (len(item[0]), item[0]))
+        for name, own in ((name, totals[name]) for name in record.as_listed(totals))
     ]
     return Table("clients", "Clients", rows)

@@ -65,7 +65,7 @@ def steer(page):
     press(page, f"Add {FORMULA}")
     expect(page.locator(".facts")).to_contain_text("3 of 3")
 
-    page.get_by_label("Slow by").fill("0.3")
+    page.get_by_label("Slow means").fill("0.3")
     press(page, f"Slow {NEWCOMER}")
     expect(page.locator("#table-incidents")).to_contain_text("stall")
     press(page, f"Crash {MARKUP}")
@@ -93,6 +93,7 @@ def read_report(page, run):
     assert f"'{FORMULA}" in saved.value.path().read_text()
 
     chart = page.locator("#sequence")
+    chart.get_by_label("Heartbeats").check()
     expect(chart).to_contain_text(f"of {len(run.trace):,}")
     for label, wanted in {"NF": MARKUP, "Service": "Nnwdaf_MLModelTraining", "Round": "1"}.items():
         chart.get_by_label(label, exact=True).select_option(label=wanted)

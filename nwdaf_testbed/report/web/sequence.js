@@ -29,10 +29,11 @@ function sequenceChart(index) {
   const mostClientLanes = 8, { words } = index, roles = new Map(index.roles);
   const inTimeOrder = [...index.status.keys()].sort((a, b) => index.microseconds[a] - index.microseconds[b]);
   const failed = at => index.status[at] === 0 || index.status[at] >= 400;
-  const roleOrder = ["consumer", "nrf", "server", "client", "udm", undefined];
-  const byRoleAndName = (a, b) =>
+  const roleOrder = ["consumer", "nrf", "server", "client", "udm", "pcf", undefined];
+  const places = new Map(index.roles.map(([name], place) => [name, place]));
+  const byRole = (a, b) =>
     roleOrder.indexOf(roles.get(words[a])) - roleOrder.indexOf(roles.get(words[b])) ||
-    words[a].length - words[b].length || (words[a] < words[b] ? -1 : 1);
+    places.get(words[a]) - places.get(words[b]) || a - b;
   const distinct = (...columns) => [...new Set(columns.flat())];
 
   function choice(label, values, text) {
@@ -41,11 +42,12 @@ function sequenceChart(index) {
     return { node: el("label", {}, label, select), wanted: () => select.value === "" ? null : Number(select.value) };
   }
   const choices = [
-    choice("NF", distinct(index.from, index.to).sort(byRoleAndName), word => words[word]),
+    choice("NF", distinct(index.from, index.to).sort(byRole), word => words[word]),
     choice("Service", distinct(index.service), word => words[word]),
     choice("Round", distinct(index.round).sort((a, b) => a - b), round => round || "Outside rounds"),
   ];
   const failuresOnly = el("input", { type: "checkbox", onchange: filter });
+  const heartbeats = el("input", { type: "checkbox", onchange: filter }), heartbeat = words.indexOf("NFUpdate: heartbeat");
   const lanes = el("div", { className: "lanes", ariaHidden: "true" });
   const arrows = el("div", { className: "arrows", onkeydown: moveFocus });
   const pages = pager("messages", 30, (from, to) => draw(matching.slice(from, to)));
@@ -57,12 +59,12 @@ function sequenceChart(index) {
       (nf === null || index.from[at] === nf || index.to[at] === nf) &&
       (service === null || index.service[at] === service) &&
       (round === null || index.round[at] === round) &&
-      (!failuresOnly.checked || failed(at)));
+      (failed(at) || !failuresOnly.checked && (heartbeats.checked || index.operation[at] !== heartbeat)));
     pages.resize(matching.length, true);
   }
 
   function draw(shown) {
-    const nfs = distinct(shown.map(at => index.from[at]), shown.map(at => index.to[at])).sort(byRoleAndName);
+    const nfs = distinct(shown.map(at => index.from[at]), shown.map(at => index.to[at])).sort(byRole);
     const clients = nfs.filter(word => roles.get(words[word]) === "client");
     const shared = word => clients.length > mostClientLanes && clients.includes(word);
     const laneOf = word => shared(word) ? clients[0] : word;
@@ -96,7 +98,8 @@ function sequenceChart(index) {
 
   filter();
   return el("section", { className: "card", id: "sequence" },
-    bar(el("h2", {}, "Messages"), ...choices.map(each => each.node), el("label", {}, failuresOnly, "Failures only")),
+    bar(el("h2", {}, "Messages"), ...choices.map(each => each.node),
+      el("label", {}, heartbeats, "Heartbeats"), el("label", {}, failuresOnly, "Failures only")),
     soft("Click a message, or use the arrow keys and Enter, to see its request and reply."),
     el("div", {}, lanes, arrows), pages.node);
 }
