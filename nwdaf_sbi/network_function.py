@@ -208,7 +208,7 @@ class NetworkFunction:
 
     def _trace_sent(self, entry: dict[str, Any]) -> None:
         assert self.host.trace
-        authority = urlsplit(entry["url"]).netloc
+        authority = urlsplit(entry["url"]).netloc.rpartition("@")[2]
         self.host.trace.append(
             {"from": self.name, "to": self.host.names.get(authority, authority)} | entry
         )

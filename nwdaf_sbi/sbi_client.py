@@ -277,5 +277,5 @@ def _successful(reply: Reply) -> Reply:
 
 
 def _origin(url: str) -> str:
-    """A URL's host and port, without the path, which may be a secret."""
-    return urlsplit(url).netloc
+    """A URL's host and port, without the path or a password, which may be secrets."""
+    return urlsplit(url).netloc.rpartition("@")[2]

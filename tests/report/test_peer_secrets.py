@@ -19,7 +19,8 @@ async def test_a_strangers_callback_is_used_but_not_recorded(fl_core):
         called.set()
         return Response(status_code=204, headers={"set-cookie": "id=SECRET-cookie"})
 
-    callback_url = f"{await fl_core.serve(stranger)}/hooks/SECRET-path?token=SECRET-query"
+    root = (await fl_core.serve(stranger)).replace("//", "//me:SECRET-login@")
+    callback_url = f"{root}/hooks/SECRET-path?token=SECRET-query"
     http = await fl_core.http()
     reply = await http.post(
         f"{fl_core.nrf_url}/nnrf-nfm/v1/subscriptions",
