@@ -9,7 +9,7 @@ from nwdaf_server.settings import MtlfOptions
 
 @dataclass(frozen=True)
 class Decision:
-    mode: Literal["federate", "local", "delegate"]
+    mode: Literal["federate", "local", "generic", "delegate"]
     reason: str
 
 
@@ -19,6 +19,8 @@ def decide(
     reason = _why_federate(options, analytics_id, event_filter, has_data)
     if reason is None:
         return Decision("local", "this MTLF may collect all the data that the model needs")
+    if options.trained_by and analytics_id not in options.always_federate:
+        return Decision("generic", f"{reason}, and {options.trained_by} trains for this MTLF")
     if options.fl_server:
         return Decision("federate", reason)
     return Decision("delegate", f"{reason}, and this MTLF is no FL server")

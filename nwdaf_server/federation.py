@@ -85,6 +85,11 @@ class Federation:
         self._seen_changes = -1
         self._leaving: dict[str, str] = {}
         self._running: ExchangeRunner | None = None
+        self._only: str | None = None
+
+    def make_generic(self, trainer: str) -> None:
+        """Plain training by one NWDAF: the same service without `mlCorreId` (TS 29.520)."""
+        self._only, self.min_clients, self.requests.ml_corre_id = trainer, 1, None
 
     async def enlist(self, members: Members, round: int, *, look_again: bool) -> dict[str, Member]:
         give_up = time.monotonic() + self._rules.wait_for_clients_s
@@ -167,6 +172,7 @@ class Federation:
             with suppress(PeerError, TimeoutError):
                 async with asyncio.timeout(_NRF_PATIENCE_S if members else None):
                     peers = await directory.find(self._analytics_id, fresh=changed)
+                peers = [peer for peer in peers if self._only in (None, peer.name, peer.id)]
                 self._seen_changes, self._peers = changes, {peer.id: peer for peer in peers}
                 return relist(members, directory.listings(peers, self._wanted))
         return dict(members)

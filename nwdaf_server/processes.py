@@ -42,7 +42,8 @@ class Processes:
         self.tasks = tasks_by_analytics_id([settings.task, *settings.other_tasks])
         self._main_task = next(iter(self.tasks.values()))
         self.ledger = Ledger(nf.store)
-        self.directory = ClientDirectory(nf, settings.max_load) if settings.fl_server else None
+        has_clients = settings.fl_server or settings.trained_by
+        self.directory = ClientDirectory(nf, settings.max_load) if has_clients else None
         self._data = OwnData(
             settings.data or {},
             ("train", "validation"),
@@ -224,9 +225,12 @@ class Processes:
         files = ModelFiles(nf, process)
         if spec.decision.mode == "local" or self.directory is None:
             return LocalCohort(nf, process, task, LocalTrainer(self._data, nf.host.compute), files)
-        return Federation(
+        federation = Federation(
             nf, self._settings, self.directory, process, task, files, spec.event_filter, spec.period
         )
+        if spec.decision.mode == "generic" and self._settings.trained_by:
+            federation.make_generic(self._settings.trained_by)
+        return federation
 
     def _forget(self, spec: ProcessSpec) -> None:
         with self._nf.store.transaction() as transaction:

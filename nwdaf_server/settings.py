@@ -78,6 +78,9 @@ class MtlfOptions(CohortRules):
     data: dict[str, Any] | None = Field(
         None, description="Data for `task` that it may collect, and so train on without FL."
     )
+    trained_by: str | None = Field(
+        None, description="Instead of FL, hand the model to this one NWDAF, by name or ID."
+    )
     always_federate: list[str] = Field([], description="Analytics IDs for which policy demands FL.")
     autostart: bool = Field(False, description="Train `task` at once, without a consumer.")
     model: Path | None = Field(None, description="A trained model for `task`, to provide at once.")
@@ -118,6 +121,8 @@ class MtlfOptions(CohortRules):
         elif self.compression and self.compression.prune:
             self.saturation = self.saturation or Saturation()
         if secure := self.secure_aggregation:
+            if self.trained_by:
+                raise ValueError("`secure_aggregation` needs several clients, not `trained_by`")
             check_strategy(self.strategy, "secure_aggregation")
             if not self.fl_server:
                 raise ValueError("`secure_aggregation` needs `fl_server`: a delegate ignores it")

@@ -53,6 +53,7 @@ class TrainingRequests:
         self._nf = nf
         self._rules = rules
         self._process = process
+        self.ml_corre_id: str | None = process
         self.task = task
         self._filter = event_filter
         self._period = period
@@ -76,7 +77,7 @@ class TrainingRequests:
             mLEventSubscs=[self._nf.vendor.attach(event, offer)],
             notifUri=f"{self._nf.api_root}{CALLBACK_PATH}/{self._process}/{client}/{secret}",
             notifCorreId=client,
-            mlCorreId=self._process,
+            mlCorreId=self.ml_corre_id,
             suppFeats="0",
             mLPreFlag=True,
             mLModelTrainInfos=[MLModelTrainInfo(dataAvReq=data, timeAvReq=self._interval())],

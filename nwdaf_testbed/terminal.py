@@ -11,7 +11,12 @@ from rich.text import Text
 from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.summary import metric_label
 
-_MODES = {"federate": "federates", "local": "trains locally for", "delegate": "delegates"}
+_MODES = {
+    "federate": "federates",
+    "local": "trains locally for",
+    "generic": "hands over its model for",
+    "delegate": "delegates",
+}
 _SWITCHES = {
     "activation": "activates",
     "switch": "switches to",

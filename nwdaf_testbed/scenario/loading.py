@@ -141,6 +141,8 @@ class _Completion:
         elif not clients:
             raise InputError("`clients` is empty, and the server has no data of its own")
         names = [name for client in clients for name in client.names]
+        if server.trained_by not in (None, *names) and not self._scenario.nrf.url:
+            raise InputError(f"{where}.trained_by: {_unknown(server.trained_by or '', names)}")
         if server.differential_privacy:
             after_release(None, server.differential_privacy)
             if task.needs_statistics:

@@ -121,6 +121,15 @@ def test_several_at_once(show):
         assert len({event["process"] for event in run.events("progress", nf=name)}) == 1
 
 
+def test_generic_training(show):
+    run = show("generic-training")
+    assert run.clients_by_round == [["trainer"]] * 4
+    assert run.summary["test"] > run.summary["baseline"] + 0.5
+    to_and_from = [each for each in run.trace if "trainer" in (each["from"], each["to"])]
+    assert any("roundInd" in str(each) for each in to_and_from)
+    assert not any("mlCorreId" in str(each) for each in to_and_from)
+
+
 def test_hierarchy_equals_flat(show):
     layered = show("hierarchy")
     flat = show("hierarchy", "events=[{at_round: 99, nf: region, action: join}]", folder="flat")
