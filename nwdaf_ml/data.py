@@ -41,17 +41,17 @@ class Samples:
         arrays = {name: array[rows] for name, array in self.arrays.items()}
         return replace(self, arrays=arrays, users=None if self.users is None else self.users[rows])
 
+    def in_turn(self, turn: int, size: int) -> "Samples":
+        """The n-th batch of a stream that goes round and round. No batch holds a sample twice."""
+        size = min(size, len(self))
+        return self.select((turn * size + np.arange(size)) % len(self))
+
 
 def joined(parts: Sequence[Samples]) -> Samples:
     """The rows of all parts, in the arrays that they all have, with the first one's `info`."""
     names = [name for name in parts[0].arrays if all(name in part.arrays for part in parts)]
     arrays = {name: np.concatenate([part.arrays[name] for part in parts]) for name in names}
     return replace(parts[0], arrays=arrays, users=None)
-
-    def in_turn(self, turn: int, size: int) -> "Samples":
-        """The n-th batch of a stream that goes round and round. No batch holds a sample twice."""
-        size = min(size, len(self))
-        return self.select((turn * size + np.arange(size)) % len(self))
 
 
 @dataclass(frozen=True)
