@@ -24,6 +24,7 @@ from csi_feedback.settings import CsiSettings
 from nwdaf_ml.errors import InputError
 
 _FEWEST_LATENT_BITS = 12
+_CENTRING = 0.1
 
 
 class Autoencoder(Constants):
@@ -101,8 +102,16 @@ class Autoencoder(Constants):
         """1 - SGCS, on a random mirror image of the batch."""
         image = int(torch.randint(MIRRORS, ())) if self.settings.augment else 0
         samples, where, features = self.mirrored(prepared, image)
-        latents, penalty = self.quantizer(self.encoder(samples, where, features))
+        latents, penalty = self.code(samples, where, features)
         return torch.as_tensor(1 - sgcs(self.decoder(latents, where), samples).mean() + penalty)
+
+    def code(self, *inputs: Tensor) -> tuple[Tensor, Tensor | float]:
+        """The UE's side in training: the decoder's input, and a term to add to the loss."""
+        latents, penalty = self.quantizer(self.encoder(*inputs))
+        if not self.quantizer.in_training:
+            # Left alone, a constant takes up most of the range that the quantizer later covers.
+            penalty = penalty + _CENTRING * latents.mean(0).square().mean()
+        return latents, penalty
 
     def mirrored(self, prepared: dict[str, Tensor], image: int) -> tuple[Tensor, Tensor, Tensor]:
         """The encoder's inputs for one mirror image of a prepared batch."""

@@ -66,13 +66,12 @@ def train_split(
         # The front end is fixed, so every side works out the same inputs for itself.
         targets, where, features = encoders[0].module.mirrored(batch, image)
         for ue in dict.fromkeys(ue for ue, _ in turn):
-            module = encoders[ue].module
-            latents, objective = module.quantizer(module.encoder(targets, where, features))
+            latents, objective = encoders[ue].module.code(targets, where, features)
             for network in (network for sender, network in turn if sender == ue):
                 link = links[ue, network]
                 gradients = _answer(decoders[network].module, link.up(latents), where, targets)
                 objective = objective + (latents * link.down(gradients)).sum()
-            objective.backward()
+            torch.autograd.backward(cast(Tensor, objective))
             encoders[ue].update()
         for network in dict.fromkeys(network for _, network in turn):
             decoders[network].update()
