@@ -13,6 +13,7 @@ from nwdaf_testbed.config_file import read_mapping, validated
 
 MAX_RUNS = 10_000
 DEMO = "demo"
+_SEED_LIMIT = f"there must be 1 to {MAX_RUNS} seeds"
 
 Changes = dict[str, Any]
 """Dotted keys of a scenario, each with its value."""
@@ -21,6 +22,8 @@ Axis = list[Any] | dict[Any, Changes | None]
 
 def _seeds(given: Any) -> Any:
     """A count, or text such as `4-6` or `1,4,9`, as a list."""
+    if given == []:
+        raise ValueError(_SEED_LIMIT)
     if type(given) not in (int, str):
         return given
     text, seeds = str(given).strip(), list[int]()
@@ -29,7 +32,7 @@ def _seeds(given: Any) -> Any:
             raise ValueError("write a count such as 5, a range such as 4-6, or a list")
         span = range(int(match[1]), int(match[2] or match[1]) + 1)
         if not 0 < len(span) <= MAX_RUNS - len(seeds):
-            raise ValueError(f"there must be 1 to {MAX_RUNS} seeds")
+            raise ValueError(_SEED_LIMIT)
         seeds += span
     return seeds
 

@@ -1,0 +1,103 @@
+"""Comparing run folders."""
+
+import csv
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from scipy.special import stdtrit
+
+from nwdaf_ml.errors import InputError
+from nwdaf_testbed.cli.report import report
+from nwdaf_testbed.report.comparison import compare
+from nwdaf_testbed.report.comparison_view import comparison_figures
+from tests.sweep.records import write_run
+
+
+def strategy(name):
+    return {"server": {"strategy": {"name": name}, "max_rounds": 9}}
+
+
+def test_a_setting_is_described_across_its_seeds(tmp_path):
+    errors = np.random.default_rng(1).gamma(2, size=20)
+    for seed, error in enumerate(errors):
+        write_run(tmp_path / f"a{seed}", seed, [9, error], strategy("A") | {"processes": seed})
+        write_run(tmp_path / f"b{seed}", seed, [9, error - 0.25], strategy("B"))
+    write_run(tmp_path / "c", 99, [1e6], strategy("A"), outcome="failed")
+
+    results = compare(tmp_path)
+    first, second = results.settings.to_dict("records")
+    tests, margin = errors + 1, stdtrit(19, 0.975) * errors.std(ddof=1) / np.sqrt(20)
+    expected = {"runs": 20, "failed": 1, "rounds": 2, "bytes": 2000, "seconds": 1}
+    expected |= {"mean_low": tests.mean() - margin, "mean_high": tests.mean() + margin}
+    expected |= {"iqr": np.ptp(np.percentile(tests, [25, 75])), "worst": tests.max()}
+    expected["cvar"] = np.sort(tests)[-2:].mean()  # An error's worst end is its high one.
+    assert {key: first[key] for key in expected} == pytest.approx(expected)
+    assert (first["server.strategy.name"], second["setting"]) == ("A", "B")
+    assert [second["difference_low"], second["difference_high"]] == pytest.approx([-0.25] * 2)
+    assert list(results.runs.failure.dropna()) == ["why"]
+
+
+def test_a_run_that_ends_early_stays_in_the_curves(tmp_path):
+    write_run(tmp_path / "short", 1, [4, 2], {})
+    write_run(tmp_path / "long", 2, [8, 6, 5, 4], {})
+    figures = {figure.name: figure.series[0] for figure in comparison_figures(compare(tmp_path))}
+    assert figures["accuracy-by-rounds"].y == [6, 4, 3.5, 3]
+    assert figures["accuracy-by-bytes"].x == [1, 2, 2.5, 3]
+    assert figures["accuracy-by-time"].x == [0.5, 1, 1.25, 1.5]
+    assert figures["final"].x == [4]
+
+
+def test_a_reference_is_listed_once_for_the_settings_that_share_it(tmp_path):
+    for alpha in (1, 2):
+        for name in "ABCD":
+            scenario = {"alpha": alpha} | strategy(name)
+            write_run(tmp_path / f"{alpha}{name}", 1, [3], scenario, alone={"a": alpha, "b": 5})
+    results = compare(tmp_path)
+    assert [(row["reference"], row["of"], row["mean"]) for row in results.reference_rows] == [
+        ("Pooled data", None, 1),
+        ("Each client alone", "alpha=1", 3),
+        ("Each client alone", "alpha=2", 3.5),
+        ("Baseline: mean", None, 21),
+    ]
+    last = comparison_figures(results)[-1]
+    assert last.title == "Accuracy against time: alpha=2"
+    assert {series.label: series.y for series in last.series}["Each client alone"] == [3.5]
+
+
+def test_the_same_seed_again_is_no_second_sample(tmp_path):
+    first, second = (write_run(tmp_path / name, 1, [3], {}) for name in "ab")
+    assert list(compare(first, second).settings.setting) == ["repeat=1", "repeat=2"]
+    assert list(compare(first, second / ".." / "a").settings.runs) == [1]
+
+
+def test_runs_without_a_score_are_compared_by_cost(tmp_path):
+    for rounds in (1, 3):
+        write_run(tmp_path / str(rounds), 1, [0] * rounds, {"rounds": rounds}, metric=None)
+    results = compare(tmp_path)
+    assert [[s.x for s in figure.series] for figure in comparison_figures(results)] == [
+        [[1], [3]],
+        [[0.5], [1.5]],
+    ]
+    assert list(results.settings["grid.rounds"]) == list(results.settings.rounds) == [1, 3]
+
+
+def test_what_cannot_be_compared_is_refused(tmp_path):
+    with pytest.raises(InputError, match="is no run folder, and holds none"):
+        compare(tmp_path)
+    write_run(tmp_path / "a", 1, [3], {})
+    write_run(tmp_path / "b", 2, [3], {}, metric="sgcs")
+    with pytest.raises(InputError, match=r"which measures rmse, with .* which measures sgcs"):
+        compare(tmp_path)
+
+
+def test_names_stay_text(tmp_path):
+    names = ["=1+1", "[bold]\x1b[2J</script><img src=x>"]
+    folders = [write_run(tmp_path / str(n), 1, [3], strategy(x)) for n, x in enumerate(names)]
+    out = tmp_path / "out"
+    arguments = [*map(str, folders), "--out", str(out), "--export", "csv"]
+    done = CliRunner().invoke(report, arguments, catch_exceptions=False)
+    assert "[bold]?[2J</script>" in done.output
+    assert b"<img src=x" not in (out / "report.html").read_bytes()
+    with (out / "export" / "settings.csv").open(encoding="utf-8-sig") as file:
+        assert next(csv.DictReader(file))["setting"] == "'=1+1"
