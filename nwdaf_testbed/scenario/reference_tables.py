@@ -1,0 +1,107 @@
+"""The tables of the scenario reference, from the scenario's JSON Schema."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from nwdaf_testbed.scenario.reference_schema import TASKS, Schema, task_models
+
+_TYPES = {"string": "text", "boolean": "true or false", "object": "keys"}
+_BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+
+
+class ReferenceTables:
+    """A group of keys is listed where it first occurs, and linked to from elsewhere."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._definitions: dict[str, Schema] = schema["$defs"]
+        self._titles: dict[str, str] = {}
+        self._of_tasks = {
+            model.__name__: f"`{key}` of {task}"
+            for task in TASKS
+            for key, model in zip(("task", "data"), task_models(task), strict=True)
+        }
+
+    def markdown(self) -> str:
+        parts = ["## Top level", *self._section(self._schema, "")]
+        parts += [
+            "## Built-in tasks",
+            "The task decides the other keys of `task`, and those of `data`.",
+        ]
+        for name, title in self._of_tasks.items():
+            parts += [f"### {title}", *self._section(self._definitions[name], f"{title}: ")]
+        return "\n\n".join(parts) + "\n"
+
+    def _section(self, group: Schema, path: str) -> Iterator[str]:
+        keys = {key: each for key, each in group["properties"].items() if each is not True}
+        below = []
+        for key, schema in keys.items():
+            for name in self._groups_in(schema):
+                if name not in self._titles:
+                    self._titles[name] = f"`{path}{key}`"
+                    below.append((name, f"{path}{key}."))
+        required = group.get("required", ())
+        rows = ["| Key | Value | Default | Meaning |", "|---|---|---|---|"]
+        for key in sorted(keys, key=lambda key: (key != "name", key not in required)):
+            schema = keys[key]
+            inner = (self._definitions[name] for name in self._groups_in(schema))
+            inner_required = [each for own in inner for each in own.get("required", ())]
+            default = "required" if key in required else _default(schema, inner_required)
+            value = "[the task's](#built-in-tasks)" if key == "data" else self._value(schema)
+            cells = (f"`{key}`", value, default, _one_line(schema.get("description", "")))
+            rows.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+        yield "\n".join(rows)
+        for name, place in below:
+            yield f"{'###' if path else '##'} {self._titles[name]}"
+            # Only these docstrings are written for users.
+            if self._definitions[name].get("additionalProperties") and (
+                remark := self._definitions[name].get("description")
+            ):
+                yield _one_line(remark)
+            yield from self._section(self._definitions[name], place)
+
+    def _groups_in(self, schema: Schema) -> Iterator[str]:
+        name = schema.get("$ref", "").rpartition("/")[2]
+        if name and name not in self._of_tasks:
+            yield name
+        for inner in (*schema.get("anyOf", ()), *filter(None, [schema.get("items")])):
+            yield from self._groups_in(inner)
+
+    def _value(self, schema: Schema) -> str:
+        if "$ref" in schema:
+            title = self._titles[schema["$ref"].rpartition("/")[2]]
+            return f"[keys](#{''.join(char for char in title if char not in '`.')})"
+        if "anyOf" in schema:
+            choices = (each for each in schema["anyOf"] if each.get("type") != "null")
+            return " or ".join(dict.fromkeys(map(self._value, choices)))
+        if "enum" in schema or "const" in schema:
+            return ", ".join(map(_code, schema.get("enum") or [schema["const"]]))
+        if "prefixItems" in schema:
+            return "[" + ", ".join(map(self._value, schema["prefixItems"])) + "]"
+        if schema.get("items"):
+            return f"list of {self._value(schema['items'])}"
+        kind = schema.get("format") or schema.get("type", "anything")
+        return f"{_TYPES.get(kind, kind)} {_range(schema)}".strip()
+
+
+def _range(schema: Schema) -> str:
+    bounds = {sign: f"{schema[key]:,.12g}" for key, sign in _BOUNDS.items() if key in schema}
+    if bounds.keys() == {"≥", "≤"}:
+        return " to ".join(bounds.values())
+    return ", ".join(f"{sign} {bound}" for sign, bound in bounds.items())
+
+
+def _default(schema: Schema, required: list[str]) -> str:
+    value = schema.get("default")
+    # A group's own table has the defaults of its keys, except of the required ones.
+    is_group = isinstance(value, dict) and not value.keys() & required
+    return "" if value in (None, []) or is_group else _code(value)
+
+
+def _code(value: Any) -> str:
+    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
