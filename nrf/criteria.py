@@ -1,10 +1,11 @@
 """What a discovery query or a subscription asks of a profile, and the index that answers it."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from itertools import chain, product
 from operator import itemgetter
 
 from nrf.coverage import Slices
-from nrf.instance import ANY, Instance, Tag
+from nrf.instance import ANY, MAX_PAIRS, Instance, Tag
 from nwdaf_sbi.matching import MlTerms, any_met, tai_key
 from nwdaf_sbi.types.common import Snssai, Tai
 from nwdaf_sbi.types.nrf import ExtSnssai, MlAnalyticsInfo
@@ -46,8 +47,13 @@ class Criteria:
 
     def with_ml(self, entries: Sequence[MlAnalyticsInfo]) -> None:
         queries = [MlTerms.of(entry) for entry in entries]
-        self._narrow("mlEvent", [query.analytics_ids for query in queries])
-        self._narrow("mlArea", [query.areas for query in queries])
+        if all(0 < len(each.analytics_ids) * len(each.areas) <= MAX_PAIRS for each in queries):
+            # The usual search for FL clients. Either term alone would leave far more candidates.
+            pairs = (product([*each.analytics_ids, ANY], [*each.areas, ANY]) for each in queries)
+            self.one_of("mlEventInArea", chain.from_iterable(pairs))
+        else:
+            self._narrow("mlEvent", [query.analytics_ids for query in queries])
+            self._narrow("mlArea", [query.areas for query in queries])
         self._narrow("mlSlice", [query.slices for query in queries])
         self._narrow("mlRole", [query.roles for query in queries])
         self.tests.append(lambda instance: any_met(queries, instance.offers))

@@ -5,7 +5,9 @@ import hashlib
 from collections.abc import Hashable, Iterable, Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from itertools import product
+from typing import Any, TypeVar, cast
 
 import orjson
 from pydantic import ValidationError
@@ -13,7 +15,7 @@ from pydantic import ValidationError
 from nrf.audience import Audience, Requester
 from nrf.coverage import Area, Slices, plmn_key
 from nrf.patterns import Patterns
-from nwdaf_sbi.matching import ml_offers
+from nwdaf_sbi.matching import MlTerms, ml_offers
 from nwdaf_sbi.types.nrf import NFProfile, ServedArea
 
 Tag = tuple[str, Hashable]
@@ -22,9 +24,23 @@ Tag = tuple[str, Hashable]
 ANY = None
 """The value in the tag of a profile that may match every value of that kind."""
 
+MAX_PAIRS = 64
+"""The most pairs of Analytics ID and area that one ML entry is indexed or looked up by."""
+
+_Value = TypeVar("_Value", bound=Hashable)
 _NOT_SHOWN = {"heartBeatTimer", "nrfInfo", "nfServices", "nfServiceList"}
 _CACHED_VIEWS = 4
 _INFO_TAGS = {"groupId": "group", "amfSetId": "amfSet", "amfRegionId": "amfRegion"}
+
+
+@lru_cache(1024)
+def _first_seen(value: Hashable) -> Hashable:
+    return value
+
+
+def _shared(value: _Value) -> _Value:
+    """One object for equal values. In a large registry, a search mostly waits for memory."""
+    return cast(_Value, _first_seen(value))
 
 
 @dataclass(slots=True)
@@ -45,7 +61,7 @@ class Instance:
         self.load = profile.load
         self.vendor_id = profile.vendorId
         self.rank = (profile.priority or 0, self.id)
-        self.offers = ml_offers(profile)
+        self.offers = _shared(tuple(ml_offers(profile)))
         plmns = {plmn_key(plmn) for plmn in profile.plmnList or ()} or {home_plmn}
         self.slices = Slices(profile.sNssais) if profile.sNssais else None
         self.as_requester = Requester(self.nf_type, plmns, profile.fqdn or None, self.slices)
@@ -62,7 +78,7 @@ class Instance:
         info_name = f"{self.nf_type.lower().replace('_', '')}Info"
         infos = _infos(document, info_name)
         self.area = Area(list(_served_areas(infos)), f"/{info_name}/taiRangeList", patterns)
-        self.tags = frozenset(self._tags(profile, infos, plmns))
+        self.tags = frozenset(map(_shared, self._tags(profile, infos, plmns)))
         self._views: dict[Hashable, bytes] = {}
 
     @property
@@ -144,6 +160,13 @@ class Instance:
             yield from tags("mlEvent", offer.analytics_ids or [ANY])
             yield from tags("mlArea", offer.areas or [ANY])
             yield from tags("mlSlice", offer.slices or [ANY])
+            yield from tags("mlEventInArea", _events_in_areas(offer))
+
+
+def _events_in_areas(offer: MlTerms) -> Iterable[Hashable]:
+    if len(offer.analytics_ids) * len(offer.areas) > MAX_PAIRS:
+        return [ANY]
+    return product(offer.analytics_ids or [ANY], offer.areas or [ANY])
 
 
 def etag_of(content: bytes) -> str:

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import unquote_plus
 
-from pydantic import BeforeValidator, Field, Json, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, Json, TypeAdapter, ValidationError
 from pyreqwest.http import Url
 
 from nrf.coverage import plmn_key
@@ -30,7 +30,7 @@ MANDATORY = ("target-nf-type", "requester-nf-type")
 def _has(kind: str, key: Callable[[Any], str] = str) -> _Narrow:
     """The profile has the value, or one of the values."""
     return lambda criteria, asked: criteria.one_of(
-        kind, map(key, asked if isinstance(asked, list) else [asked])
+        kind, map(key, asked if isinstance(asked, list | frozenset) else [asked])
     )
 
 
@@ -46,7 +46,7 @@ def _able(capability: str) -> _Narrow:
 
 PARAMETERS: dict[str, tuple[Any, _Narrow | None]] = {
     "target-nf-type": (_Word, _has("type")),
-    "service-names": (_Commas[_Word], _has("service")),
+    "service-names": (Annotated[_Commas[_Word], AfterValidator(frozenset)], _has("service")),
     "ml-analytics-info-list": (_JsonList[MlAnalyticsInfo], Criteria.with_ml),
     "target-nf-instance-id": (NfInstanceId, _has("id")),
     "target-nf-instance-id-list": (_Commas[NfInstanceId], _has("id")),

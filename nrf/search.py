@@ -36,7 +36,7 @@ class Search:
         """The SearchResult, put together from profiles that are already serialized."""
         query = self._read(query_string)
         asked, who = query.values, self._requester(query.values, caller)
-        names = frozenset(asked.get("service-names", ()))
+        names = asked.get("service-names", frozenset())
         as_map = bool(common_features(asked.get("requester-features"), SERVICE_MAP_IN_DISCOVERY))
         query.criteria.clauses.append(_DISCOVERABLE)
         views, limit = [], asked.get("limit")

@@ -39,7 +39,7 @@ def slice_key(snssai: Snssai | ExtSnssai) -> tuple[int, int]:
     return snssai.sst, int(sd, 16 if len(sd) == 6 else 10) if sd else NO_SD
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, frozen=True)
 class MlTerms:
     """An MlAnalyticsInfo in the form that is quick to compare. An absent list is an empty set."""
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nrf.criteria import Criteria, Index
-from nrf.instance import Instance
+from nrf.instance import MAX_PAIRS, Instance
 from nwdaf_sbi.matching import unmet
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, NFProfile
 from tests.nrf.core import PLMN, body_of, ml, profile, refusal, service, tai
@@ -171,7 +171,8 @@ def some(values):
 
 _ARRAYS = {
     "mlAnalyticsIds": some(["A", "B", "C"]),
-    "trackingAreaList": some([tai("000001"), tai("000002"), tai("000003")]),
+    "trackingAreaList": some([tai("000001"), tai("000002"), tai("000003")])
+    | st.just([tai(f"{number:06}") for number in range(3, MAX_PAIRS + 4)]),
     "snssaiList": some([{"sst": 1}, {"sst": 1, "sd": "000001"}, {"sst": 2}]),
     "nfTypeList": some(["AF", "AMF", "SMF"]),
 }
