@@ -42,8 +42,12 @@ class CsiSettings(TorchSettings):
     decoder_backbone: Backbone | None = Field(None, description="Default: the encoder's.")
     decoder_width: int | None = Field(None, ge=8, le=2048, description="Default: as for `width`.")
     heads: int = Field(4, ge=1, description="The Transformer's attention heads.")
-    quantizer: Literal["trellis", "scalar", "vector"] = "trellis"
-    quantization: Literal["in-training", "after-training"] = "in-training"
+    quantizer: Literal["trellis", "scalar", "vector"] = Field(
+        "trellis", description="How the encoder's output becomes bits."
+    )
+    quantization: Literal["in-training", "after-training"] = Field(
+        "in-training", description="Whether training sees the quantizer."
+    )
     latents: int | None = Field(None, ge=4, le=640, description="Default: by quantizer.")
     segment_bits: int = Field(8, ge=1, le=12, description="Per dictionary of `vector`.")
     search: int = Field(0, ge=0, le=256, description="Reports that the UE decodes and compares.")

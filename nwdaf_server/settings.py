@@ -37,7 +37,7 @@ class Retraining(Settings):
 class CohortRules(Settings):
     """How an FL server picks its clients and how long it waits for them."""
 
-    strategy: StrategySpec = StrategySpec()
+    strategy: StrategySpec = Field(StrategySpec(), description="How the updates are aggregated.")
     min_clients: int = Field(2, ge=1, description="The fewest updates that make a round.")
     min_samples: int = Field(1, ge=1, description="The fewest samples that a client must have.")
     max_load: int = Field(90, ge=0, le=100, description="Clients with more load are left out.")
@@ -95,7 +95,7 @@ class MtlfOptions(CohortRules):
     secure_aggregation: SecureAggregationOption = Field(
         None, description="true, or its settings: see only the sum of the updates."
     )
-    retraining: Retraining = Retraining()
+    retraining: Retraining = Field(Retraining(), description="When a model in use is retrained.")
     max_processes: int = Field(64, ge=1, description="The most FL processes side by side.")
     keep_models: int = Field(
         8, ge=1, description="How many reported models stay downloadable, besides delivered ones."

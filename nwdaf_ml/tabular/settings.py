@@ -17,7 +17,9 @@ class TabularSettings(TorchSettings):
     # YAML reads a column called 2024 as a number.
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    kind: Literal["regression", "forecasting", "classification"]
+    kind: Literal["regression", "forecasting", "classification"] = Field(
+        description="What to learn."
+    )
     target: str = Field(min_length=1, description="The column to predict.")
     features: tuple[str, ...] | None = Field(
         None,
