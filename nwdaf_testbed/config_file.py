@@ -1,11 +1,14 @@
 """Reading what users write, scenarios and NF settings alike, with one-line errors."""
 
 import difflib
+import json
 from collections.abc import Iterator, Sequence
+from datetime import date
 from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, get_args
+from unicodedata import normalize
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
@@ -17,14 +20,23 @@ MAX_FILE_BYTES = 2_000_000
 MAX_VALUES = 1_000_000
 MAX_NESTING = 32
 
+_STRAY_CHARACTERS = {r"'\t'": "indent with spaces, not tabs", "'`'": "remove the code fence"}
+
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
     """Read a YAML 1.2 or JSON file. There `1e-3` is a number, `no` is text, and keys are unique."""
-    if path.stat().st_size > MAX_FILE_BYTES:
+    with path.open("rb") as file:
+        raw = file.read(MAX_FILE_BYTES + 1)
+    if len(raw) > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES} bytes")
-    content = parse_yaml(path.read_bytes(), str(path))
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8; save it as that") from error
+    content = parse_yaml(text, str(path))
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must hold keys and values, such as `seed: 1`")
     return content or {}
@@ -83,20 +95,24 @@ def explain(error: ValidationError, model: type[BaseModel], where: str = "") -> 
         return f"unknown key {place}" + (f"; did you mean {nearest[0]}?" if nearest else "")
     if fault["type"] == "missing":
         return f"{place} is required"
+    if fault["type"] == "invalid_key" and isinstance(fault["input"], int):
+        return f"{place}: a key cannot be a number; write numbers without a comma"
     message = fault["msg"].removeprefix("Value error, ")
-    if not isinstance(fault["input"], dict | list):
+    if fault["input"] is None:
+        message += ", but it is empty"
+    elif not isinstance(fault["input"], dict | list):
         message += f", not {fault['input']!r:.60}"
-    if fault["type"] == "string_type" and isinstance(fault["input"], int | float):
+    if fault["type"] == "string_type" and isinstance(fault["input"], int | float | date):
         message += " (put it in quotes)"
     return f"{place}: {message}" if place else message
 
 
-def parse_yaml(content: bytes | str, source: str) -> Any:
+def parse_yaml(text: str, source: str) -> Any:
     try:
-        parsed = YAML(typ="safe", pure=True).load(content)
+        # Text from a web page has no-break spaces, which YAML would take for letters.
+        parsed = YAML(typ="safe", pure=True).load(text.replace("\xa0", " "))
     except MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: {' '.join(str(error.problem).split())}") from error
+        raise InputError(source + _syntax_fault(error, text)) from error
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{source}: {str(error).splitlines()[0]}") from error
     except RecursionError:
@@ -106,7 +122,23 @@ def parse_yaml(content: bytes | str, source: str) -> Any:
         if depth > MAX_NESTING or count > MAX_VALUES:
             limits = f"{MAX_NESTING} levels or {MAX_VALUES} values"
             raise InputError(f"{source} exceeds the limit of {limits}")
-    return _unshared(parsed)
+    try:
+        return _unshared(parsed)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} has a text that is not valid Unicode") from error
+
+
+def _syntax_fault(error: MarkedYAMLError, text: str) -> str:
+    problem = " ".join(str(error.problem).split())
+    if not error.problem_mark:
+        return f": {problem}"
+    line = error.problem_mark.line + 1
+    # The parser reads such a comment as text, and trips over something after it.
+    for number, content in enumerate(text.splitlines()[:line], 1):
+        if content.lstrip().startswith("//"):
+            return f", line {number}: a comment starts with #"
+    causes = (cause for character, cause in _STRAY_CHARACTERS.items() if character in problem)
+    return f", line {line}: {next(causes, problem)}"
 
 
 def _depths(value: Any, depth: int) -> Iterator[int]:
@@ -119,8 +151,11 @@ def _depths(value: Any, depth: int) -> Iterator[int]:
 
 def _unshared(value: Any) -> Any:
     """Copy what aliases share, so that `--set` changes only the place that it names."""
+    if isinstance(value, str):
+        # JSON escapes an emoji as two halves, which the YAML parser leaves apart.
+        return value.encode("utf-16", "surrogatepass").decode("utf-16")
     if isinstance(value, dict):
-        return {key: _unshared(item) for key, item in value.items()}
+        return {_unshared(key): _unshared(item) for key, item in value.items()}
     return [_unshared(item) for item in value] if isinstance(value, list) else value
 
 
@@ -129,7 +164,8 @@ def _slot(place: Any, step: str, key: str) -> str | int:
         return step
     if isinstance(place, list):
         for index, item in enumerate(place):
-            if step == str(index) or (isinstance(item, dict) and item.get("name") == step):
+            name = str(item.get("name", index) if isinstance(item, dict) else index)
+            if normalize("NFC", step) in (str(index), normalize("NFC", name)):
                 return index
     raise InputError(f"{key}: there is no {step} to set")
 

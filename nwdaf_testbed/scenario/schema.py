@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from unicodedata import normalize
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -20,7 +21,8 @@ MAX_CLIENTS = 5000
 Name = Annotated[
     str,
     Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$"),
-    BeforeValidator(lambda name: str(name) if type(name) is int else name),
+    # A name seeds the NF's data, so it must not matter how an editor stores its accents.
+    BeforeValidator(lambda name: normalize("NFC", str(name)) if type(name) in (int, str) else name),
 ]
 Action = Literal[
     "join", "leave", "crash", "restart", "stall", "corrupt", "withdraw_consent", "drift", "stop"

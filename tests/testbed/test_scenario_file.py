@@ -27,11 +27,22 @@ def load(tmp_path):
         PLAIN.replace("\n", "\r\n"),
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
+        PLAIN.replace(" ", "\xa0"),
+        PLAIN.replace("é", "e\u0301"),
         "---\n# A comment\n" + PLAIN + "events:\nserver:\n...\n",
     ],
 )
 def test_a_file_as_editors_save_it_reads_the_same(load, content):
     assert load(content) == load(PLAIN)
+
+
+def test_an_emoji_as_json_escapes_it_is_one_character(load):
+    assert load(PLAIN.replace("café", '"\\ud83d\\udce1"')).clients[0].name == "📡"
+
+
+def test_a_file_in_a_windows_code_page_is_named_as_such(load):
+    with pytest.raises(InputError, match="line 3: this is not UTF-8"):
+        load(PLAIN.encode("cp1252"))
 
 
 def test_an_exponent_is_a_number_also_where_no_schema_says_so(load):
@@ -58,6 +69,13 @@ def test_an_exponent_is_a_number_also_where_no_schema_says_so(load):
         ("events: [{nf: b-1, action: crash}]", "exactly one of at_round"),
         ("task: {name: synthetic}", 'line 5: found duplicate key "task"'),
         ("seed: [1", "line 5"),
+        ("server:\n\tmax_rounds: 2", "line 6: indent with spaces, not tabs"),
+        ("```", "line 5: remove the code fence"),
+        ("// Why\nseed: 1", "line 5: a comment starts with #"),
+        ("server: {max_rounds: 1,000}", "write numbers without a comma"),
+        ("server: {max_rounds: }", "valid integer, but it is empty"),
+        ("server: {name: 2027-01-01}", "put it in quotes"),
+        ('server: {name: "\\ud83d"}', "not valid Unicode"),
         ("a: &a [*a]", "limit of 32"),
         ("seed: " + "[" * 5000, "limit of 32"),
         ("seed: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
