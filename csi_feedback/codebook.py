@@ -25,12 +25,13 @@ PARAM_COMBINATIONS = {
     6: (4, 1 / 2, 1 / 4, 1 / 2),
 }
 _REALIGNMENTS = 5
+_DOMINANCE = 0.01
 
 Array = NDArray[Any]
 
 
 class _Layers(NamedTuple):
-    """Each layer's part of a report. A grid is (samples, layers, delays x polarisations x beams)."""
+    """The layers of a report. A grid is (samples, layers, delays x polarisations x beams)."""
 
     delays: Array
     """Ascending, and shifted so that the strongest coefficient's is 0."""
@@ -89,7 +90,10 @@ class ETypeII:
         covariance = ports.mT @ ports.conj()
         flat = grids.reshape(-1, self._elements)
         power = ((flat.conj() @ covariance) * flat).sum(-1).real.reshape(count, len(grids), -1)
-        rotation = np.sort(power)[..., -self.beams :].sum(-1).argmax(1)
+        strongest = np.sort(power)[..., -self.beams :]
+        # Rotations tie when their beams span the same space. The one with a dominant beam wins,
+        # since rounding, and so an eigenvector's phase, would decide otherwise.
+        rotation = (strongest.sum(-1) + _DOMINANCE * strongest[..., -1]).argmax(1)
         beams = np.sort(np.argsort(power[np.arange(count), rotation])[:, -self.beams :])
         target = ports @ grids[rotation[:, None], beams].conj().mT
         layers = self._search(target.reshape(count, self.rank, self.subbands, -1))
