@@ -41,7 +41,7 @@ def open_model(path: Path, search: int | None = None) -> tuple["CsiFeedbackTask"
 
 def codebook_report(samples: Samples, combination: int, geometry: Geometry) -> Report:
     scores = _codebook_scores(samples, combination, geometry)
-    return _kpis(f"eType II {combination}", scores, samples)
+    return scheme_report(f"eType II {combination}", scores, samples)
 
 
 def model_report(
@@ -63,11 +63,11 @@ def model_report(
     layers = scores.sgcs.shape[1]
     gains = scores.sgcs - reference.sgcs
     return {
-        **_kpis("model", scores, samples),
+        **scheme_report("model", scores, samples),
         **asdict(cost),
         "flops": layers * (cost.encoder_flops + cost.decoder_flops),
         "search": task.settings.search,
-        "baseline": _kpis(label, reference, samples),
+        "baseline": scheme_report(label, reference, samples),
         **_estimate("gain", gains.mean(1), samples),
         "layer_gains": [_estimate("gain", layer, samples) for layer in gains.T],
     }
@@ -78,7 +78,7 @@ def _codebook_scores(samples: Samples, combination: int, geometry: Geometry) -> 
     return transmit(ETypeII(combination, geometry, subbands, rank), samples)
 
 
-def _kpis(label: str, scores: Scores, samples: Samples) -> Report:
+def scheme_report(label: str, scores: Scores, samples: Samples) -> Report:
     nmse = _estimate("nmse", scores.nmse, samples)
     interval = nmse["nmse_ci95"]
     report = {

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nwdaf_ml.data import Samples
+from nwdaf_ml.errors import InputError
 
 Eigenvectors = NDArray[np.complex64]
 """(samples, layers, subbands, ports), each vector of unit norm and arbitrary phase."""
@@ -33,6 +34,15 @@ def csi_samples(
     return CsiSamples(arrays, users, {"array": array})
 
 
+def check_shape(
+    samples: Samples, subbands: int | None, ports: int | None, source: str, user: str
+) -> None:
+    sizes = samples.arrays["eigenvectors"].shape[2:]
+    for noun, size, wanted in zip(("subbands", "ports"), sizes, (subbands, ports), strict=True):
+        if wanted not in (None, size):
+            raise InputError(f"{source} has {size} {noun}, but {user} has {wanted}")
+
+
 def unit_norm(vectors: NDArray[Any]) -> NDArray[np.complex64]:
     """Normalise the last axis, at any scale that the input's type can hold. Zero stays zero."""
     peak = np.abs(vectors).max(-1, keepdims=True)
@@ -45,7 +55,7 @@ def unit_norm(vectors: NDArray[Any]) -> NDArray[np.complex64]:
 def dominant_eigenvectors(
     channels: NDArray[Any], rank: int
 ) -> tuple[NDArray[np.complex64], NDArray[np.float32]]:
-    """The strongest eigenvectors and eigenvalues of H^H H, for H of (samples, subbands, rows, ports).
+    """The strongest eigenvectors and eigenvalues of H^H H. H is (samples, subbands, rows, ports).
 
     Repeated squaring of the smaller Gram matrix is several times faster than `eigh`.
     """

@@ -1,6 +1,7 @@
 """CSI feedback as a task of federated learning."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -15,9 +16,9 @@ from csi_feedback.kpis import codebook_at, transmit
 from csi_feedback.life_cycle.sides import CsiSides
 from csi_feedback.model.autoencoder import Autoencoder
 from csi_feedback.model.codec import LearnedCodec
-from csi_feedback.samples import CsiSamples
+from csi_feedback.samples import CsiSamples, check_shape
 from csi_feedback.settings import CsiData, CsiSettings
-from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.data import DataRequest, Samples, joined
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.figures import Figure
 from nwdaf_ml.model import Arrays, Model
@@ -112,6 +113,10 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
             prepared[key] = self.codec(model).prepare(samples.arrays["eigenvectors"])
         return dict(prepared[key])
 
+    def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
+        """Training takes the geometry from the model, so the parts' own `info` may differ."""
+        return joined(parts)
+
     def loss(self, module: nn.Module, batch: Batch) -> Tensor:
         layers = {name: tensor.flatten(0, 1) for name, tensor in batch.items()}
         return cast(Autoencoder, module).loss(layers)
@@ -151,15 +156,6 @@ def geometry_of(info: dict[str, Any]) -> Geometry:
 def check_fits(samples: Samples, model: Model) -> None:
     ports = geometry_of(model.info).ports
     check_shape(samples, model.info["subbands"], ports, "the data", "the model")
-
-
-def check_shape(
-    samples: Samples, subbands: int | None, ports: int | None, source: str, user: str
-) -> None:
-    sizes = samples.arrays["eigenvectors"].shape[2:]
-    for noun, size, wanted in zip(("subbands", "ports"), sizes, (subbands, ports), strict=True):
-        if wanted not in (None, size):
-            raise InputError(f"{source} has {size} {noun}, but {user} has {wanted}")
 
 
 def _shape_named(name: str) -> dict[str, Any]:

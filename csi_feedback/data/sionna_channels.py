@@ -75,7 +75,7 @@ def port_channel(deployment: "Deployment", pathloss: bool = False) -> Any:
 def impulse_responses(
     channel: Any, deployment: "Deployment", count: int, seed: int
 ) -> tuple[Tensor, Tensor]:
-    """Drop users, each on its own. Returns gains (users, rx, tx, paths) and delays (users, paths)."""
+    """One drop per user. Returns gains (users, rx, tx, paths) and delays (users, paths)."""
     channel.set_topology(*drop_users(deployment, count, seed))
     gains, delays = channel(1, 1.0)
     return gains[:, 0, :, 0, :, :, 0], delays[:, 0, 0]
@@ -107,7 +107,7 @@ def _urban_drop(deployment: "Deployment", count: int) -> list[Tensor]:
 
 
 def _office_drop(deployment: "Deployment", count: int) -> list[Tensor]:
-    """The office of TR 38.901 Table 7.2-2. The sector of the nearest site that faces a user serves it."""
+    """The office of TR 38.901 Table 7.2-2. A user is served by the nearest site's facing sector."""
     from sionna.sys import gen_tr38901_indoor_office_topology
 
     topology = gen_tr38901_indoor_office_topology(count, 1)

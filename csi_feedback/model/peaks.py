@@ -108,6 +108,15 @@ class Peaks(Constants):
         planes = self._beside_main_beam(planes.flatten(2)).unflatten(2, (self.subbands, -1))
         return planes.transpose(1, 2).flatten(2)
 
+    def rebuild(self, where: Tensor, features: Tensor) -> Tensor:
+        """The sample that the features describe, with no network to fill in the rest."""
+        size, features = 2 * self.smooth.shape[1], features * self.subbands**0.5 / _FEATURE_GAIN
+        smooth = Pair.unpack(features[:, :size]).map(lambda part: part @ self.smooth.T)
+        sample = smooth.map(lambda part: part.unflatten(1, (self.subbands, -1))).pack()
+        if self.count:
+            sample = sample + self.synthesise(where, features[:, size:] / _PEAK_GAIN)
+        return sample + self.origin
+
     def mirrored(self, where: Tensor, features: Tensor, image: int) -> tuple[Tensor, Tensor]:
         """What `analyse` gives for a mirror image of the same samples."""
         size = self.smooth.shape[1]

@@ -101,14 +101,20 @@ def evaluate(
     from csi_feedback.codebook import PARAM_COMBINATIONS
     from csi_feedback.data.reading import read_csi
     from csi_feedback.geometry_search import geometry_in
+    from csi_feedback.samples import check_shape
 
     if model_file is None:
+        if search is not None:
+            raise InputError("--search applies to a --model")
         samples = read_csi(data, **reading)
+        check_shape(samples, reading["subbands"], None, str(data), "--subbands")
         geometry = geometry_in(samples, array)
         numbers = [codebook] if codebook else PARAM_COMBINATIONS
         columns = [evaluation.codebook_report(samples, number, geometry) for number in numbers]
         report = columns[0] if codebook else {"codebooks": columns}
     else:
+        if array is not None:
+            raise InputError("--array applies to the codebook alone: a model knows its panel")
         task, model = evaluation.open_model(model_file, search)
         reading["subbands"] = reading["subbands"] or model.info.get("subbands")
         report = evaluation.model_report(task, model, read_csi(data, **reading), codebook)
