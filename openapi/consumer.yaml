@@ -1546,7 +1546,7 @@ components:
           description: From the reference, in standard errors.
           type: number
         codeDrift:
-          description: The same for the bits of the reports.
+          description: The same for the reports and outputs.
           type: number
         alarms:
           items:

@@ -83,8 +83,9 @@ async def encode(body: EncodeRequest, request: Request) -> Response:
 @router.post("/decode", response_model=DecodeResult, responses={404: {}})
 async def decode(body: DecodeRequest, request: Request) -> Response:
     """The network's side: reports to outputs."""
-    model = _life_cycle_of(request).catalog.get(body.modelId)
-    return sbi_json(await asyncio.to_thread(inference.decode, model, body.reports))
+    catalog = _life_cycle_of(request).catalog
+    model = catalog.get(body.modelId)
+    return sbi_json(await asyncio.to_thread(inference.decode, catalog.sides, model, body.reports))
 
 
 @router.post("/cqi", response_model=CqiResult, responses={404: {}})

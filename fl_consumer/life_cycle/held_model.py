@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from fl_consumer.life_cycle.messages import Alarm, Conditions, Findings, Source
-from fl_consumer.life_cycle.monitors import Moments, Proxy, Reference
-from nwdaf_ml.two_sided import Reports, Scheme, TwoSided, Values
+from fl_consumer.life_cycle.monitors import Moments, Proxy, Reference, code_features
+from nwdaf_ml.two_sided import Scheme, TwoSided, Values
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,17 @@ class HeldModel:
     def is_learned(self) -> bool:
         return self.source != "FALLBACK"
 
-    def watch(self, batch: Batch) -> "Watched":
+    def watch(self, sides: TwoSided, batch: Batch) -> "Watched":
         """What the UE and the network can each see on their own."""
         reports, findings = self.scheme.encode(batch.inputs), Findings()
+        outputs = self.scheme.decode(reports)
+        code = code_features(sides, reports, outputs)
         if (estimates := self.proxy.estimate(batch.features)) is not None:
             findings.proxyScore = float(estimates.mean())
         if self.reference:
             findings.inputDrift = self.reference.features.drift(batch.features)
-            findings.codeDrift = self.reference.reports.drift(reports)
-        return Watched(self, batch, reports, findings)
+            findings.codeDrift = self.reference.code.drift(code)
+        return Watched(self, batch, outputs, code, findings)
 
 
 @dataclass
@@ -50,7 +52,8 @@ class Watched:
 
     model: HeldModel
     batch: Batch
-    reports: Reports
+    outputs: Values
+    code: Values
     findings: Findings
     scores: Values | None = None
 
@@ -67,8 +70,8 @@ class Watched:
         findings.alarms = [alarm for alarm, is_raised in raised.items() if is_raised]
 
     def measure(self, sides: TwoSided) -> None:
-        """This takes the ground truth and the decoder in one place."""
-        self.scores = sides.scores(self.batch.inputs, self.model.scheme.decode(self.reports))
+        """This takes the ground truth and the output in one place."""
+        self.scores = sides.scores(self.batch.inputs, self.outputs)
         self.findings.score = float(self.scores.mean())
 
     def commit(self) -> None:
@@ -82,5 +85,5 @@ class Watched:
             model.reference = model.reference or Reference(
                 score=self.scores.mean(),
                 features=Moments.of(self.batch.features),
-                reports=Moments.of(self.reports),
+                code=Moments.of(self.code),
             )

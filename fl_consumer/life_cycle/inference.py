@@ -13,6 +13,7 @@ from fl_consumer.life_cycle.messages import (
     EncodeResult,
     Tensor,
 )
+from fl_consumer.life_cycle.monitors import code_features
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.two_sided import TwoSided, Values
 from nwdaf_sbi.problem import Problem
@@ -45,15 +46,16 @@ def encode(sides: TwoSided, model: HeldModel, tensor: Tensor) -> EncodeResult:
     return result
 
 
-def decode(model: HeldModel, texts: list[str]) -> DecodeResult:
+def decode(sides: TwoSided, model: HeldModel, texts: list[str]) -> DecodeResult:
     for place, text in enumerate(texts):
         if len(text) != model.scheme.bits:
             why = f"a report of {model.id} has {model.scheme.bits} bits, not {len(text)}"
             raise _refusal(f"/reports/{place}", why)
     reports = np.frombuffer("".join(texts).encode(), np.uint8).reshape(len(texts), -1) % 2
-    result = DecodeResult(outputs=Tensor.of(model.scheme.decode(reports)))
+    outputs = model.scheme.decode(reports)
+    result = DecodeResult(outputs=Tensor.of(outputs))
     if model.reference and len(reports) >= FEWEST_FOR_DRIFT:
-        result.codeDrift = model.reference.reports.drift(reports)
+        result.codeDrift = model.reference.code.drift(code_features(sides, reports, outputs))
     return result
 
 

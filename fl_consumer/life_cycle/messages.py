@@ -51,7 +51,7 @@ class Findings(SbiModel):
     score: float | None = Field(None, description="Measured against the ground truth.")
     proxyScore: float | None = Field(None, description="As a UE estimates it, with no decoder.")
     inputDrift: float | None = Field(None, description="From the reference, in standard errors.")
-    codeDrift: float | None = Field(None, description="The same for the bits of the reports.")
+    codeDrift: float | None = Field(None, description="The same for the reports and outputs.")
     alarms: list[Alarm] | None = None
 
 

@@ -87,10 +87,10 @@ class Monitoring:
     async def pick(self, budget: Budget) -> HeldModel:
         async with self._turn:
             # Another payload has another fallback, which is measured only when somebody asks.
-            fallback = self._catalog.options_for(budget)[0]
+            sides, fallback = self._catalog.sides, self._catalog.options_for(budget)[0]
             if self._measured and fallback.scores is None:
-                watched = await asyncio.to_thread(fallback.watch, self._measured)
-                await asyncio.to_thread(self._measure, [watched])
+                watched = await asyncio.to_thread(fallback.watch, sides, self._measured)
+                watched.measure(sides)
                 watched.commit()
             options, active = self._catalog.options_for(budget), self._catalog.active
             if self._catalog.held and active in options:
@@ -98,8 +98,9 @@ class Monitoring:
             return choose(options, active, self._options.margin)
 
     def _watch(self, inputs: Values, models: Sequence[HeldModel]) -> tuple[Batch, list[Watched]]:
-        batch = Batch(inputs, self._catalog.sides.features(inputs))
-        passes = [model.watch(batch) for model in models]
+        sides = self._catalog.sides
+        batch = Batch(inputs, sides.features(inputs))
+        passes = [model.watch(sides, batch) for model in models]
         for each in passes:
             each.raise_alarms(self._options.drift_limit, self._options.proxy_drop)
         return batch, passes

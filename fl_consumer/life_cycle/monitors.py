@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from nwdaf_ml.two_sided import Values
+from nwdaf_ml.two_sided import Reports, TwoSided, Values
 
 _PROXY_BATCHES = 8
 # Enough to tame features that nearly repeat each other, and little enough to extrapolate.
@@ -15,7 +15,7 @@ _RIDGE = 0.01
 
 
 class Moments(BaseModel):
-    """Of each column of a batch: an input's features, or a report's bits."""
+    """Of each feature, over a batch."""
 
     count: int
     means: list[float]
@@ -40,7 +40,12 @@ class Reference(BaseModel):
 
     score: float
     features: Moments
-    reports: Moments
+    code: Moments
+
+
+def code_features(sides: TwoSided, reports: Reports, outputs: Values) -> Values:
+    """What the network sees. A good code has evenly spread bits, so they alone show little."""
+    return np.hstack([reports, sides.features(outputs)])
 
 
 class Proxy:
