@@ -31,7 +31,7 @@ _EXACT, _HIGH, _STANDARD = "float32", "high-resolution eType II", "eType II 6"
 
 
 class Options(ModelOptions):
-    steps: int = ModelOptions.flag("steps", 1500)
+    steps: int = ModelOptions.flag("steps", 1000)
     bits: tuple[Annotated[int, Field(ge=40, le=320)], ...] = Field(
         (60, 120, 240), min_length=1, description="The model's payload. Repeat the flag."
     )

@@ -1,6 +1,7 @@
 """What every study takes and gives."""
 
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -60,6 +61,9 @@ class ModelOptions(StudyOptions):
         """The task's settings: the user's model's, then `--set`, then what the study varies."""
         if clash := sorted(fixed.keys() & self.set.keys()):
             raise InputError(f"--set {clash[0]}: this study chooses `{clash[0]}` itself")
+        if unknown := sorted(self.set.keys() - CsiSettings.model_fields.keys()):
+            nearest = get_close_matches(unknown[0], CsiSettings.model_fields, 1, 0)[0]
+            raise InputError(f"--set {unknown[0]}: unknown key; did you mean {nearest}?")
         own: dict[str, Any] = {}
         if model := self.own_model():
             geometry = geometry_of(model.info)

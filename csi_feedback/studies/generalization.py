@@ -36,8 +36,10 @@ _TUNING_RATE = 0.3
 class Options(ModelOptions):
     full_size: ClassVar = ModelOptions.full_size | {"test_samples": 60_000, "bits": 240}
 
-    samples: int = ModelOptions.flag("samples", 8192)
-    steps: int = ModelOptions.flag("steps", 1000)
+    samples: int = ModelOptions.flag("samples", 6144)
+    steps: int = ModelOptions.flag("steps", 700)
+    data: None = Field(None, exclude=True)
+    test_data: None = Field(None, exclude=True)
     bits: int | None = Field(None, description="The payload. Default: the task's.")
     across: tuple[Literal["channel", "indoor", "txru"], ...] = Field(
         ("channel", "indoor", "txru"), min_length=1, description="What differs. Repeat the flag."
@@ -51,8 +53,6 @@ class Options(ModelOptions):
 
     @model_validator(mode="after")
     def _sites(self) -> Self:
-        if self.data or self.test_data:
-            raise ValueError("this study needs a file for each deployment: name each with --site")
         if self.site and len({file.resolve() for file in self.site}) < max(len(self.site), 2):
             raise ValueError("--site must name two or more different files")
         if self.site and {"across", "channel"} & self.model_fields_set:

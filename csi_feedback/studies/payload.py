@@ -27,6 +27,7 @@ _CODEBOOK = "eType II"
 
 
 class Options(ModelOptions):
+    steps: int = ModelOptions.flag("steps", 1200)
     bits: tuple[Annotated[int, Field(ge=40, le=320)], ...] = Field(
         (60, 120, 168, 240), min_length=1, description="A payload per layer. Repeat the flag."
     )
@@ -116,10 +117,13 @@ def _codebook_row(combination: int, geometry: Geometry, test: Source) -> Row:
 def _compare(rows: list[Row]) -> None:
     """Add the codebook's SGCS at the same bits, and its bits for the same SGCS."""
     curve = sorted((row["bits"], row["sgcs"]) for row in rows if row["scheme"] == _CODEBOOK)
+    sizes, scores = zip(*curve, strict=True)
+    # With few subbands a setting can be worse than a smaller one, which the UE would then use.
+    levels = np.maximum.accumulate(scores)
     for row in rows:
         if row["scheme"] == _CODEBOOK:
             continue
-        level = float(np.interp(row["bits"], *zip(*curve, strict=True)))
+        level = float(np.interp(row["bits"], sizes, levels))
         row["etype2_sgcs"] = round(level, 4)
         row["gain_percent"] = round(100 * (row["sgcs"] / level - 1), 1)
         if needed := bits_for(row["sgcs"], curve):

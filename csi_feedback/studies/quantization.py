@@ -17,7 +17,7 @@ from csi_feedback.studies.training import first_model
 from csi_feedback.studies.trials import Trial, trained_on
 from csi_feedback.studies.workers import Workers
 from csi_feedback.task import CsiFeedbackTask
-from nwdaf_ml.figures import Figure, Series
+from nwdaf_ml.figures import Figure
 from nwdaf_ml.seeds import derive_seed
 
 _VALIDATION_SHARE = 1 / 16
@@ -26,7 +26,8 @@ _IN, _AFTER = "in training", "after"
 
 
 class Options(ModelOptions):
-    steps: int = ModelOptions.flag("steps", 800)
+    samples: int = ModelOptions.flag("samples", 8192)
+    steps: int = ModelOptions.flag("steps", 600)
     latent_bits: tuple[Annotated[int, Field(ge=1, le=8)], ...] = Field(
         (1, 2, 3), min_length=1, description="Bits per latent to try. Repeat the flag."
     )
@@ -69,7 +70,7 @@ def run(options: Options, workers: Workers) -> Findings:
     chosen_rows = [row for row in rows if row["chosen"]]
     return Findings(
         rows,
-        [_best_figure(chosen_rows), _sweep_figure(rows)],
+        [_figure(chosen_rows)],
         ["quantizer", "applied", "latent_bits", "chosen", "sgcs", "sgcs_ci95", "gain_percent"],
         [
             f"{row['quantizer'].capitalize()}: in training gains {row['gain_percent']:+.1f} % on "
@@ -110,7 +111,7 @@ def _label(kind: tuple[str, ...]) -> str:
     return ", ".join(kind)
 
 
-def _best_figure(rows: list[Row]) -> Figure:
+def _figure(rows: list[Row]) -> Figure:
     return dot_plot(
         "quantization",
         "Each quantizer at its best count of latents",
@@ -119,21 +120,4 @@ def _best_figure(rows: list[Row]) -> Figure:
         value="sgcs",
         x_label="SGCS",
         colour_by="applied",
-    )
-
-
-def _sweep_figure(rows: list[Row]) -> Figure:
-    series = []
-    for label in dict.fromkeys(row["quantization"] for row in rows):
-        own = [row for row in rows if row["quantization"] == label]
-        series.append(
-            Series(label=label, x=[r["latent_bits"] for r in own], y=[r["sgcs"] for r in own])
-        )
-    return Figure(
-        name="quantization-latents",
-        title="SGCS against bits per latent, at one payload",
-        x_label="Bits per latent",
-        y_label="SGCS",
-        series=series,
-        whole_x=True,
     )

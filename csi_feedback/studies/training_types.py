@@ -36,7 +36,7 @@ _NETWORK_FIRST, _UE_FIRST = "network first", "UE first"
 
 
 class Options(ModelOptions):
-    steps: int = ModelOptions.flag("steps", 1500)
+    steps: int = ModelOptions.flag("steps", 1200)
     other_ue: dict[str, Any] = Field(
         {}, description="Vendor B's encoder. Default: backbone=transformer, width=32, depth=1."
     )
@@ -143,7 +143,7 @@ def run(options: Options, workers: Workers) -> Findings:
         partial(bench.separate, order, vendor, joint, kind, data)
         for order in (_NETWORK_FIRST, _UE_FIRST)
         for kind, data in data_sets.items()
-        for vendor in "AB"
+        for vendor in ("AB" if kind == "bits" else "A")
     ]
     cases += list(workers.run("Type 3", dict(enumerate(apart[::-1]))).values())[::-1]
     return _findings(cases)
@@ -180,7 +180,7 @@ def _findings(cases: list[_Case]) -> Findings:
         rows.append(
             row | {f"{k}_bytes": case.crossed.get(k, 0) for k in kinds} | case.trial.columns
         )
-    labels = [f"{case.method} {case.encoder}→{case.decoder}" for case in cases]
+    labels = [f"{case.type} {case.method} {case.encoder}→{case.decoder}" for case in cases]
     plot = partial(dot_plot, rows=rows, labels=labels, colour_by="type")
     worst = {
         method: min(row["against_joint"] for row in rows if row["method"] == method)
@@ -193,7 +193,7 @@ def _findings(cases: list[_Case]) -> Findings:
                 "training-types",
                 "SGCS by training type",
                 value="against_type_1",
-                x_label="SGCS against Type 1 (encoder→decoder; colours are Types 1, 2 and 3)",
+                x_label="SGCS against Type 1 (rows: type, method, encoder→decoder)",
             ),
             plot(
                 "training-types-bytes",

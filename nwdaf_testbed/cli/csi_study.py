@@ -53,7 +53,7 @@ def _command(name: str) -> click.Command:
             help="The folder for the table, plots and models.",
         ),
         click.Option(["--full"], is_flag=True, help=f"The 3GPP study's size: {full_size}."),
-        *(_option(key, field) for key, field in module.Options.model_fields.items()),
+        *(_option(key, f) for key, f in module.Options.model_fields.items() if not f.exclude),
         click.Option(
             ["--jobs"], type=click.IntRange(1, 256), default=_DEFAULT_JOBS, help="Processes."
         ),
