@@ -32,13 +32,13 @@ def cost_of(module: Autoencoder) -> Cost:
         bits = module.encode(vectors)
         # The difference between two batch sizes leaves out what is worked out once per model.
         encoder, decoder = (
-            _flops(side, batch) - _flops(side, batch[:1])
+            flops_of(side, batch) - _flops(side, batch[:1])
             for side, batch in ((module.encode, vectors), (module.decode, bits))
         )
     return Cost(sum(parameter.numel() for parameter in module.parameters()), encoder, decoder)
 
 
-def _flops(function: Callable[[Tensor], Tensor], batch: Tensor) -> int:
+def flops_of(function: Callable[[Tensor], Tensor], batch: Tensor) -> int:
     with FlopCounterMode(display=False) as products, _ElementCounter() as elements:
         function(batch)
     return products.get_total_flops() + elements.total
