@@ -1,4 +1,4 @@
-{{- range $key := list "events" "advertise" "processes" }}
+{{- range $key := list "events" "advertise" }}
   {{- if get $.Values $key }}
     {{- fail (printf "`%s` is for `nwdaf-fl run`: in a cluster, Kubernetes starts, stops and places the NFs" $key) }}
   {{- end }}
