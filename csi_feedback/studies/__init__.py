@@ -16,4 +16,7 @@ STUDIES = {
     "training-types": "Joint, split and separate training, and the bytes that cross.",
     "quantization": "Scalar or vector, fixed or learned, in training or after.",
     "dataset-quantization": "Train on ground truth compressed by a high-resolution eType II.",
+    "temporal": "Compression with a state across slots, also with lost reports.",
+    "prediction": "The next eigenvectors from the last few, against holding and linear predictors.",
+    "throughput": "User rates with multi-user precoding from ideal CSI, the model and eType II.",
 }

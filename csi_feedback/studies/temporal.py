@@ -1,0 +1,223 @@
+"""Compression with a recurrent state against per-slot compression, also with lost reports.
+
+A per-slot model may also save bits by reporting less often, with its last report held. Your
+--model is scored as one more of them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from csi_feedback.codebook import PARAM_COMBINATIONS, ETypeII
+from csi_feedback.evaluation import open_model
+from csi_feedback.kpis import Codec, Scores
+from csi_feedback.settings import MAX_SAMPLES, CsiSettings
+from csi_feedback.studies import template
+from csi_feedback.studies.frame import Findings, Row
+from csi_feedback.studies.sources import Source, generate_ahead
+from csi_feedback.studies.temporal_findings import (
+    CODEBOOK,
+    HELD,
+    PER_SLOT,
+    TEMPORAL,
+    UNTOLD,
+    UNTRAINED,
+    Outcome,
+    findings,
+)
+from csi_feedback.studies.temporal_options import SequenceOptions, slot_count
+from csi_feedback.studies.training import changed, first_model, train
+from csi_feedback.studies.trials import Trained, converged, task_of, trained_on
+from csi_feedback.studies.workers import Workers
+from csi_feedback.task import check_fits, geometry_of
+from csi_feedback.temporal.codec import Mask, subband_sgcs, transmit_sequences
+from csi_feedback.temporal.cost import tracker_flops
+from csi_feedback.temporal.sequences import slot_by_slot
+from csi_feedback.temporal.settings import TemporalData, TemporalSettings
+from csi_feedback.temporal.tasks import TemporalTask
+from csi_feedback.temporal.tracker import Tracker
+from nwdaf_ml.data import Samples
+from nwdaf_ml.model import Model
+from nwdaf_ml.seeds import derive_seed
+
+_PERIODS = (1, 2, 4)
+_PER_SLOT_BITS = range(40, 321)
+_RESTARTS = (2, 4, 8, 16)
+_TUNING_SEQUENCES = 24
+_SAMPLES_AT_ONCE = 1024
+
+
+class Options(SequenceOptions):
+    # 500 epochs of 350,000 slots, and 150,000 to test on.
+    full_size: ClassVar = {
+        "users": 875,
+        "slots": 400,
+        "test_users": 375,
+        "test_slots": 400,
+        "steps": 27_000,
+        "per_slot_samples": 350_000,
+        "per_slot_steps": 1_400_000,
+    }
+
+    bits: tuple[Annotated[int, Field(ge=24, le=320)], ...] = Field(
+        (30, 60), min_length=1, description="A payload per slot and layer. Repeat the flag."
+    )
+    lost: tuple[Annotated[float, Field(gt=0, le=0.9)], ...] = Field(
+        (0.1,), description="A share of lost reports. Repeat the flag."
+    )
+    per_slot_samples: int = Field(
+        16384, ge=16, le=MAX_SAMPLES, description="To train a per-slot model on, at most."
+    )
+    per_slot_steps: int = Field(2000, ge=1, description="Optimizer steps for a per-slot model.")
+    per_slot_search: int = Field(
+        16, ge=0, le=256, description="Reports that its UE decodes and compares."
+    )
+    model: Path | None = Field(None, description="Your csi-feedback model, as a reference.")
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """What every job needs."""
+
+    options: Options
+    training: Samples
+    test: Samples
+
+    def losses(self, sequences: Samples, share: float, split: str = "test") -> Mask:
+        """The same for every scheme."""
+        random = np.random.default_rng(derive_seed(self.options.seed, "losses", split))
+        return random.random(sequences.arrays["sequences"].shape[:2]) < share
+
+
+def run(options: Options, workers: Workers) -> Findings:
+    payloads = sorted(set(options.bits), reverse=True)
+    tasks = [
+        TemporalTask(options.settings(TemporalSettings, payload_bits=bits)) for bits in payloads
+    ]
+    own = open_model(options.model, options.per_slot_search) if options.model else None
+    setting = _Setting(options, *options.sequences(tasks[0], workers))
+    shape = tasks[0].settings.one_slot()
+    source = None
+    if not options.data:
+        # Independent users teach a per-slot model more than the same users' slots would.
+        data = TemporalData(channel=options.channel, indoor=options.indoor)
+        source = Source.of(data, shape, "train", options.per_slot_samples, options.seed)
+        generate_ahead([source], workers)
+
+    jobs = [partial(_temporal, task, setting) for task in tasks]
+    if own:
+        check_fits(slot_by_slot(setting.test, slice(1)), own[1])
+        model = replace(own[1], settings=own[0].settings.model_dump(mode="json"))
+        jobs.append(partial(_autoencoder, "your model", Trained(model), setting))
+    wanted = {bits * period for bits in payloads for period in _PERIODS}
+    for bits in sorted(wanted.intersection(_PER_SLOT_BITS), reverse=True):
+        settings = shape.model_copy(update={"payload_bits": bits})
+        jobs.append(partial(_per_slot, settings, source, setting))
+    info = first_model(tasks[0], setting.training, options.seed).info
+    for number in PARAM_COMBINATIONS:
+        codebook = ETypeII(number, geometry_of(info), info["subbands"], shape.rank)
+        columns = template.common_columns(f"paramCombination {number}")
+        columns |= template.size_columns(None, slot_count(setting.test))
+        jobs.append(partial(_held, CODEBOOK, codebook, columns, setting, periods=False))
+    results = workers.run("Training and scoring", dict(enumerate(jobs)))
+    outcomes = [outcome for result in results.values() for outcome in result]
+    return findings(outcomes, setting.test)
+
+
+def _temporal(task: TemporalTask, setting: _Setting) -> list[Outcome]:
+    options, sequences = setting.options, setting.test.arrays["sequences"]
+    start = first_model(task, setting.training, options.seed)
+    # A narrow search trains as well as a wide one, in less time.
+    learner = changed(task, search=1)
+    model = converged(train(learner, setting.training, options.steps, options.seed, start))
+    tracker, described = task.tracker(model), _described(task, model)
+    columns = described | template.size_columns(
+        slot_count(setting.training), slot_count(setting.test), options.steps
+    )
+    untrained = described | template.size_columns(None, slot_count(setting.test))
+    outcomes = [
+        Outcome(TEMPORAL, transmit_sequences(tracker, sequences), columns, model=model),
+        Outcome(UNTRAINED, transmit_sequences(task.tracker(start), sequences), untrained),
+    ]
+    for share in sorted(set(options.lost)):
+        lost, restart = setting.losses(setting.test, share), _best_restart(tracker, setting, share)
+        told = transmit_sequences(tracker, sequences, lost)
+        untold = transmit_sequences(tracker, sequences, lost, told=False, restart=restart)
+        outcomes += [
+            Outcome(TEMPORAL, told, columns, lost=share),
+            Outcome(UNTOLD, untold, {"restart_every": restart} | columns, lost=share),
+        ]
+    return outcomes
+
+
+def _best_restart(tracker: Tracker, setting: _Setting, share: float) -> int:
+    """A loss that the UE never hears of parts the two states until both start afresh."""
+    tuning = setting.training.select(slice(_TUNING_SEQUENCES))
+    sequences, lost = tuning.arrays["sequences"], setting.losses(tuning, share, "train")
+    send = partial(transmit_sequences, tracker, sequences, lost, told=False)
+    return max(_RESTARTS, key=lambda restart: send(restart=restart).sgcs.mean())
+
+
+def _described(task: TemporalTask, model: Model) -> Row:
+    parameters = sum(weights.size for weights in model.weights.values())
+    ue, network = tracker_flops(task.tracker(model).cpu())
+    backbone = "recurrent path tracker with an MLP"
+    encoder = template.Part(backbone, "phase alignment, path search", "code search", ue, parameters)
+    decoder = template.Part(backbone, "none", "path synthesis, unit norm", network, parameters)
+    common = template.common_columns("multi-stage vector, in-training")
+    return encoder.columns("encoder") | decoder.columns("decoder") | common
+
+
+def _per_slot(settings: CsiSettings, source: Source | None, setting: _Setting) -> list[Outcome]:
+    options = setting.options
+    if source:
+        samples = source.load()
+    else:
+        samples = slot_by_slot(setting.training)
+        samples = samples.select(slice(None, None, -(-len(samples) // options.per_slot_samples)))
+    trained = trained_on(settings, samples, options.per_slot_steps, options.seed)
+    searching = trained.model.settings | {"search": options.per_slot_search}
+    trained = replace(trained, model=replace(trained.model, settings=searching))
+    return _autoencoder(PER_SLOT, trained, setting)
+
+
+def _autoencoder(scheme: str, trained: Trained, setting: _Setting) -> list[Outcome]:
+    codec = task_of(trained.model).codec(trained.model)
+    columns = template.model_columns(codec.module)
+    columns |= template.size_columns(trained.samples, slot_count(setting.test), trained.steps)
+    return _held(scheme, codec, columns, setting)
+
+
+def _held(
+    scheme: str, codec: Codec, columns: Row, setting: _Setting, periods: bool = True
+) -> list[Outcome]:
+    """A codec without a state, at each period that gives one of the study's bit rates."""
+    options, sequences = setting.options, setting.test.arrays["sequences"]
+    flat = slot_by_slot(setting.test).arrays["eigenvectors"]
+    reports = [
+        codec.encode(flat[at : at + _SAMPLES_AT_ONCE])
+        for at in range(0, len(flat), _SAMPLES_AT_ONCE)
+    ]
+    decoded = np.concatenate([codec.decode(block) for block in reports]).reshape(sequences.shape)
+    bits, layers, outcomes = reports[0].shape[1], sequences.shape[2], []
+    for period in _PERIODS if periods else (1,):
+        compared = bits / layers / period in options.bits
+        for share in (0, *sorted(set(options.lost))) if compared else (0,) * (period == 1):
+            due = np.arange(sequences.shape[1]) % period == 0
+            sgcs = held_sgcs(decoded, sequences, due & ~setting.losses(setting.test, share))
+            scores = Scores(bits // period, sgcs.reshape(len(flat), layers, -1))
+            name = scheme if period == 1 else f"{scheme}{HELD}"
+            outcomes.append(Outcome(name, scores, columns, period, share))
+    return outcomes
+
+
+def held_sgcs(decoded: NDArray[Any], sequences: NDArray[Any], arrived: Mask) -> NDArray[Any]:
+    """Each slot against the latest report that arrived. Before the first, the score is 0."""
+    latest = np.maximum.accumulate(np.where(arrived, np.arange(arrived.shape[1]), -1), 1)
+    held = decoded[np.arange(len(decoded))[:, None], latest]
+    return subband_sgcs(held, sequences) * (latest >= 0)[..., None, None]

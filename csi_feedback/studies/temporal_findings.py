@@ -1,0 +1,132 @@
+"""The table, figures and conclusions of the study of temporal compression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from csi_feedback.kpis import Scores
+from csi_feedback.studies import template
+from csi_feedback.studies.frame import Findings, Row
+from csi_feedback.studies.plots import dot_plot
+from nwdaf_ml.data import Samples
+from nwdaf_ml.figures import Figure, Series
+from nwdaf_ml.model import Model
+
+TEMPORAL, UNTRAINED, UNTOLD = "temporal", "temporal, untrained", "temporal, UE not told"
+PER_SLOT, HELD, CODEBOOK = "per slot", ", held", "eType II"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scheme: str
+    scores: Scores
+    """Its bits are the mean per slot."""
+    columns: Row
+    period: int = 1
+    lost: float = 0
+    model: Model | None = None
+
+    @property
+    def sgcs(self) -> float:
+        return float(self.scores.sgcs.mean())
+
+    @property
+    def label(self) -> str:
+        held = f" for {self.period} slots" if self.period > 1 else ""
+        return f"{self.scheme}{held}"
+
+
+def findings(outcomes: list[Outcome], test: Samples) -> Findings:
+    outcomes = sorted(outcomes, key=lambda each: (each.lost, each.scores.bits, each.period))
+    users = np.repeat(np.asarray(test.users), test.arrays["sequences"].shape[1])
+    rows, conclusions = [], []
+    for outcome in outcomes:
+        row = {"scheme": outcome.scheme, "report_every": outcome.period, "lost": outcome.lost}
+        row |= template.kpi_columns(outcome.scores, users)
+        rivals = _rivals(outcome, outcomes)
+        for name, rival in rivals.items():
+            row |= template.gain_columns(name, outcome.scores, rival.scores, users)
+        rows.append(row | outcome.columns)
+        if rivals and outcome.scheme != UNTRAINED:
+            conclusions.append(_conclusion(outcome, rivals))
+    lossless = [each for each in outcomes if not each.lost]
+    figures = [_payloads(lossless), _course(lossless, len(test))]
+    if lossy := [at for at, each in enumerate(outcomes) if each.lost]:
+        labels = [
+            f"{each.scores.bits} bits, {100 * each.lost:g} % lost: {each.label}"
+            for each in outcomes[lossy[0] :]
+        ]
+        figures.append(
+            dot_plot(
+                "temporal-lost-reports",
+                "With lost reports",
+                rows[lossy[0] :],
+                labels=labels,
+                value="sgcs",
+                x_label="SGCS",
+                colour_by="scheme",
+            )
+        )
+    shown = ["lost", "bits", "scheme", "report_every", "sgcs", "sgcs_ci95"]
+    models = {
+        f"temporal-{e.model.settings['payload_bits']}-bits": e.model for e in outcomes if e.model
+    }
+    return Findings(
+        rows, figures, [*shown, "over_same_bits", "over_twice_bits"], conclusions, models
+    )
+
+
+def _rivals(outcome: Outcome, outcomes: list[Outcome]) -> dict[str, Outcome]:
+    """The best scheme without a state at the same bits, and in every slot at twice the bits."""
+    if not outcome.scheme.startswith(TEMPORAL):
+        return {}
+    others = [e for e in outcomes if e.lost == outcome.lost and not e.scheme.startswith(TEMPORAL)]
+    bits = outcome.scores.bits
+    choices = {
+        "over_same_bits": [each for each in others if each.scores.bits == bits],
+        "over_twice_bits": [e for e in others if e.scores.bits == 2 * bits and e.period == 1],
+    }
+    return {name: max(some, key=lambda each: each.sgcs) for name, some in choices.items() if some}
+
+
+def _conclusion(outcome: Outcome, rivals: dict[str, Outcome]) -> str:
+    lost = f" and {100 * outcome.lost:g} % lost" if outcome.lost else ""
+    others = " and ".join(
+        f"{each.sgcs:.3f} ({each.label}, {each.scores.bits * each.period} bits)"
+        for each in rivals.values()
+    )
+    return (
+        f"{outcome.scores.bits} bits{lost}, {outcome.scheme}: {outcome.sgcs:.3f} against {others}."
+    )
+
+
+def _payloads(outcomes: list[Outcome]) -> Figure:
+    curves: dict[str, dict[int, float]] = {}
+    for each in outcomes:
+        curve = curves.setdefault(each.scheme, {})
+        curve[each.scores.bits] = max(each.sgcs, curve.get(each.scores.bits, 0))
+    return Figure(
+        name="temporal",
+        title="SGCS against mean payload",
+        x_label="Bits per slot",
+        y_label="SGCS",
+        series=[Series(label=name, x=list(c), y=list(c.values())) for name, c in curves.items()],
+    )
+
+
+def _course(outcomes: list[Outcome], sequences: int) -> Figure:
+    """The largest temporal payload and its rivals."""
+    temporal = [each for each in outcomes if each.scheme == TEMPORAL][-1]
+    series = []
+    for each in (temporal, *_rivals(temporal, outcomes).values()):
+        course = each.scores.sgcs.reshape(sequences, -1, each.scores.sgcs.shape[1]).mean((0, 2))
+        label = f"{each.label}, {each.scores.bits * each.period} bits"
+        series.append(Series(label=label, x=list(range(1, len(course) + 1)), y=course.tolist()))
+    return Figure(
+        name="temporal-slots",
+        title="SGCS from a cold start",
+        x_label="Slot",
+        y_label="SGCS",
+        series=series,
+        whole_x=True,
+    )

@@ -1,0 +1,211 @@
+"""User rates with multi-user precoding from ideal CSI, the model's and eType II's.
+
+A network of 21 cells with wrap-around serves full buffers, and files of 0.5 MB (FTP model 1).
+Channels hold still, reports are not delayed, and link adaptation is ideal.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from csi_feedback.codebook import PARAM_COMBINATIONS, ETypeII
+from csi_feedback.data.generation import Deployment
+from csi_feedback.evaluation import open_model
+from csi_feedback.geometry import MAX_RANK
+from csi_feedback.kpis import Codec
+from csi_feedback.studies import template
+from csi_feedback.studies.frame import Findings, ModelOptions, Row, StudyOptions
+from csi_feedback.studies.sources import generate_ahead
+from csi_feedback.studies.throughput_findings import (
+    CODEBOOK,
+    IDEAL,
+    Measured,
+    Result,
+    findings,
+)
+from csi_feedback.studies.throughput_link import LinkAdaptation
+from csi_feedback.studies.throughput_network import Drop, drop_network
+from csi_feedback.studies.throughput_scheduler import Scheduler
+from csi_feedback.studies.throughput_traffic import STEP_S, ftp, full_buffer
+from csi_feedback.studies.trials import Trained, task_of, trained_on_mixture
+from csi_feedback.studies.workers import Workers
+from csi_feedback.task import geometry_of
+from csi_feedback.temporal.codec import subband_sgcs
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.seeds import derive_seed
+
+_LEAKAGES = (0.0, 0.004, 0.012, 0.036)
+_MOST_TUNING_DECISIONS = 12
+# Keeps a starved user from deciding the tuning alone.
+_LOWEST_MBPS = 0.5
+
+
+class Options(StudyOptions):
+    full_size: ClassVar = {
+        "rings": 2,
+        "drops": 10,
+        "decisions": 400,
+        "ftp_seconds": 20,
+        "samples": 800_000,
+        "steps": 3_000_000,
+    }
+
+    model: tuple[Path, ...] = Field((), description="Your model, instead of a new one. Repeats.")
+    bits: tuple[Annotated[int, Field(ge=40, le=320)], ...] = Field(
+        (60,), min_length=1, description="A new model's payload per layer. Repeat the flag."
+    )
+    samples: int = ModelOptions.flag("samples", 16384)
+    steps: int = ModelOptions.flag("steps", 2000)
+    set: dict[str, Any] = ModelOptions.flag("set", {})
+    rank: tuple[Annotated[int, Field(ge=1, le=MAX_RANK)], ...] = Field(
+        (1, 2), min_length=1, description="The most layers of a user. Repeat the flag."
+    )
+    channel: Literal["UMa", "UMi"] = Field("UMa", description="The TR 38.901 scenario.")
+    rings: int = Field(1, ge=0, le=2, description="Of sites: 3, 21 or 57 cells.")
+    users_per_cell: int = Field(10, ge=1, le=30, description="In the mean.")
+    drops: int = Field(2, ge=1, le=1000, description="Networks to measure. One more tunes.")
+    decisions: int = Field(30, ge=1, le=100_000, description="Of each cell, at full buffer.")
+    load: tuple[Annotated[float, Field(gt=0, le=100)], ...] = Field(
+        (12.0, 20.0), description="FTP: files per second and cell. Repeat the flag."
+    )
+    ftp_seconds: float = Field(1.0, ge=0, le=600, description="At each load. 0 leaves FTP out.")
+
+
+@dataclass(frozen=True)
+class _Scheme:
+    name: str
+    rank: int
+    source: Trained | int | None = None
+    """A model, an eType II paramCombination, or nothing for ideal CSI."""
+
+    def codec(self, deployment: Deployment) -> Codec | None:
+        if isinstance(self.source, Trained):
+            return task_of(self.source.model).codec(self.source.model)
+        if self.source is None:
+            return None
+        return ETypeII(self.source, deployment.geometry, deployment.subbands, self.rank)
+
+    def columns(self, tested: int) -> Row:
+        if isinstance(trained := self.source, Trained):
+            module = task_of(trained.model).codec(trained.model).module
+            sizes = template.size_columns(trained.samples, tested, trained.steps)
+            return template.model_columns(module) | sizes
+        quantization = f"paramCombination {self.source}" if self.source else "none"
+        return template.common_columns(quantization) | template.size_columns(None, tested)
+
+
+def run(options: Options, workers: Workers) -> Findings:
+    models = _models(options, workers)
+    ranks, deployment = sorted(set(options.rank)), _deployment(options, models)
+    schemes = [scheme for rank in ranks for scheme in _schemes(rank, models, deployment)]
+    halves = [schemes[::2], schemes[1::2]]
+    tuning = {at: partial(_tune, some, deployment, options) for at, some in enumerate(halves)}
+    leakages = [0.0] * len(schemes)
+    leakages[::2], leakages[1::2] = workers.run("Tuning the schedulers", tuning).values()
+    measure = partial(_measure, schemes, leakages, deployment, options)
+    drops = workers.run("Simulating", {n: partial(measure, n) for n in range(options.drops)})
+    results = []
+    for scheme, leakage, *measured in zip(schemes, leakages, *drops.values(), strict=True):
+        columns = {"leakage": leakage} | scheme.columns(sum(len(each.sgcs) for each in measured))
+        results.append(Result(scheme.name, scheme.rank, measured, columns))
+    trained = {} if options.model else {name: each.model for name, each in models.items()}
+    return findings(results, trained)
+
+
+def _models(options: Options, workers: Workers) -> dict[str, Trained]:
+    if options.model:
+        if misplaced := sorted(options.model_fields_set & {"bits", "set"}):
+            raise InputError(f"--{misplaced[0]} is for a new model, not for --model")
+        several = len(options.model) > 1
+        return {
+            "your model" + f" {number}" * several: Trained(open_model(path)[1])
+            for number, path in enumerate(options.model, 1)
+        }
+    own = ModelOptions.model_validate(
+        options.model_dump(include={"seed", "samples", "steps", "channel", "set"})
+    )
+    settings = {
+        b: own.settings(payload_bits=b, rank=max(options.rank)) for b in sorted(options.bits)
+    }
+    source = own.source("train", settings[options.bits[0]])
+    generate_ahead([source], workers)
+    train = partial(trained_on_mixture, sources=[source], steps=own.steps, seed=own.seed)
+    jobs = {f"{bits}-bit model": partial(train, each) for bits, each in settings.items()}
+    return workers.run("Training", jobs)
+
+
+def _deployment(options: Options, models: dict[str, Trained]) -> Deployment:
+    """The base stations have the models' panel, and its ports in the order that they know."""
+    shapes = {(geometry_of(m.model.info), m.model.info["subbands"]) for m in models.values()}
+    if len(shapes) > 1:
+        raise InputError("the models differ in their subbands or ports: run the study for each")
+    return Deployment(options.channel, *shapes.pop(), rank=max(options.rank))
+
+
+def _schemes(rank: int, models: dict[str, Trained], deployment: Deployment) -> list[_Scheme]:
+    """Each model, the codebook settings on either side of its payload, and ideal CSI."""
+    shape = deployment.geometry, deployment.subbands, rank
+    sizes = {number: ETypeII(number, *shape).bits for number in PARAM_COMBINATIONS}
+    numbers = set()
+    for trained in models.values():
+        bits = rank * trained.model.settings["payload_bits"]
+        below = [number for number in sizes if sizes[number] <= bits]
+        above = [number for number in sizes if sizes[number] >= bits]
+        ordered = partial(sorted, key=sizes.__getitem__)
+        numbers |= {*ordered(below)[-1:], *ordered(above)[:1]}
+    return [
+        *(_Scheme(CODEBOOK, rank, number) for number in sorted(numbers)),
+        *(_Scheme(name, rank, trained) for name, trained in models.items()),
+        _Scheme(IDEAL, rank),
+    ]
+
+
+def _feed_back(scheme: _Scheme, drop: Drop, deployment: Deployment) -> tuple[Any, int | None]:
+    """What the base stations decode, and the bits of a report."""
+    vectors, order = drop.eigenvectors[:, : scheme.rank], deployment.geometry.port_order
+    if (codec := scheme.codec(deployment)) is None:
+        return vectors, None
+    bits = codec.encode(vectors[..., np.argsort(order)])
+    return codec.decode(bits)[..., order], bits.shape[1]
+
+
+def _drop(deployment: Deployment, options: Options, name: int | str) -> tuple[Drop, LinkAdaptation]:
+    seed = derive_seed(options.seed, "network", name)
+    drop = drop_network(deployment, options.rings, options.users_per_cell, seed)
+    return drop, LinkAdaptation(drop.bandwidth_hz)
+
+
+def _tune(schemes: list[_Scheme], deployment: Deployment, options: Options) -> list[float]:
+    """Each scheme's leakage with the best proportional-fair utility, on a drop of its own."""
+    drop, link = _drop(deployment, options, "tuning")
+    decisions, best = min(options.decisions, _MOST_TUNING_DECISIONS), []
+    for scheme in schemes:
+        reported = torch.tensor(_feed_back(scheme, drop, deployment)[0])
+        runs = [full_buffer(Scheduler(drop, link, reported, e), decisions) for e in _LEAKAGES]
+        best.append(_LEAKAGES[np.argmax([np.log(r.rates + _LOWEST_MBPS).mean() for r in runs])])
+    return best
+
+
+def _measure(
+    schemes: list[_Scheme],
+    leakages: list[float],
+    deployment: Deployment,
+    options: Options,
+    number: int,
+) -> list[Measured]:
+    drop, link = _drop(deployment, options, number)
+    steps, measured = round(options.ftp_seconds / STEP_S), []
+    for scheme, leakage in zip(schemes, leakages, strict=True):
+        reported, bits = _feed_back(scheme, drop, deployment)
+        scheduler = Scheduler(drop, link, torch.tensor(reported), leakage)
+        served = {0.0: full_buffer(scheduler, options.decisions)}
+        for load in sorted(set(options.load)) if steps else ():
+            served[load] = ftp(scheduler, load, steps, derive_seed(options.seed, "files", number))
+        sgcs = subband_sgcs(reported, drop.eigenvectors[:, : scheme.rank]).mean((1, 2))
+        measured.append(Measured(bits, sgcs, served))
+    return measured

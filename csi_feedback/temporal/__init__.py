@@ -1,0 +1,1 @@
+"""CSI over time: compression with a state that spans slots, and prediction."""

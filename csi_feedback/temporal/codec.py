@@ -1,0 +1,95 @@
+"""The two ends of temporal compression, which share nothing but bit strings."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from csi_feedback.bits import Bits, pack, unpack
+from csi_feedback.kpis import Scores
+from csi_feedback.samples import Eigenvectors
+from csi_feedback.temporal.tracker import Tracker
+
+_LAYERS_AT_ONCE = 64
+
+Mask = NDArray[np.bool_]
+
+
+class _End:
+    """Serves several users in step. A report is the layers' bit strings, one after the other."""
+
+    @torch.no_grad()
+    def __init__(self, tracker: Tracker, users: int, layers: int = 1) -> None:
+        self._tracker, self._users, self._layers, self._slot = tracker, users, layers, 0
+        self._forecast = tracker.forecast(tracker.start(users * layers), 0)
+
+    @torch.no_grad()
+    def _advance(self, bits: Bits, lost: Mask | None) -> Tensor:
+        tracker = self._tracker
+        fields = unpack(bits.reshape(self._users * self._layers, -1), tracker.widths(self._slot))
+        missing = np.zeros(self._users, bool) if lost is None else lost
+        state = tracker.decode(
+            self._forecast, self._tensor(fields), self._tensor(missing.repeat(self._layers))
+        )
+        self._slot += 1
+        self._forecast = tracker.forecast(state, self._slot)
+        return tracker.samples(state)
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.tensor(array, device=self._tracker.grid.beams.device)
+
+
+class UeEnd(_End):
+    """In each slot, call `report` and then `sent`."""
+
+    def report(self, eigenvectors: Eigenvectors) -> Bits:
+        tracker = self._tracker
+        samples = tracker.grid.from_ports(self._tensor(eigenvectors).flatten(0, 1))
+        fields = tracker.encode(self._forecast, samples, self._slot)[0].cpu().numpy()
+        return pack(fields, tracker.widths(self._slot)).reshape(self._users, -1)
+
+    def sent(self, bits: Bits, lost: Mask | None = None) -> None:
+        """`lost` marks the users whose report the network says that it missed."""
+        self._advance(bits, lost)
+
+
+class NetworkEnd(_End):
+    def receive(self, bits: Bits, lost: Mask | None = None) -> Eigenvectors:
+        """A `lost` user's bits are ignored, and its state is carried forward instead."""
+        vectors = self._tracker.grid.to_ports(self._advance(bits, lost))
+        return vectors.cpu().numpy().reshape(self._users, -1, *vectors.shape[1:])
+
+
+def transmit_sequences(
+    tracker: Tracker,
+    sequences: NDArray[Any],
+    lost: Mask | None = None,
+    *,
+    told: bool = True,
+    restart: int | None = None,
+) -> Scores:
+    """Score each slot of each sequence, in that order. `lost` is (sequences, slots).
+
+    The UE is `told` of a loss before its next report, or never. Both ends start afresh after
+    every `restart` slots.
+    """
+    count, slots, layers = sequences.shape[:3]
+    lost = np.zeros((count, slots), bool) if lost is None else lost
+    scores = np.empty(sequences.shape[:-1])
+    step = _LAYERS_AT_ONCE // layers
+    for rows in (slice(at, at + step) for at in range(0, count, step)):
+        for slot in range(slots):
+            vectors, missed = sequences[rows, slot], lost[rows, slot]
+            if slot % (restart or slots) == 0:
+                ue = UeEnd(tracker, len(vectors), layers)
+                network = NetworkEnd(tracker, len(vectors), layers)
+            bits = ue.report(vectors)
+            ue.sent(bits, missed if told else None)
+            scores[rows, slot] = subband_sgcs(network.receive(bits, missed), vectors)
+    return Scores(bits.shape[1], scores.reshape(count * slots, layers, -1))
+
+
+def subband_sgcs(estimates: NDArray[Any], targets: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(np.minimum(np.abs((estimates.conj() * targets).sum(-1)) ** 2, 1), float)

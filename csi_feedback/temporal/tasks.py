@@ -1,0 +1,190 @@
+"""Temporal compression and prediction as tasks of federated learning. A sample is a sequence."""
+
+from typing import Any, ClassVar, TypeVar, cast
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from csi_feedback.kpis import Scores, codebook_at
+from csi_feedback.task import CsiFeedbackTask, check_fits, check_shape, geometry_of, take_by_user
+from csi_feedback.temporal.codec import subband_sgcs, transmit_sequences
+from csi_feedback.temporal.predictors import Predictor
+from csi_feedback.temporal.sequences import Motion, generate_sequences, read_sequences, slot_by_slot
+from csi_feedback.temporal.settings import (
+    PredictionData,
+    PredictionSettings,
+    SequenceSettings,
+    TemporalData,
+    TemporalSettings,
+)
+from csi_feedback.temporal.tracker import Tracker
+from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Arrays, Model
+from nwdaf_ml.task import Baseline, Metric, Sums
+from nwdaf_ml.torch_task import Batch, TorchTask
+
+_MOST_VALIDATION_SLOTS = 512
+_WINDOWS_AT_ONCE = 32
+
+_Settings = TypeVar("_Settings", bound=SequenceSettings)
+
+
+class SequenceTask(TorchTask[_Settings, TemporalData]):
+    input_event: ClassVar = CsiFeedbackTask.input_event
+    needs_statistics = True
+
+    @property
+    def metric(self) -> Metric:
+        return Metric("sgcs")
+
+    def load(self, data: TemporalData, request: DataRequest) -> Samples:
+        if data.file is not None:
+            sequences = self.read(data)
+            if sequences.users is not None and np.ptp(sequences.users) == 0:
+                raise InputError(f"{data.file}: it has one user, and each split needs its own")
+            return take_by_user(sequences, request)
+        users = data.samples
+        if request.split in ("validation", "monitor"):
+            most = -(-_MOST_VALIDATION_SLOTS // self.settings.slots)
+            users = data.validation_samples or min(-(-users // 10), most)
+        return self.generate(data, users, request.stream_seed, request.progress)
+
+    def generate(self, data: TemporalData, users: int, *seed_and_progress: Any) -> Samples:
+        motion = Motion(data.speed_kmh, data.interval_ms, self.settings.slots)
+        deployment = data.deployment(self.settings.one_slot())
+        return generate_sequences(deployment, motion, users, *seed_and_progress)
+
+    def read(self, data: TemporalData) -> Samples:
+        """Every sequence in the data's file."""
+        assert data.file is not None
+        settings, shape = self.settings, self.settings.one_slot()
+        sequences = read_sequences(
+            data.file,
+            settings.slots,
+            settings.fewest_slots,
+            layout=data.layout,
+            key=data.key,
+            subbands=shape.subbands,
+            rank=shape.rank,
+        )
+        check_shape(
+            _first(sequences), shape.subbands, shape.array_ports, f"{data.file}", "the task"
+        )
+        return sequences
+
+    def default_consumer_data(self, client_data: TemporalData) -> TemporalData | None:
+        if client_data.file is not None:
+            return None
+        return client_data.model_copy(update={"samples": -(-2048 // self.settings.slots)})
+
+    def statistics(self, samples: Samples) -> Arrays:
+        return CsiFeedbackTask(self.settings.one_slot()).statistics(_first(samples))
+
+    def derive(self, statistics: Arrays) -> tuple[Arrays, dict[str, Any]]:
+        return CsiFeedbackTask(self.settings.one_slot()).derive(statistics)
+
+    def training_arrays(self, model: Model, samples: Samples) -> Arrays:
+        check_fits(_first(samples), model)
+        return samples.arrays
+
+    def evaluate(self, model: Model, samples: Samples) -> Sums:
+        check_fits(_first(samples), model)
+        return super().evaluate(model, samples)
+
+
+class TemporalTask(SequenceTask[TemporalSettings]):
+    name = "csi-temporal"
+    settings_type = TemporalSettings
+    data_type = TemporalData
+    default_analytics_id = "CSI_TEMPORAL_FEEDBACK"
+
+    @property
+    def interoperability(self) -> str:
+        return f"{self.name}/1;{self.settings.payload_bits}bit;safetensors"
+
+    def build_module(self, fixed: Arrays, info: dict[str, Any]) -> Tracker:
+        return Tracker(self.settings, geometry_of(info), info["subbands"])
+
+    def tracker(self, model: Model) -> Tracker:
+        return cast(Tracker, self.module_of(model))
+
+    def loss(self, module: nn.Module, batch: Batch) -> Tensor:
+        layers = _by_layer(batch["sequences"])
+        return cast(Tracker, module).loss(layers, self._lost(layers))
+
+    def score(self, module: nn.Module, batch: Batch) -> Sums:
+        sequences = batch["sequences"]
+        lost = self._lost(sequences).cpu().numpy()
+        scores = transmit_sequences(cast(Tracker, module), sequences.cpu().numpy(), lost)
+        return {"sgcs": float(len(sequences) * scores.sgcs.mean())}
+
+    def baseline(self, model: Model, samples: Samples) -> Baseline:
+        check_fits(_first(samples), model)
+        bits = self.settings.rank * self.settings.payload_bits
+        scores = codebook_at(bits, geometry_of(model.info), slot_by_slot(samples))
+        lossless = ", none lost" * (self.settings.lost_reports > 0)
+        return Baseline(f"eType II at {scores.bits} bits{lossless}", float(scores.sgcs.mean()))
+
+    def _lost(self, sequences: Tensor) -> Tensor:
+        return torch.rand(sequences.shape[:2]).to(self.device) < self.settings.lost_reports
+
+
+class PredictionTask(SequenceTask[PredictionSettings]):
+    name = "csi-prediction"
+    settings_type = PredictionSettings
+    data_type = PredictionData
+    default_analytics_id = "CSI_PREDICTION"
+
+    def build_module(self, fixed: Arrays, info: dict[str, Any]) -> Predictor:
+        return Predictor(self.settings, geometry_of(info), info["subbands"])
+
+    def predictor(self, model: Model) -> Predictor:
+        return cast(Predictor, self.module_of(model))
+
+    def loss(self, module: nn.Module, batch: Batch) -> Tensor:
+        """On one window of each sequence."""
+        layers, length = _by_layer(batch["sequences"]), self.settings.fewest_slots
+        starts = torch.randint(layers.shape[1] - length + 1, (len(layers), 1))
+        windows = layers[torch.arange(len(layers))[:, None], starts + torch.arange(length)]
+        return cast(Predictor, module).loss(windows)
+
+    def score(self, module: nn.Module, batch: Batch) -> Sums:
+        sequences = batch["sequences"].cpu().numpy()
+        ahead = self.scores(cast(Predictor, module), sequences)
+        sums = {f"sgcs_ahead_{n}": len(sequences) * s.sgcs.mean() for n, s in enumerate(ahead, 1)}
+        return {"sgcs": sum(sums.values()) / len(sums)} | (sums if len(sums) > 1 else {})
+
+    def baseline(self, model: Model, samples: Samples) -> Baseline:
+        ahead = self.scores(None, samples.arrays["sequences"])
+        return Baseline("the last slot, held", float(np.mean([s.sgcs.mean() for s in ahead])))
+
+    @torch.no_grad()
+    def scores(self, predictor: Predictor | None, sequences: NDArray[Any]) -> list[Scores]:
+        """For each predicted slot, over every window. With no predictor, the last slot is held."""
+        observed, length = self.settings.observed, self.settings.fewest_slots
+        rows, starts = np.indices((len(sequences), sequences.shape[1] - length + 1)).reshape(
+            2, -1, 1
+        )
+        parts = []
+        for at in range(0, len(rows), _WINDOWS_AT_ONCE):
+            block = slice(at, at + _WINDOWS_AT_ONCE)
+            windows = sequences[rows[block], starts[block] + np.arange(length)]
+            guess = windows[:, observed - 1 : observed]
+            if predictor:
+                past = _by_layer(torch.tensor(windows[:, :observed], device=self.device))
+                layers = predictor(past).cpu().numpy()
+                guess = layers.reshape(len(windows), -1, *layers.shape[1:]).swapaxes(1, 2)
+            parts.append(subband_sgcs(guess, windows[:, observed:]))
+        return [Scores(0, ahead) for ahead in np.concatenate(parts).swapaxes(0, 1)]
+
+
+def _by_layer(sequences: Tensor) -> Tensor:
+    """(sequences x layers, slots, subbands, ports)"""
+    return sequences.transpose(1, 2).flatten(0, 1)
+
+
+def _first(sequences: Samples) -> Samples:
+    return slot_by_slot(sequences, slice(1))
