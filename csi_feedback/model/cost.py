@@ -32,7 +32,7 @@ def cost_of(module: Autoencoder) -> Cost:
         bits = module.encode(vectors)
         # The difference between two batch sizes leaves out what is worked out once per model.
         encoder, decoder = (
-            flops_of(side, batch) - _flops(side, batch[:1])
+            flops_of(side, batch) - flops_of(side, batch[:1])
             for side, batch in ((module.encode, vectors), (module.decode, bits))
         )
     return Cost(sum(parameter.numel() for parameter in module.parameters()), encoder, decoder)
