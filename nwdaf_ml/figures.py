@@ -43,3 +43,5 @@ class Figure(BaseModel):
     whole_x: bool = False
     """Whether x counts something, so that ticks belong on whole numbers."""
     log_x: bool = False
+    y_range: tuple[float, float] | None = None
+    """By default all that is drawn is in view."""

@@ -16,8 +16,8 @@ from nwdaf_testbed.report.table import Row, Table
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_STATISTICS = ("mean", "mean_low", "mean_high", "median", "iqr", "worst", "cvar")
-_COSTS = {
+STATISTICS = ("mean", "mean_low", "mean_high", "median", "iqr", "worst", "cvar")
+COSTS = {
     "bytes": ("bytes_down", "bytes_up"),
     "seconds": ("seconds",),
     "implied_seconds": ("implied_seconds",),
@@ -76,12 +76,8 @@ class Comparison:
         return _frame(self.curve_rows)
 
     def tables(self) -> list[Table]:
-        statistics = (
-            "Low and high bound the 95 % confidence interval of the mean across seeds. CVaR is "
-            "the mean of the worst tenth. The difference is from the first setting, seed by seed."
-        )
         tables = [
-            Table("settings", "Settings", self.setting_rows, statistics),
+            Table("settings", "Settings", self.setting_rows),
             Table("references", "References", self.reference_rows),
             Table("runs", "Runs", self.run_rows),
             Table("rounds", "Rounds", self.round_rows),
@@ -164,8 +160,8 @@ class Comparison:
             if all(place in curve for place, curve in zip(places, curves, strict=True)):
                 scores = self._statistics(c[at] for at, c in zip(places, curves, strict=True))
                 spent = [each[at] for at, each in zip(places, costs, strict=True)]
-                row: Row = {"round": number} | {key: scores[key] for key in _STATISTICS[:3]}
-                row |= {cost: _mean(each[cost] for each in spent) for cost in _COSTS}
+                row: Row = {"round": number} | {key: scores[key] for key in STATISTICS[:3]}
+                row |= {cost: _mean(each[cost] for each in spent) for cost in COSTS}
                 rows.append(_of_setting(runs[0].values, row))
         return rows
 
@@ -178,7 +174,7 @@ class Comparison:
 
     def _statistics(self, scores: Iterable[float]) -> Row:
         found = spread(scores, self.metric.higher_is_better) if self.metric else {}
-        return {name: found.get(name) for name in _STATISTICS}
+        return {name: found.get(name) for name in STATISTICS}
 
 
 def _succeeded(runs: list[ComparedRun]) -> list[ComparedRun]:
@@ -195,10 +191,10 @@ def _last(run: ComparedRun, kind: str) -> float | None:
 
 def _running_costs(run: ComparedRun) -> dict[int, Row]:
     """What had been spent by each round. None where the record lacks it."""
-    spent: Row = dict.fromkeys(_COSTS, 0)
+    spent: Row = dict.fromkeys(COSTS, 0)
     by_round = {}
     for row in run.rounds:
-        parts = {cost: [spent[cost], *map(row.get, keys)] for cost, keys in _COSTS.items()}
+        parts = {cost: [spent[cost], *map(row.get, keys)] for cost, keys in COSTS.items()}
         spent = {cost: None if None in each else sum(each) for cost, each in parts.items()}
         by_round[row["round"]] = spent
     return by_round
@@ -206,7 +202,7 @@ def _running_costs(run: ComparedRun) -> dict[int, Row]:
 
 def _mean_costs(runs: list[ComparedRun]) -> Row:
     totals = [next(reversed(_running_costs(run).values()), Row()) for run in runs]
-    means = {cost: _mean(each.get(cost) for each in totals) for cost in _COSTS}
+    means = {cost: _mean(each.get(cost) for each in totals) for cost in COSTS}
     return means | {"bytes": means["bytes"] and round(means["bytes"])}
 
 

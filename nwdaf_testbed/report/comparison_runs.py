@@ -70,7 +70,8 @@ class ComparedRun:
 
     @property
     def failed(self) -> bool:
-        return bool(self.summary["outcome"] == "failed")
+        """Also if it was stopped before it had a model."""
+        return self.summary["outcome"] == "failed" or not self.summary["model_sha256"]
 
 
 def read_runs(folders: Iterable[Path]) -> tuple[list[ComparedRun], int]:

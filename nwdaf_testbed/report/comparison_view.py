@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 from rich.console import Console
@@ -10,16 +11,17 @@ from rich.table import Table as TerminalTable
 
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_testbed.launcher.summary import metric_label
-from nwdaf_testbed.report.comparison import Comparison
+from nwdaf_testbed.report.comparison import COSTS, STATISTICS, Comparison
 from nwdaf_testbed.report.comparison_runs import ComparedRun, label_of
 from nwdaf_testbed.report.page import WEB, View, html_page
 from nwdaf_testbed.report.run_figures import byte_unit
 from nwdaf_testbed.report.run_report import counted
-from nwdaf_testbed.report.table import Row
+from nwdaf_testbed.report.table import Row, Table
 
 _LINES_IN_A_FIGURE = 6
 _MOST_PANELS = 12
 _GREY = 6
+_LEVEL_COLOURS = (_GREY, 7, 5)
 _AGAINST = {
     "round": ("rounds", "Round"),
     "bytes": ("bytes", "between server and clients"),
@@ -54,17 +56,52 @@ def _view(comparison: Comparison, name: str) -> View:
         failed=all(run.failed for run in comparison.members),
         facts=_facts(comparison),
         figures=comparison_figures(comparison),
-        tables=[table for table in comparison.tables() if table.name not in ("rounds", "curves")],
+        tables=[table for table in _page_tables(comparison) if table.rows],
     )
 
 
+def _page_tables(comparison: Comparison) -> list[Table]:
+    """Narrower than the tidy tables, which repeat each setting's values."""
+
+    def only(rows: list[Row], *columns: str) -> list[Row]:
+        return [{name: row[name] for name in ("setting", *columns)} for row in rows]
+
+    settings, costs = comparison.setting_rows, ("rounds", *COSTS)
+    differences = ("difference", "difference_low", "difference_high")
+    scores = ("test", "validation", "baseline", "pooled", "alone", "epsilon")
+    caption = (
+        "Low and high bound a mean's 95 % confidence interval across seeds. CVaR is the mean of "
+        "the worst tenth. The difference is from the first setting, seed by seed."
+    )
+    runs = only(comparison.run_rows, "seed", "outcome", *scores, *costs, "failure")
+    return [
+        Table("scores", "Scores", only(settings, "runs", *STATISTICS, *differences), caption),
+        Table("references", "References", comparison.reference_rows),
+        Table("costs", "Costs", only(settings, *costs), "Means of a run."),
+        Table("runs", "Runs", runs),
+    ]
+
+
 def print_comparison(comparison: Comparison) -> None:
+    # No markup: names are the user's text.
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 200
+    is_paired = console.width >= 100 and len(comparison.by_setting) > 1
     table = TerminalTable(box=None, pad_edge=False)
     table.add_column(overflow="fold")
-    for title in ("runs", "mean", "95 %", "IQR", "CVaR", "bytes", "time"):
+    for title in (
+        "runs",
+        "mean",
+        "95 %",
+        "IQR",
+        "CVaR",
+        "bytes",
+        "time",
+        *["difference"] * is_paired,
+    ):
         table.add_column(title, justify="right", no_wrap=True)
     for row in [*comparison.setting_rows, *comparison.reference_rows]:
-        has_spread = row["mean_low"] is not None
+        has_spread, is_apart = row["mean_low"] is not None, row.get("difference") is not None
         table.add_row(
             printable(_label(row)),
             str(row["runs"]),
@@ -73,11 +110,9 @@ def print_comparison(comparison: Comparison) -> None:
             *(f"{row[key]:.4f}" if has_spread else "" for key in ("iqr", "cvar")),
             decimal(row["bytes"]) if row.get("bytes") else "",
             f"{row['seconds']:.1f} s" if row.get("seconds") else "",
+            *[_with_margin(row, "difference", "+") if is_apart else ""] * is_paired,
             style="dim" if "reference" in row else "",
         )
-    # No markup: names are the user's text.
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = console.width if console.is_terminal else 200
     if comparison.metric:
         console.print(f"{_metric(comparison)} on {_MEASURED_ON[comparison.score]}", style="bold")
     console.print(table)
@@ -127,6 +162,7 @@ def _by_row(
     name: str, title: str, x_label: str, rows: list[Row], key: str, scale: float = 1
 ) -> Figure:
     rows = [row for row in rows if row[key] is not None]
+    has_one_panel = sum("setting" in row for row in rows) <= _LINES_IN_A_FIGURE
     series = [
         Series(
             kind="points",
@@ -135,7 +171,7 @@ def _by_row(
             y=[place],
             high=[row[f"{key}_high"]] if row.get(f"{key}_high") is not None else [],
             notes=[f"{_label(row)}: {_with_margin(row)}"] if key == "mean" else [],
-            colour=_GREY if "reference" in row else 0,
+            colour=_GREY if "reference" in row else place if has_one_panel else 0,
         )
         for place, row in enumerate(rows)
     ]
@@ -163,8 +199,8 @@ def _curve_figures(comparison: Comparison, panel: str, suffix: str) -> list[Figu
     figures, on_test_data = [], comparison.curve_score == "test"
     shared = [row for row in comparison.reference_rows if row["of"] is None]
     levels = [
-        Series(kind="level", label=row["reference"], y=[row["mean"]], colour=_GREY + place)
-        for place, row in enumerate(shared)
+        Series(kind="level", label=row["reference"], y=[row["mean"]], colour=colour)
+        for row, colour in zip(shared, cycle(_LEVEL_COLOURS))
     ]
     caption = _caption(comparison.curve_score, "bands")
     caption += " Dashed lines are on the test data." if levels and not on_test_data else ""
@@ -196,10 +232,18 @@ def _curve_figures(comparison: Comparison, panel: str, suffix: str) -> list[Figu
                 caption=caption,
                 series=lines + levels,
                 whole_x=key == "round",
+                y_range=_around(lines + levels),
                 log_x=key != "round" and max(ends) > 5 * min(ends),
             )
         )
     return figures
+
+
+def _around(series: list[Series]) -> tuple[float, float] | None:
+    """Keep the means readable, however wide the intervals of two or three seeds are."""
+    means = [y for each in series for y in each.y if y is not None]
+    margin = 0.15 * (max(means) - min(means))
+    return (min(means) - margin, max(means) + margin) if margin else None
 
 
 def _caption(score: str, marks: str) -> str:
@@ -214,6 +258,6 @@ def _metric(comparison: Comparison) -> str:
     return metric_label(comparison.metric.name if comparison.metric else None)
 
 
-def _with_margin(row: Row) -> str:
-    margin = "" if row["mean_high"] is None else f" ± {row['mean_high'] - row['mean']:.4f}"
-    return f"{row['mean']:.4f}{margin}"
+def _with_margin(row: Row, key: str = "mean", sign: str = "-") -> str:
+    value, high = row[key], row[f"{key}_high"]
+    return f"{value:{sign}.4f}" + ("" if high is None else f" ± {high - value:.4f}")

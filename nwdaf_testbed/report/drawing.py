@@ -69,6 +69,8 @@ def _plot(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     y_axis: dict[str, Any] = _AXIS | {"title": _title(figure.y_label)}
     if figure.whole_x and extent[1] - extent[0] < 8:
         x_axis["dtick"] = 1
+    if figure.y_range:
+        y_axis["range"] = figure.y_range
     if figure.log_x:
         x_axis |= {"type": "log", "minorloglabels": "complete"}
     if count := len(figure.rows):

@@ -62,6 +62,8 @@ def draw(figure: Figure) -> Canvas:
             legend[series.label] = axes.bar(x, y, width, color=colour_of(series, place))[0]
         elif artist := _draw_series(axes, series, place):
             legend[series.label] = artist
+    if figure.y_range:
+        axes.set_ylim(figure.y_range)
     if figure.log_x:
         axes.set_xscale("log")
         # The usual labels are formulas, which are switched off here.

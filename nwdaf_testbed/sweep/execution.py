@@ -50,8 +50,9 @@ class Execution:
             for job in jobs:
                 self._folder.make_room(job)
             packed = (_packed(job, max(1, cores // at_once)) for job in jobs)
+            for job in self._folder.jobs.values():
+                self._folder.hand_out_references(job)
             do_jobs(packed, at_once, lock, self._on_end)
-            self._folder.hand_out_references()
             runs = (job for job in self._folder.jobs.values() if job.kind == "run")
             if not any(map(result_of, runs)):
                 raise InputError(self.failures[0])
@@ -77,6 +78,7 @@ class Execution:
             outcome = counted(len(result["rounds"]), "round")
             if result["test"] is not None:
                 outcome += f", {metric_label(result['metric'])} {result['test']:.4f}"
+        self._folder.hand_out_references(job)
         self._ended += 1
         place = f"{self._ended:{len(str(self._total))}}/{self._total}"
         self._say(f"[{place}] {job.title}: {outcome} ({ended.seconds:.0f} s)")

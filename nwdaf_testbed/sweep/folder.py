@@ -4,6 +4,7 @@ import fcntl
 import json
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +35,7 @@ class SweepFolder:
             raise InputError(f"{path} holds something other than a sweep: choose another --out")
         self.jobs: dict[Path, Job] = {}
         self._entries: list[IndexEntry] = []
-        self._references_of: dict[Path, Path] = {}
+        self._hand_outs: dict[Path, list[tuple[Path, Path]]] = defaultdict(list)
         self._fingerprint = Fingerprints()
         self._names = {each.name.rpartition("-")[2]: each.name for each in self.path.glob("*-*")}
 
@@ -50,7 +51,9 @@ class SweepFolder:
             title, out = f"{setting.label}, seed {seed}", self.path / entry.folder
             self.jobs.setdefault(out, Job("run", title, out, content | {"seed": seed}))
             if references:
-                self._references_of[out] = self._add_references(title, inputs | {"seed": seed})
+                source = self._add_references(title, inputs | {"seed": seed})
+                for result in (out, source):
+                    self._hand_outs[result].append((out, source))
 
     @contextmanager
     def claimed(self) -> Iterator[int]:
@@ -79,8 +82,9 @@ class SweepFolder:
         if job.out.is_dir():
             shutil.rmtree(job.out)
 
-    def hand_out_references(self) -> None:
-        for run, source in self._references_of.items():
+    def hand_out_references(self, job: Job) -> None:
+        """Copy references into the folders of their runs, as far as this job's end allows."""
+        for run, source in self._hand_outs[job.out]:
             own = run / REFERENCES_FILE
             if source.exists() and (run / ENDED_FILE).exists() and not own.exists():
                 own.with_suffix(".draft").write_bytes(source.read_bytes())

@@ -1,4 +1,4 @@
-# Strategies on skewed data. With alpha 0.05 most clients hold two or three of the ten digits.
+# Strategies on skewed data. With alpha 0.05, a few of the ten digits make up most of a client's.
 scenario:
   task: {file: digits_task.py}
   partition: {data: {}, alpha: 0.05}

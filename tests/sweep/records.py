@@ -10,7 +10,7 @@ def write_run(folder, seed, scores, scenario, *, outcome="max_rounds", metric="r
     own = {"nf": "consumer", "process": "p", "metric": metric}
     started = {"seed": seed, "metric": metric, "higher_is_better": metric != "rmse", "roles": {}}
     costs = {"bytes_down": 600, "bytes_up": 400, "seconds": 0.5, "clients": ["a"], "missed": {}}
-    result = {"outcome": outcome, "reason": "why", "round": len(scores)}
+    result = {"outcome": outcome, "reason": "why", "round": len(scores), "model_sha256": "0"}
     result |= {"test": metric and scores[-1] + 1, "baseline": metric and 20 + seed}
     events = [
         {"event": "run_started", "consumers": ["consumer"]} | started,
