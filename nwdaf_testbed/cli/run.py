@@ -1,5 +1,6 @@
 """`nwdaf-fl demo`, `run` and `up`."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -78,9 +79,7 @@ def _launch(
 ) -> None:
     import asyncio
     import signal
-    from contextlib import AsyncExitStack
 
-    from nwdaf_ml.errors import InputError
     from nwdaf_sbi.ports import reserve_port
     from nwdaf_testbed.launcher.run import Run, new_run_folder
     from nwdaf_testbed.scenario.loading import load_scenario
@@ -93,28 +92,35 @@ def _launch(
     launched = Run(scenario, folder, with_consumers=with_consumers)
     launched.feed.listeners.append(terminal.show)
 
-    async def execute() -> dict[str, Any]:
+    def conclude(summary: dict[str, Any]) -> int:
+        """Return the exit status."""
+        if pcap:
+            from nwdaf_testbed.capture import write_capture
+
+            write_capture(folder)
+        results = [summary, *summary.get("other_consumers", {}).values()]
+        failure = next((each["reason"] for each in results if each["outcome"] == "failed"), None)
+        if summary["rounds"] or not failure:
+            terminal.conclude(summary, folder)
+        click.echo(f"Report: {folder / 'report.html'}")
+        if failure:
+            click.echo(f"Error: {failure}", err=True)
+            return 1
+        if with_consumers and launched.interrupted:
+            return _INTERRUPTED
+        return int(with_consumers and not summary["model_sha256"])
+
+    async def execute() -> int:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, launched.interrupt)
-        async with AsyncExitStack() as stack:
-            if watch or watch_port:
-                from nwdaf_testbed.live.server import LivePage
+        if not (watch or watch_port):
+            return conclude(await launched.execute())
+        from nwdaf_testbed.live.server import LivePage
 
-                url = await stack.enter_async_context(LivePage(launched).serving(watch_port or 0))
-                click.echo(f"Live page: {url}")
-            return await launched.execute()
+        async with LivePage(launched).serving(watch_port or 0) as url:
+            click.echo(f"Live page: {url}")
+            summary = await launched.execute()
+        # granian's threads can abort an interpreter that shuts down. All output is flushed.
+        os._exit(conclude(summary))
 
-    summary = asyncio.run(execute())
-    if pcap:
-        from nwdaf_testbed.capture import write_capture
-
-        write_capture(folder)
-    results = [summary, *summary.get("other_consumers", {}).values()]
-    failure = next((each["reason"] for each in results if each["outcome"] == "failed"), None)
-    if summary["rounds"] or not failure:
-        terminal.conclude(summary, folder)
-        click.echo(f"Report: {folder / 'report.html'}")
-    if failure:
-        raise InputError(failure)
-    if with_consumers and (launched.interrupted or not summary["model_sha256"]):
-        sys.exit(_INTERRUPTED if launched.interrupted else 1)
+    sys.exit(asyncio.run(execute()))

@@ -1,8 +1,8 @@
-// The live page: the run's view, asked for again and again, and the NFs with their buttons.
+// The live page: the run's view, as the server sends it, and the NFs with their buttons.
 
 const setup = embedded("setup");
 const answer = el("p", { role: "status" });
-let nfs = [], ended = false;
+let nfs = [], figures = [], latest = null, plotsRest = false;
 
 async function order(what) {
   const request = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(what) };
@@ -10,7 +10,7 @@ async function order(what) {
   const refusal = reply.refused ?? reply.detail?.[0]?.msg;
   answer.className = refusal ? "bad" : "";
   answer.textContent = refusal ? `Not done: ${refusal}.` : reply.waits ? "This takes effect as the next round starts." : "Under way.";
-  if (reply.nfs) showNfs(reply.nfs);
+  if (reply.nfs && latest) showNfs(latest.nfs = reply.nfs);
   return !refusal;
 }
 
@@ -67,31 +67,33 @@ const controls = el("section", { className: "card", id: "controls" },
   answer);
 const show = viewer(controls);
 
-async function refresh() {
-  let spent = 0;
-  if (!document.hidden) {
-    const state = await fetch("state").then(response => response.json(), () => null);
-    if (ended) return;
-    if (state) {
-      const started = performance.now();
-      showNfs(state.nfs);
-      await show(state.view);
-      spent = performance.now() - started;
-      document.body.dataset.ready = "true";
-    }
-  }
-  // Drawing takes processor time from the run, so a slow machine gets fewer frames.
-  setTimeout(() => ended || refresh(), Math.min(Math.max(1000, 20 * spent), 5000));
+// Plots take processor time from the run, so they rest 50 times as long as they took to draw.
+async function drawLatest() {
+  if (!latest || document.hidden) return;
+  const { view, nfs } = latest, started = performance.now();
+  showNfs(nfs);
+  if (plotsRest) return show({ ...view, figures });
+  [plotsRest, figures] = [true, view.figures];
+  await show(view);
+  document.body.dataset.ready = "true";
+  setTimeout(() => {
+    plotsRest = false;
+    if (latest?.view !== view) drawLatest();
+  }, Math.min(50 * (performance.now() - started), 5000));
 }
 
-async function awaitEnd() {
-  const end = await fetch("end").then(response => response.json(), () => null);
-  ended = true;
-  controls.replaceChildren(el("p", { role: "status" },
-    end ? `The run is over. Its messages are in ${end.report}` : "The run no longer answers."));
-  if (end) await show(end.view);
-  document.body.dataset.ended = "true";
+function end(words) {
+  latest = null;
+  states.close();
+  controls.replaceChildren(el("p", { role: "status" }, words));
 }
 
-refresh();
-awaitEnd();
+const states = new EventSource("states");
+states.onerror = () => end("The run no longer answers.");
+states.onmessage = ({ data }) => {
+  const state = latest = JSON.parse(data);
+  if (!state.report) return drawLatest();
+  end(`The run is over. Its messages are in ${state.report}`);
+  show(state.view);
+};
+document.addEventListener("visibilitychange", drawLatest);

@@ -4,13 +4,14 @@ import asyncio
 import json
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import orjson
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import StreamingResponse
 
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.ports import reserve_port
@@ -33,7 +34,8 @@ _HEADERS = {
 }
 # A view is kept this many times as long as it took to make, which bounds what watching costs.
 _REST_FACTOR = 50
-_FAREWELL_S = 2
+_PERIOD_S = 1
+_FAREWELL_S = 10
 
 
 class LivePage:
@@ -44,7 +46,7 @@ class LivePage:
         run.feed.listeners.append(self._ask_for_baseline)
         self._hand = Hand(run, self._record)
         self._ended = asyncio.Event()
-        self._onlookers: set[asyncio.Task[Any]] = set()
+        self._onlookers: set[asyncio.Event] = set()
         self._view: dict[str, Any] = {}
         self._view_count, self._view_rests_until = -1, 0.0
 
@@ -57,8 +59,10 @@ class LivePage:
             async with listening(self._app(path), _LOOPBACK, port):
                 yield f"http://{_LOOPBACK}:{port}{path}/"
                 self._ended.set()
-                if self._onlookers:
-                    await asyncio.wait(self._onlookers, timeout=_FAREWELL_S)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_FAREWELL_S):
+                        for gone in list(self._onlookers):
+                            await gone.wait()
 
     def _ask_for_baseline(self, event: Event) -> None:
         """Otherwise it is scored only with the last model, too late for its line."""
@@ -68,8 +72,7 @@ class LivePage:
     def _app(self, path: str) -> FastAPI:
         router = APIRouter(prefix=path, dependencies=[Depends(_refuse_other_sites)])
         router.get("/")(self._page)
-        router.get("/state")(self._state)
-        router.get("/end")(self._end)
+        router.get("/states")(self._follow)
         router.post("/orders")(self._order)
         app = FastAPI(openapi_url=None)
         app.include_router(router)
@@ -84,24 +87,35 @@ class LivePage:
         page = html_page([Path(__file__).with_name("live.js")], {"setup": setup}, live=True)
         return Response(page, media_type="text/html", headers=_HEADERS)
 
-    async def _state(self) -> Response:
+    async def _follow(self, request: Request) -> Response:
+        return StreamingResponse(self._states(request), 200, _HEADERS, "text/event-stream")
+
+    async def _states(self, request: Request) -> AsyncIterator[bytes]:
+        """Server-sent events. The last one leaves an open page with the run's result."""
+        gone, sent = asyncio.Event(), b""
+        self._onlookers.add(gone)
+        try:
+            while not (self._ended.is_set() or await request.is_disconnected()):
+                if (state := _event(self._state())) != sent:
+                    yield (sent := state)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._ended.wait(), _PERIOD_S)
+            if self._ended.is_set():
+                folder = self._run.folder
+                view = run_view(folder, self._record).as_json()
+                yield _event({"view": view, "report": str(folder / "report.html")})
+        finally:
+            self._onlookers.discard(gone)
+            gone.set()
+
+    def _state(self) -> dict[str, Any]:
         record, started = self._record, time.monotonic()
         if record.count != self._view_count and started >= self._view_rests_until:
-            spent = time.process_time()
+            spent = time.thread_time()
             self._view = live_view(self._run.folder.name, record, self._hand.lacking).as_json()
             self._view_count = record.count
-            self._view_rests_until = started + _REST_FACTOR * (time.process_time() - spent)
-        return _json({"view": self._view, "nfs": nf_states(record, self._hand.waiting)})
-
-    async def _end(self) -> Response:
-        """Answers when the run is over, so that an open page is left with the result."""
-        task = asyncio.current_task()
-        assert task
-        self._onlookers.add(task)
-        task.add_done_callback(self._onlookers.discard)
-        await self._ended.wait()
-        view = run_view(self._run.folder, self._record)
-        return _json({"view": view.as_json(), "report": str(self._run.folder / "report.html")})
+            self._view_rests_until = started + _REST_FACTOR * (time.thread_time() - spent)
+        return {"view": self._view, "nfs": nf_states(record, self._hand.waiting)}
 
     async def _order(self, order: Order) -> Response:
         if self._record["run_stopping"]:
@@ -122,3 +136,7 @@ async def _refuse_other_sites(request: Request) -> None:
 
 def _json(content: dict[str, Any]) -> Response:
     return Response(orjson.dumps(content), media_type="application/json", headers=_HEADERS)
+
+
+def _event(content: dict[str, Any]) -> bytes:
+    return b"data: %s\n\n" % orjson.dumps(content)

@@ -220,7 +220,9 @@ def test_the_page_of_up_obeys_only_itself(tmp_path):
             ({"action": "add", "nf": "new", "data": "{slpe: 2}"}, "did you mean slope?"),
         ):
             assert refusal in http.post("orders", json=order).json()["refused"]
-        assert {nf["name"] for nf in http.get("state").json()["nfs"]} == {"nrf", "server", "site"}
+        with http.stream("GET", "states") as states:
+            state = json.loads(next(states.iter_lines()).removeprefix("data:"))
+        assert {nf["name"] for nf in state["nfs"]} == {"nrf", "server", "site"}
         assert "refused" not in http.post("orders", json=stop).json()
         assert core.wait() == 0
     assert "The run was stopped" in (tmp_path / "run/report.html").read_text()

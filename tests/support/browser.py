@@ -40,7 +40,7 @@ def opened(browser, url, width=1280):
         page.goto(url)
         page.wait_for_selector("body[data-ready]")
         yield page
-    assert faults == []
+    assert not faults, faults
 
 
 def assert_fits(page, width):
