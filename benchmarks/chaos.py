@@ -58,6 +58,7 @@ def scenario_of(seed: int) -> dict:
     impatient = {"round_deadline_s": 1, "wait_for_clients_s": 1}
     return CALM | {
         "server": CALM["server"] | impatient,
+        "consumer": CALM["consumer"] | {"patience_s": 15},
         "clients": [CALM["clients"][0] | {"users": 2}],
         "events": timed(random, any_fault, random.randint(3, 8)),
     }
@@ -70,6 +71,11 @@ def timed(random: Random, fault, count: int) -> list[dict]:
 
 
 def check(run: FinishedRun, unbroken_sha256: str | None) -> None:
+    if not run.events("subscribed"):
+        # Only an NRF that went down for good can keep the consumer from its server.
+        assert run.events("strike", target="nrf", action="crash")
+        assert run.summary["reason"].startswith("cannot subscribe"), run.summary["reason"]
+        return
     endings = {(each["outcome"], each["reason"]) for each in run.events("training_finished")}
     assert (run.summary["outcome"], run.summary["reason"]) in endings, run.summary["reason"]
     assert len({each["process"] for each in run.events("progress")}) == 1

@@ -120,7 +120,13 @@ class Procedure:
         self.finished.set()
 
     async def _follow(self) -> Result:
-        await self._nf.ready_but_for()
+        # After a restart the subscription goes on, also while the NRF is down.
+        if not self._subscription.is_open:
+            try:
+                await asyncio.wait_for(self._nf.ready_but_for(), self._settings.patience_s)
+            except TimeoutError:
+                reason = f"cannot subscribe: the NRF at {self._settings.nrf} does not register it"
+                return await self._cut_short("failed", reason)
         if self._start:
             await self._start()
         try:

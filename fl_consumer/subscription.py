@@ -95,6 +95,10 @@ class ModelSubscription:
     def secret(self) -> str:
         return self._stored.secret
 
+    @property
+    def is_open(self) -> bool:
+        return self._stored.url is not None
+
     async def open(self) -> None:
         """Find an MTLF and subscribe, unless that was done before a restart."""
         self._save()

@@ -11,3 +11,4 @@ events:
   - {at_round: 4, nf: consumer, action: restart}
   - {at_round: 5, nf: nrf, action: restart}
   - {at_round: 6, nf: nrf, action: crash}
+  - {at_round: 7, nf: consumer, action: restart}
