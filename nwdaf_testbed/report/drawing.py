@@ -101,7 +101,8 @@ def _plot(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
 def _traces(series: Series, place: int, extent: list[float]) -> list[dict[str, Any]]:
     colour, notes = colour_of(series, place), [_text(note) for note in series.notes]
     trace: dict[str, Any] = {"name": _text(series.label), "x": series.x, "y": series.y}
-    trace |= {"marker": {"color": colour}, "line": {"color": colour}, "legendgroup": place}
+    trace |= {"marker": {"color": colour}, "legendgroup": place}
+    trace["line"] = {"color": colour, "simplify": False}
     trace |= {"hovertext": notes, "hoverinfo": "text"} if notes else {}
     trace["hoverlabel"] = {"namelength": -1}
     match series.kind:
@@ -114,7 +115,7 @@ def _traces(series: Series, place: int, extent: list[float]) -> list[dict[str, A
             # One broken line draws far faster than a bar for each span.
             trace |= {"mode": "lines", "x": _broken(series.low, series.high)}
             trace |= {"y": _broken(series.y, series.y), "hovertext": _broken(notes, notes)}
-            trace["line"] |= {"width": 14, "simplify": False}
+            trace["line"]["width"] = 14
         case "crosses":
             symbol = _MISS_SYMBOLS[place % len(_MISS_SYMBOLS)]
             trace |= {"mode": "markers", "marker": {"symbol": symbol, "size": 10, "color": "#111"}}
@@ -156,6 +157,7 @@ def _image_grid(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         for name, label in ((f"xaxis{axis}", x_label), (f"yaxis{axis}", y_label)):
             layout[name] = {"title": _title(label)}
             layout[name] |= {"showticklabels": False, "ticks": "", "fixedrange": True}
+            layout[name] |= {"showgrid": False, "zeroline": False}
         titles.append(
             {"text": _text(image.label).replace("\n", "<br>"), "showarrow": False}
             | {"xref": f"x{axis} domain", "yref": f"y{axis} domain", "x": 0.5, "y": 1}
