@@ -73,7 +73,7 @@ def drop_network(deployment: Deployment, rings: int, users_per_cell: int, seed: 
 
 
 def _layout(deployment: Deployment, rings: int, users_per_cell: int) -> tuple[Tensor, ...]:
-    """The users' places, bearings and indoor states, the sites as each sees them, and the sectors."""
+    """The users' places, bearings and indoor states, the sites as each sees them, the sectors."""
     from sionna.sys import gen_tr38901_multicell_topology
 
     from csi_feedback.data.sionna_channels import CARRIER_HZ, config

@@ -80,6 +80,7 @@ def transmit_sequences(
     scores = np.empty(sequences.shape[:-1])
     step = _LAYERS_AT_ONCE // layers
     for rows in (slice(at, at + step) for at in range(0, count, step)):
+        known = np.zeros_like(sequences[rows, 0])
         for slot in range(slots):
             vectors, missed = sequences[rows, slot], lost[rows, slot]
             if slot % (restart or slots) == 0:
@@ -87,7 +88,10 @@ def transmit_sequences(
                 network = NetworkEnd(tracker, len(vectors), layers)
             bits = ue.report(vectors)
             ue.sent(bits, missed if told else None)
-            scores[rows, slot] = subband_sgcs(network.receive(bits, missed), vectors)
+            decoded = network.receive(bits, missed)
+            # If the first report after a restart is lost, the last estimate stays in use.
+            known = np.where(decoded.any(-1, keepdims=True), decoded, known)
+            scores[rows, slot] = subband_sgcs(known, vectors)
     return Scores(bits.shape[1], scores.reshape(count * slots, layers, -1))
 
 
