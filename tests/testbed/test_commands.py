@@ -161,6 +161,7 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path, test_data):
     assert process.returncode == 0, stderr
     run = FinishedRun(next((tmp_path / "runs").iterdir()), 0, stdout, stderr)
     assert (run.summary["metric"], len(run.clients_by_round[1])) == ("sgcs", 4)
+    assert "Original and reconstructed channels" in (run.folder / "report.html").read_text()
     assert f"{run.summary['baseline']:.4f}" in stdout
     assert {each["http"] for each in run.trace} == {"2"}
     assert len(check_trace(run.trace, test_data)) >= 10
