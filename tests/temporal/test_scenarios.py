@@ -1,26 +1,31 @@
 import numpy as np
-import pytest
 import yaml
 
+from csi_feedback.studies.training import federate
 from nwdaf_ml.model import decode_model
 from nwdaf_testbed.scenario.loading import load_scenario
 from tests.support.runs import SCENARIOS, run_scenario
 
 
-@pytest.mark.parametrize(("name", "motion"), [("temporal", "walking"), ("prediction", "driving")])
-def test_the_scenario_delivers_a_model_that_beats_its_baseline(name, motion, request, tmp_path):
+def test_the_temporal_scenario_delivers_a_model_that_beats_the_codebook(walking, tmp_path):
     """On files of sequences, which spares each process the import of Sionna."""
-    path = SCENARIOS / f"csi-{name}.yaml"
-    load_scenario(path)
-    scenario = yaml.safe_load(path.read_text())
-    scenario["task"] |= {"local_steps": 1 if name == "temporal" else 10}
-    scenario["consumer"]["max_rounds"] = 2
-    sequences = request.getfixturevalue(motion).arrays["sequences"][:30, :, 0]
-    owners = [*scenario["clients"], scenario["consumer"]]
-    for number, (owner, part) in enumerate(zip(owners, np.split(sequences, 3), strict=True)):
-        np.save(tmp_path / f"{number}.npy", part)
+    load_scenario(SCENARIOS / "csi-temporal.yaml")
+    scenario = yaml.safe_load((SCENARIOS / "csi-temporal.yaml").read_text())
+    scenario["task"]["local_steps"], scenario["consumer"]["max_rounds"] = 1, 2
+    parts = np.split(walking.arrays["sequences"][:30, :, 0], 3)
+    for number, owner in enumerate([*scenario["clients"], scenario["consumer"]]):
+        np.save(tmp_path / f"{number}.npy", parts[number])
         owner["data"] = {"file": f"{number}.npy"}
     run = run_scenario(scenario, tmp_path)
     assert [len(clients) for clients in run.clients_by_round] == [2, 2]
     assert run.summary["test"] > run.summary["baseline"]
-    assert decode_model((run.folder / "model.safetensors").read_bytes()).task == f"csi-{name}"
+    assert decode_model((run.folder / "model.safetensors").read_bytes()).task == "csi-temporal"
+
+
+def test_the_prediction_scenarios_task_beats_holding_when_federated(driving):
+    task = load_scenario(SCENARIOS / "csi-prediction.yaml").task.build()
+    *clients, test = (driving.select(slice(at, None, 3)) for at in range(3))
+    model = federate(task, clients, steps=80, seed=1)
+    assert (
+        task.metrics(task.evaluate(model, test))["sgcs"] > task.baseline(model, test).value + 0.02
+    )
