@@ -51,22 +51,8 @@ def findings(outcomes: list[Outcome], test: Samples) -> Findings:
             conclusions.append(_conclusion(outcome, rivals))
     lossless = [each for each in outcomes if not each.lost]
     figures = [_payloads(lossless), _course(lossless, len(test))]
-    if lossy := [at for at, each in enumerate(outcomes) if each.lost]:
-        labels = [
-            f"{each.scores.bits} bits, {100 * each.lost:g} % lost: {each.label}"
-            for each in outcomes[lossy[0] :]
-        ]
-        figures.append(
-            dot_plot(
-                "temporal-lost-reports",
-                "With lost reports",
-                rows[lossy[0] :],
-                labels=labels,
-                value="sgcs",
-                x_label="SGCS",
-                colour_by="scheme",
-            )
-        )
+    for share in sorted({each.lost for each in outcomes} - {0}):
+        figures.append(_with_losses([row for row in rows if row["lost"] == share]))
     shown = ["lost", "bits", "scheme", "report_every", "sgcs", "sgcs_ci95"]
     models = {
         f"temporal-{e.model.settings['payload_bits']}-bits": e.model for e in outcomes if e.model
@@ -129,4 +115,23 @@ def _course(outcomes: list[Outcome], sequences: int) -> Figure:
         y_label="SGCS",
         series=series,
         whole_x=True,
+    )
+
+
+def _with_losses(rows: list[Row]) -> Figure:
+    def label(row: Row) -> str:
+        name = row["scheme"].removeprefix(f"{TEMPORAL}, ").removesuffix(HELD)
+        return f"{row['bits']} bits: {name}" + f", 1 in {row['report_every']}" * (
+            row["report_every"] > 1
+        )
+
+    percent = f"{100 * rows[0]['lost']:g}"
+    return dot_plot(
+        f"temporal-lost-{percent.replace('.', '-')}",
+        f"With {percent} % of the reports lost",
+        rows,
+        labels=list(map(label, rows)),
+        value="sgcs",
+        x_label=f"SGCS with {percent} % of the reports lost",
+        colour_by="scheme",
     )

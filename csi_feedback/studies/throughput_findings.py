@@ -63,19 +63,8 @@ def findings(results: list[Result], models: dict[str, Model]) -> Findings:
             rows += [_row(result, load, codebooks) for result in same_rank]
         figures.append(_distribution(same_rank))
     compared = [row for row in rows if row["scheme"] not in (IDEAL, CODEBOOK)]
-    several = len({row["bits"] // row["rank"] for row in compared}) > 1
-    gains = dot_plot(
-        "throughput",
-        "Gain in mean user rate over eType II at the same bits",
-        compared,
-        labels=[
-            f"rank {row['rank']}, {row['traffic']}" + f", {row['bits']} bits" * several
-            for row in compared
-        ],
-        value="mean_gain_percent",
-        x_label="Percent",
-        colour_by="scheme",
-    )
+    schemes = dict.fromkeys(row["scheme"] for row in compared)
+    gains = [_gains([row for row in compared if row["scheme"] == name]) for name in schemes]
     shown = ["rank", "traffic", "scheme", "bits", "sgcs", "busy_percent", "mean_mbps", "p5_mbps"]
     conclusions = [
         f"Rank {row['rank']}, {row['traffic']}, {row['scheme']} at {row['bits']} bits: mean "
@@ -83,7 +72,7 @@ def findings(results: list[Result], models: dict[str, Model]) -> Findings:
         f"eType II at {row['etype2_bits']} bits."
         for row in compared
     ]
-    return Findings(rows, [gains, *figures], shown, conclusions, models)
+    return Findings(rows, [*gains, *figures], shown, conclusions, models)
 
 
 def _row(result: Result, load: float, codebooks: list[Result]) -> Row:
@@ -129,6 +118,19 @@ def _percent(part: float, whole: float) -> float:
 
 def _signed(percent: float | None) -> str:
     return "undefined" if percent is None else f"{percent:+.1f} %"
+
+
+def _gains(rows: list[Row]) -> Figure:
+    scheme = rows[0]["scheme"]
+    return dot_plot(
+        f"throughput-{scheme.replace(' ', '-')}",
+        f"Gain in mean user rate: {scheme}",
+        rows,
+        labels=[f"rank {row['rank']}, {row['traffic']}" for row in rows],
+        value="mean_gain_percent",
+        x_label="Gain in mean user rate over eType II at the same bits (%)",
+        colour_by="rank",
+    )
 
 
 def _distribution(results: list[Result]) -> Figure:

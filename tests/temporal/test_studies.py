@@ -31,7 +31,7 @@ def test_temporal_compares_at_equal_bits_on_a_users_file(recorded, tmp_path):
     assert ours["encoder_mflops"] > ours["decoder_mflops"] > 0
     assert found["temporal, UE not told", 24, 1, 0.1]["restart_every"] >= 2
     assert f"24 bits, temporal: {ours['sgcs']:.2f}"[:-1] in said
-    assert (tmp_path / "temporal-lost-reports.png").stat().st_size > 0
+    assert (tmp_path / "temporal-lost-10.png").stat().st_size > 0
 
 
 def test_a_report_is_held_until_the_next_one_arrives():
