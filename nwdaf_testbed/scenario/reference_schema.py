@@ -11,7 +11,7 @@ from nwdaf_testbed.sweep.definition import Sweep
 
 Schema = dict[str, Any]
 
-TASKS = ("csi-feedback", "tabular", "synthetic")
+TASKS = ("csi-feedback", "csi-temporal", "csi-prediction", "tabular", "synthetic")
 # The latest that editors' YAML support knows in full. No keyword in use here differs from it.
 _DRAFT = {"$schema": "http://json-schema.org/draft-07/schema#"}
 
