@@ -1,9 +1,11 @@
 """Predict the next eigenvectors from the last few, against holding and two linear predictors.
 
-All three predictors are trained on the same windows, for the same steps and the same loss.
+All three predictors are trained on the same windows, for the same steps and the same loss. Your
+--model is scored beside them, and sets the windows.
 """
 
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +16,7 @@ from csi_feedback.kpis import Scores
 from csi_feedback.studies import template
 from csi_feedback.studies.frame import Findings, Row
 from csi_feedback.studies.plots import dot_plot
-from csi_feedback.studies.temporal_options import SequenceOptions, slot_count
+from csi_feedback.studies.temporal_options import SequenceOptions, check_own_model, slot_count
 from csi_feedback.studies.training import changed, train
 from csi_feedback.studies.trials import converged
 from csi_feedback.studies.workers import Workers
@@ -22,6 +24,7 @@ from csi_feedback.temporal.cost import predictor_flops
 from csi_feedback.temporal.settings import PredictionSettings
 from csi_feedback.temporal.tasks import PredictionTask
 from nwdaf_ml.data import Samples
+from nwdaf_ml.errors import InputError
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_ml.model import Model
 
@@ -39,6 +42,7 @@ class Options(SequenceOptions):
 
     observed: int = Field(4, ge=1, le=16, description="The slots of the observation window.")
     predicted: int = Field(1, ge=1, le=16, description="The slots of the prediction window.")
+    model: Path | None = Field(None, description="Your csi-prediction model.")
     users: int = SequenceOptions.flag("users", 1024)
     test_users: int = SequenceOptions.flag("test_users", 256)
     slots: int = SequenceOptions.flag("slots", 12)
@@ -50,49 +54,62 @@ class Options(SequenceOptions):
 
 def run(options: Options, workers: Workers) -> Findings:
     windows = {"observed": options.observed, "predicted": options.predicted}
+    own = PredictionTask.open(options.model) if options.model else None
+    if own:
+        if options.model_fields_set & windows.keys():
+            raise InputError("--model has its own windows: leave out --observed and --predicted")
+        windows = own[0].settings.model_dump(include=set(windows))
     # Long windows lengthen the sequences, unless their length was chosen.
-    length = options.observed + options.predicted + 7
+    length = sum(windows.values()) + 7
     longer = {key: length for key in ("slots", "test_slots") if key not in options.model_fields_set}
-    options = options.model_copy(update=longer)
+    options = options.model_copy(update=windows | longer)
     task = PredictionTask(options.settings(PredictionSettings, **windows, predictor="network"))
     training, test = options.sequences(task, workers)
+    yours = {"your model": _scored(*own, test)} if own else {}
     jobs = {
         name: partial(_trial, changed(task, predictor=name), training, test, options)
         for name in _BACKBONES
     }
     trials = dict(reversed(workers.run("Training", jobs).items()))
+    sizes = {name: (slot_count(training), options.steps) for name in trials}
+    trials |= yours
 
     scores = {_HOLD: task.scores(None, test.arrays["sequences"])}
     scores |= {name: ahead for name, (_, ahead, _) in trials.items()}
     users = np.repeat(np.asarray(test.users), len(scores[_HOLD][0].sgcs) // len(test))
     rows, conclusions = [], []
     for ahead in range(options.predicted):
-        own = {name: each[ahead] for name, each in scores.items()}
-        linear = max("linear", "adaptive", key=lambda name: own[name].sgcs.mean())
-        for name, score in own.items():
+        now = {name: each[ahead] for name, each in scores.items()}
+        linear = max("linear", "adaptive", key=lambda name: now[name].sgcs.mean())
+        for name, score in now.items():
             row = {"scheme": name, "slots_ahead": ahead + 1, "observed": options.observed}
             row |= {k: v for k, v in template.kpi_columns(score, users).items() if k != "bits"}
             if name != _HOLD:
-                row |= template.gain_columns("over_hold", score, own[_HOLD], users)
+                row |= template.gain_columns("over_hold", score, now[_HOLD], users)
+            if name in ("network", *yours):
+                row |= template.gain_columns("over_linear", score, now[linear], users)
             if name == "network":
-                row |= template.gain_columns("over_linear", score, own[linear], users)
                 conclusions.append(_conclusion(row, linear))
-            sizes = (None, len(users)) if name == _HOLD else (slot_count(training), len(users))
+            learned, steps = sizes.get(name, (None, None))
             row |= trials[name][2] if name in trials else {}
-            rows.append(row | template.size_columns(*sizes, sizes[0] and options.steps))
+            rows.append(row | template.size_columns(learned, len(users), steps))
     return Findings(
         rows,
         [_means(rows), _distribution({name: each[0].sgcs for name, each in scores.items()})],
         ["scheme", "slots_ahead", "sgcs", "sgcs_ci95", "over_hold", "over_linear"],
         conclusions,
-        {name: model for name, (model, _, _) in trials.items()},
+        {name: trials[name][0] for name in _BACKBONES},
     )
 
 
 def _trial(
     task: PredictionTask, training: Samples, test: Samples, options: Options
 ) -> tuple[Model, list[Scores], Row]:
-    model = converged(train(task, training, options.steps, options.seed))
+    return _scored(task, converged(train(task, training, options.steps, options.seed)), test)
+
+
+def _scored(task: PredictionTask, model: Model, test: Samples) -> tuple[Model, list[Scores], Row]:
+    check_own_model(model, test)
     predictor = task.predictor(model)
     scores = task.scores(predictor, test.arrays["sequences"])
     part = template.Part(

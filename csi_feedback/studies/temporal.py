@@ -1,10 +1,10 @@
 """Compression with a recurrent state against per-slot compression, also with lost reports.
 
 A per-slot model may also save bits by reporting less often, with its last report held. Your
---model is scored as one more of them.
+--model, of either kind, is scored beside them.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -30,11 +30,11 @@ from csi_feedback.studies.temporal_findings import (
     Outcome,
     findings,
 )
-from csi_feedback.studies.temporal_options import SequenceOptions, slot_count
+from csi_feedback.studies.temporal_options import SequenceOptions, check_own_model, slot_count
 from csi_feedback.studies.training import changed, first_model, train
 from csi_feedback.studies.trials import Trained, converged, task_of, trained_on
 from csi_feedback.studies.workers import Workers
-from csi_feedback.task import check_fits, geometry_of
+from csi_feedback.task import geometry_of
 from csi_feedback.temporal.codec import Mask, subband_sgcs, transmit_sequences
 from csi_feedback.temporal.cost import tracker_flops
 from csi_feedback.temporal.sequences import slot_by_slot
@@ -42,7 +42,8 @@ from csi_feedback.temporal.settings import TemporalData, TemporalSettings
 from csi_feedback.temporal.tasks import TemporalTask
 from csi_feedback.temporal.tracker import Tracker
 from nwdaf_ml.data import Samples
-from nwdaf_ml.model import Model
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Model, decode_model
 from nwdaf_ml.seeds import derive_seed
 
 _PERIODS = (1, 2, 4)
@@ -77,7 +78,7 @@ class Options(SequenceOptions):
     per_slot_search: int = Field(
         16, ge=0, le=256, description="Reports that its UE decodes and compares."
     )
-    model: Path | None = Field(None, description="Your csi-feedback model, as a reference.")
+    model: Path | None = Field(None, description="Your csi-temporal or csi-feedback model.")
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,8 @@ def run(options: Options, workers: Workers) -> Findings:
     tasks = [
         TemporalTask(options.settings(TemporalSettings, payload_bits=bits)) for bits in payloads
     ]
-    own = open_model(options.model, options.per_slot_search) if options.model else None
     setting = _Setting(options, *options.sequences(tasks[0], workers))
+    own = [_own_model(options.model, setting)] if options.model else []
     shape = tasks[0].settings.one_slot()
     source = None
     if not options.data:
@@ -109,11 +110,7 @@ def run(options: Options, workers: Workers) -> Findings:
         source = Source.of(data, shape, "train", options.per_slot_samples, options.seed)
         generate_ahead([source], workers)
 
-    jobs = [partial(_temporal, task, setting) for task in tasks]
-    if own:
-        check_fits(slot_by_slot(setting.test, slice(1)), own[1])
-        model = replace(own[1], settings=own[0].settings.model_dump(mode="json"))
-        jobs.append(partial(_autoencoder, "your model", Trained(model), setting))
+    jobs = [partial(_temporal, task, setting) for task in tasks] + own
     wanted = {bits * period for bits in payloads for period in _PERIODS}
     for bits in sorted(wanted.intersection(_PER_SLOT_BITS), reverse=True):
         settings = shape.model_copy(update={"payload_bits": bits})
@@ -127,6 +124,27 @@ def run(options: Options, workers: Workers) -> Findings:
     results = workers.run("Training and scoring", dict(enumerate(jobs)))
     outcomes = [outcome for result in results.values() for outcome in result]
     return findings(outcomes, setting.test)
+
+
+def _own_model(path: Path, setting: _Setting) -> partial[list[Outcome]]:
+    try:
+        is_temporal = decode_model(path.read_bytes()).task == TemporalTask.name
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    task, model = (TemporalTask.open if is_temporal else open_model)(path)
+    check_own_model(model, setting.test)
+    if isinstance(task, TemporalTask):
+        return partial(_own_temporal, task, model, setting)
+    return partial(_autoencoder, "your model", Trained(model), setting)
+
+
+def _own_temporal(task: TemporalTask, model: Model, setting: _Setting) -> list[Outcome]:
+    send = partial(transmit_sequences, task.tracker(model), setting.test.arrays["sequences"])
+    columns = _described(task, model) | template.size_columns(None, slot_count(setting.test))
+    return [
+        Outcome(f"{TEMPORAL}, yours", send(setting.losses(setting.test, share)), columns, 1, share)
+        for share in (0, *sorted(set(setting.options.lost)))
+    ]
 
 
 def _temporal(task: TemporalTask, setting: _Setting) -> list[Outcome]:
@@ -181,13 +199,13 @@ def _per_slot(settings: CsiSettings, source: Source | None, setting: _Setting) -
         samples = slot_by_slot(setting.training)
         samples = samples.select(slice(None, None, -(-len(samples) // options.per_slot_samples)))
     trained = trained_on(settings, samples, options.per_slot_steps, options.seed)
-    searching = trained.model.settings | {"search": options.per_slot_search}
-    trained = replace(trained, model=replace(trained.model, settings=searching))
     return _autoencoder(PER_SLOT, trained, setting)
 
 
 def _autoencoder(scheme: str, trained: Trained, setting: _Setting) -> list[Outcome]:
-    codec = task_of(trained.model).codec(trained.model)
+    codec = changed(task_of(trained.model), search=setting.options.per_slot_search).codec(
+        trained.model
+    )
     columns = template.model_columns(codec.module)
     columns |= template.size_columns(trained.samples, slot_count(setting.test), trained.steps)
     return _held(scheme, codec, columns, setting)

@@ -16,6 +16,7 @@ from torch import Tensor
 from csi_feedback.data.generation import Deployment, Progress, cached
 from csi_feedback.data.reading import read_csi
 from csi_feedback.samples import CsiSamples, csi_samples, dominant_eigenvectors
+from csi_feedback.settings import MAX_SAMPLES
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.seeds import derive_seed
@@ -43,6 +44,7 @@ def generate_sequences(
     progress: Progress = lambda done, total: None,
 ) -> Samples:
     """One sequence for each user, and each user from a drop of its own."""
+    check_size(users, motion.slots)
     flat = cached(
         lambda: _generate(deployment, motion, users, seed, progress),
         deployment,
@@ -53,6 +55,11 @@ def generate_sequences(
     vectors = flat.arrays["eigenvectors"]
     sequences = vectors.reshape(users, motion.slots, *vectors.shape[1:])
     return Samples({"sequences": sequences}, np.arange(users), {"array": flat.info["array"]})
+
+
+def check_size(users: int, slots: int) -> None:
+    if users * slots > MAX_SAMPLES:
+        raise InputError(f"{users:,} users of {slots:,} slots exceed {MAX_SAMPLES:,} slots in all")
 
 
 def read_sequences(

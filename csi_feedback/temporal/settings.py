@@ -79,6 +79,9 @@ class TemporalData(CsiData):
     """Generated sequences, or a file."""
 
     samples: int = Field(128, ge=1, le=MAX_USERS, description="Users, each with one sequence.")
+    validation_samples: int | None = Field(
+        None, ge=1, le=MAX_USERS, description="Users besides. Default: a tenth, up to 512 slots."
+    )
     speed_kmh: float = Field(3.0, ge=0, le=500, description="Of every user.")
     interval_ms: float = Field(5.0, ge=0.1, le=1000, description="From one slot to the next.")
 

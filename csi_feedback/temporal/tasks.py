@@ -1,13 +1,17 @@
 """Temporal compression and prediction as tasks of federated learning. A sample is a sequence."""
 
-from typing import Any, ClassVar, TypeVar, cast
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from pydantic import ValidationError
 from torch import Tensor, nn
 
+from csi_feedback.data.generation import Progress
 from csi_feedback.kpis import Scores, codebook_at
+from csi_feedback.settings import first_problem
 from csi_feedback.task import CsiFeedbackTask, check_fits, check_shape, geometry_of, take_by_user
 from csi_feedback.temporal.codec import subband_sgcs, transmit_sequences
 from csi_feedback.temporal.predictors import Predictor
@@ -22,10 +26,11 @@ from csi_feedback.temporal.settings import (
 from csi_feedback.temporal.tracker import Tracker
 from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.model import Arrays, Model
+from nwdaf_ml.model import Arrays, Model, decode_model
 from nwdaf_ml.task import Baseline, Metric, Sums
 from nwdaf_ml.torch_task import Batch, TorchTask
 
+_CONSUMER_SLOTS = 2048
 _MOST_VALIDATION_SLOTS = 512
 _WINDOWS_AT_ONCE = 32
 
@@ -35,6 +40,19 @@ _Settings = TypeVar("_Settings", bound=SequenceSettings)
 class SequenceTask(TorchTask[_Settings, TemporalData]):
     input_event: ClassVar = CsiFeedbackTask.input_event
     needs_statistics = True
+
+    @classmethod
+    def open(cls, path: Path) -> tuple[Self, Model]:
+        """A model file, and the task with its settings."""
+        try:
+            model = decode_model(path.read_bytes())
+            if model.task != cls.name:
+                raise InputError(f"it is a model of the task {model.task!r}, not of {cls.name!r}")
+            return cls(cast(_Settings, cls.settings_type.model_validate(model.settings))), model
+        except ValidationError as error:
+            raise InputError(f"{path}: {first_problem(error)}") from error
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
 
     @property
     def metric(self) -> Metric:
@@ -52,10 +70,12 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
             users = data.validation_samples or min(-(-users // 10), most)
         return self.generate(data, users, request.stream_seed, request.progress)
 
-    def generate(self, data: TemporalData, users: int, *seed_and_progress: Any) -> Samples:
+    def generate(
+        self, data: TemporalData, users: int, seed: int, progress: Progress = lambda *_: None
+    ) -> Samples:
         motion = Motion(data.speed_kmh, data.interval_ms, self.settings.slots)
         deployment = data.deployment(self.settings.one_slot())
-        return generate_sequences(deployment, motion, users, *seed_and_progress)
+        return generate_sequences(deployment, motion, users, seed, progress)
 
     def read(self, data: TemporalData) -> Samples:
         """Every sequence in the data's file."""
@@ -78,7 +98,9 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
     def default_consumer_data(self, client_data: TemporalData) -> TemporalData | None:
         if client_data.file is not None:
             return None
-        return client_data.model_copy(update={"samples": -(-2048 // self.settings.slots)})
+        return client_data.model_copy(
+            update={"samples": -(-_CONSUMER_SLOTS // self.settings.slots)}
+        )
 
     def statistics(self, samples: Samples) -> Arrays:
         return CsiFeedbackTask(self.settings.one_slot()).statistics(_first(samples))

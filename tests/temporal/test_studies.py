@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from csi_feedback.geometry import Geometry
+from csi_feedback.settings import CsiSettings
 from csi_feedback.studies import prediction, temporal, throughput
 from csi_feedback.studies.workers import Workers
+from csi_feedback.task import CsiFeedbackTask
 from csi_feedback.temporal.settings import TemporalSettings
 from csi_feedback.temporal.tasks import TemporalTask
 from nwdaf_ml.errors import InputError
@@ -21,13 +23,20 @@ def recorded(walking, tmp_path):
 
 def test_temporal_compares_at_equal_bits_on_a_users_file(recorded, tmp_path):
     sizes = ["--slots", 4, "--steps", 1, "--per-slot-steps", 3, "--per-slot-search", 0]
-    rows, said = study("temporal", tmp_path, "--data", recorded, "--bits", 24, *sizes)
+    task = TemporalTask(TemporalSettings(payload_bits=24, width=24))
+    model = task.initial_model({"shape/6-4-2-" + "-".join(map(str, range(16))): np.ones(1)}, 1)
+    (tmp_path / "mine").write_bytes(encode_model(model))
+    files = ["--data", recorded, "--model", tmp_path / "mine"]
+    rows, said = study("temporal", tmp_path, *files, "--bits", 24, *sizes)
     found = {(r["scheme"], r["bits"], r["report_every"], r["lost"]): r for r in rows}
     ours, twice = found["temporal", 24, 1, 0], found["per slot", 48, 1, 0]
     held = max(found["per slot, held", 24, period, 0]["sgcs"] for period in (2, 4))
     assert ours["over_twice_bits"] == pytest.approx(ours["sgcs"] - twice["sgcs"], abs=2e-4)
     assert ours["over_same_bits"] == pytest.approx(ours["sgcs"] - held, abs=2e-4)
     assert (ours["train_k"], ours["test_k"]) == (8 * 16 / 1000, 2 * 16 / 1000)
+    assert (
+        found["temporal, yours", 24, 1, 0]["sgcs"] == found["temporal, untrained", 24, 1, 0]["sgcs"]
+    )
     assert ours["encoder_mflops"] > ours["decoder_mflops"] > 0
     assert found["temporal, UE not told", 24, 1, 0.1]["restart_every"] >= 2
     assert f"24 bits, temporal: {ours['sgcs']:.2f}"[:-1] in said
@@ -55,7 +64,13 @@ def test_prediction_scores_each_slot_of_the_window(tmp_path):
     ours = found["network", 2]
     assert ours["over_linear"] == pytest.approx(ours["sgcs"] - best, abs=2e-4)
     assert ours["predictor_mflops"] > found["linear", 2]["predictor_mflops"]
-    assert (tmp_path / "models" / "network.safetensors").exists()
+
+    mine = tmp_path / "models" / "network.safetensors"
+    keys = {"users": 1, "test_users": 6, "steps": 1, "set": {"ports": 16, "subbands": 4}}
+    again = prediction.run(prediction.Options(model=mine, **keys), Workers()).rows[-1]
+    assert (again["scheme"], again["sgcs"]) == ("your model", ours["sgcs"])
+    with pytest.raises(InputError, match="not of 'csi-temporal'"):
+        TemporalTask.open(mine)
 
 
 def test_throughput_compares_with_the_codebook_at_the_same_bits(tmp_path):
@@ -73,9 +88,6 @@ def test_throughput_compares_with_the_codebook_at_the_same_bits(tmp_path):
 
 
 def test_throughput_feeds_a_model_the_port_order_that_it_learned(tmp_path):
-    from csi_feedback.settings import CsiSettings
-    from csi_feedback.task import CsiFeedbackTask
-
     task, order = CsiFeedbackTask(CsiSettings(width=8)), np.random.default_rng(0).permutation(16)
     scores = []
     for ports in (Geometry(4, 2).port_order, order.tolist()):
@@ -92,5 +104,7 @@ def test_flags_that_contradict_each_other_are_refused(recorded):
         prediction.Options(data=recorded, speed_kmh=10)
     with pytest.raises(InputError, match="--set payload_bits"):
         temporal.run(temporal.Options(set={"payload_bits": 50}), Workers())
+    with pytest.raises(InputError, match="exceed 2,000,000 slots"):
+        prediction.run(prediction.Options(users=100_000, slots=400), Workers())
     with pytest.raises(InputError, match="--bits is for a new model"):
         throughput.run(throughput.Options(model=[recorded], bits=[60]), Workers())
