@@ -1,5 +1,6 @@
 """Outgoing requests: HTTP/2, redirects, size limits and the trace (TS 29.500)."""
 
+import asyncio
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -189,6 +190,7 @@ class SbiClient:
         self.before_sending()
         headers = headers | {"user-agent": self._user_agent}
         started, reply, failure = time.time(), None, "cancelled"
+        cancellations = _cancellations()
         try:
             if self.tls_only and not url.lower().startswith("https:"):
                 raise ValueError("its URL is not https, and this NF uses TLS")
@@ -212,6 +214,14 @@ class SbiClient:
             if self._trace:
                 entry = trace_entry(started, method, url, headers, content or b"", http1, reply)
                 self._trace(entry if reply else entry | {"error": failure})
+            # pyreqwest drops a cancellation that meets one of its results in the same turn.
+            if _cancellations() > cancellations:
+                raise asyncio.CancelledError
+
+
+def _cancellations() -> int:
+    task = asyncio.current_task()
+    return task.cancelling() if task else 0
 
 
 def trace_entry(

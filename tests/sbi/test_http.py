@@ -1,5 +1,6 @@
 """What every NF's routes get from the plumbing (TS 29.500), and the check of traces."""
 
+import asyncio
 import copy
 
 import pytest
@@ -185,3 +186,13 @@ async def test_the_check_of_a_trace_fails_on_each_kind_of_fault(core, nrf, test_
     ]:
         with pytest.raises(AssertionError, match=said):
             check_trace([line], test_data)
+
+
+async def test_a_cancelled_request_stays_cancelled_whenever_its_reply_comes(nrf):
+    for turns in range(600):
+        request = asyncio.create_task(nrf.call("GET", "/healthz"))
+        for _ in range(turns % 100):
+            await asyncio.sleep(0)
+        if request.cancel():
+            await asyncio.wait([request])
+            assert request.cancelled()
