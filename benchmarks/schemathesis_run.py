@@ -1,6 +1,6 @@
 """Fuzz every NF under `strict` with Schemathesis, driven by 3GPP's OpenAPI files.
 
-    python benchmarks/schemathesis_run.py FOLDER_OF_3GPP_FILES [--slices 30] [--examples 10]
+    python benchmarks/schemathesis_run.py FOLDER_OF_3GPP_FILES [--slices 30] [--seconds N]
 
 It fails on a 5xx that the standard does not prescribe, and on a reply that is off the schema.
 A whole request schema has thousands of optional attributes, too many to generate from, so each
@@ -9,11 +9,14 @@ slice keeps a random few of them. Replies are held to the whole files.
 
 import argparse
 import asyncio
+import math
 import sys
+import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -220,8 +223,8 @@ class Fuzzer:
         self._session = requests.Session()
         self._session.trust_env = False
 
-    def fuzz(self, name: str, app: FastAPI, slices: int, examples: int) -> None:
-        """Each operation of the official files that the NF serves, with what creates first."""
+    def fuzz(self, name: str, app: FastAPI, examples: int, until: float) -> None:
+        """One slice of each official operation that the NF serves, with what creates first."""
         routes = [
             (min(getattr(r, "methods", ["GET"])), getattr(r, "path", "/")) for r in app.routes
         ]
@@ -229,8 +232,8 @@ class Fuzzer:
             key=lambda route: ["POST", "PUT", "PATCH", "GET", "OPTIONS", "DELETE"].index(route[0])
         )
         operations = [found for route in routes if (found := self._files.operation(*route))]
-        for _ in range(slices):
-            for operation in operations:
+        for operation in operations:
+            if time.monotonic() < until:
                 self._fuzz_slice(name, app.state.nf.api_root, operation, examples)
 
     def _fuzz_slice(self, name: str, root: str, operation: Operation, examples: int) -> None:
@@ -367,13 +370,15 @@ def _replaced(value: Any, texts: dict[str, Any]) -> Any:
     }
 
 
-async def run(spec_dir: Path, slices: int, examples: int, seed: int, only: str = "") -> Findings:
-    findings = Findings()
+async def run(
+    spec_dir: Path, slices: int, examples: int, seed: int, only: str = "", seconds: float = math.inf
+) -> Findings:
+    findings, until = Findings(), time.monotonic() + seconds
     async with core(spec_dir, findings) as (apps, mock_url):
         fuzzer = Fuzzer(spec_dir, mock_url, findings, seed)
-        for name, app in apps.items():
+        for _, (name, app) in product(range(slices), apps.items()):
             if only in name:
-                await asyncio.to_thread(fuzzer.fuzz, name, app, slices, examples)
+                await asyncio.to_thread(fuzzer.fuzz, name, app, examples, until)
     return findings
 
 
@@ -382,6 +387,7 @@ def main() -> int:
     parser.add_argument("spec_dir", type=Path, help="the folder with 3GPP's OpenAPI files")
     parser.add_argument("--slices", type=int, default=30, help="for each operation")
     parser.add_argument("--examples", type=int, default=10, help="valid and invalid, per slice")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="start no slice after it")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="", choices=[name for name in NFS if name != "core"])
     findings = asyncio.run(run(**vars(parser.parse_args())))
