@@ -30,8 +30,8 @@ BEST = SCENARIOS / "csi-best.yaml"
 # The search changes no weight, so the further cases train without it.
 CASES = {
     "60": [],
-    "120": ["task.payload_bits=120", "task.search=0"],
-    "240": ["task.payload_bits=240", "task.search=0"],
+    "120": ["task.payload_bits=120", "task.search=0", "consumer.max_rounds=80"],
+    "240": ["task.payload_bits=240", "task.search=0", "consumer.max_rounds=80"],
     "rank-2": ["task.rank=2", "task.search=0"],
 }
 

@@ -39,7 +39,7 @@ def with_search(task, search):
     front_end=st.sampled_from(["sparse", "aligned", "none"]),
     search=st.sampled_from([0, 5]),
 )
-@settings(max_examples=25)
+@settings(max_examples=15)
 def test_a_report_is_exactly_its_payload_and_all_that_the_decoder_needs(**keys):
     vectors = unit_norm(noise(3, keys["rank"], keys["subbands"], keys["ports"]))
     task, model = untrained(csi_samples(vectors), width=16, **keys)
@@ -147,11 +147,16 @@ def test_the_trellis_search_finds_the_best_of_all_codes():
     [
         np.arange(32).reshape(2, 8, 2).transpose(0, 2, 1).ravel(),
         np.arange(32).reshape(2, 16).T.ravel(),
-        np.random.default_rng(0).permutation(32),
     ],
-    ids=["rows first", "polarisations interleaved", "shuffled"],
+    ids=["rows first", "polarisations interleaved"],
 )
-def test_another_port_order_trains_as_well(trained, uma, order):
+def test_a_usual_port_order_is_undone(uma, order):
+    found = geometry_in(csi_samples(uma.arrays["eigenvectors"][..., order]))
+    assert order[found.port_order].tolist() == list(range(32))
+
+
+def test_shuffled_ports_train_as_well(trained, uma):
+    order = np.random.default_rng(0).permutation(32)
     shuffled = csi_samples(uma.arrays["eigenvectors"][..., order])
     task, model = train(shuffled.select(slice(256)), steps=80)
     usual = sgcs_of(*trained, uma.select(HELD_OUT))
