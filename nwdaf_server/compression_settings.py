@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from nwdaf_ml.compression import Coding
 
-SPARSE = {"ratio": 40, "prune": 0.3}
+SPARSE = {"ratio": 32, "prune": 0.3}
 
 
 class Compression(Coding):

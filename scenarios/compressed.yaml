@@ -1,12 +1,14 @@
-# Compressed FL on the CSI task. A client without compression takes part, and one joins late.
+# Compressed FL on the demo's cells. One takes part without compression, and one joins late.
 task: {name: csi-feedback, payload_bits: 60}
 server:
   compression: sparse
 consumer:
   max_rounds: 20
+  data: {channel: UMa, samples: 2000}
 clients:
-  - {name: cell, count: 2, data: {channel: UMa, samples: 2000}}
-  - {name: legacy, compression: false, data: {channel: UMa, samples: 2000}}
-  - {name: stadium, data: {channel: UMi, samples: 2000}}
+  - {name: downtown, data: {channel: UMa, samples: 5000}}
+  - {name: suburb, data: {channel: UMa, samples: 5000}}
+  - {name: old-town, data: {channel: UMi, samples: 5000}, compression: false}
+  - {name: market, data: {channel: UMi, samples: 5000}}
 events:
-  - {at_round: 4, nf: stadium, action: join}
+  - {at_round: 4, nf: market, action: join}
