@@ -29,8 +29,9 @@ class _Arc:
         return [switch["model"] for switch in self._switches]
 
     def scores(self) -> Figure:
-        series = [self._line(name, "score", name, self._colour(name)) for name in self._models]
-        series.append(self._of_newest("proxyScore", "UE's proxy", 5))
+        # The proxy lies underneath, since a good one would hide its model.
+        series = [self._of_newest("proxyScore", "UE's proxy", 5)]
+        series += [self._line(name, "score", name, self._colour(name)) for name in self._models]
         marks: dict[str, Series] = {}
         for switch in self._switches:
             later = (e for e in self._batches if e["time"] >= switch["time"])

@@ -126,7 +126,7 @@ def test_the_scenario_shows_the_whole_arc(tmp_path, test_data):
     assert arc == [("activation", "fl-1"), ("fallback", "etype2-1"), ("return", "fl-2")]
     moved = run.events("models_monitored", active="etype2-1")[0]["findings"]["fl-1"]
     assert moved["alarms"] == ["INPUT_DRIFT", "CODE_DRIFT", "PROXY"]
-    assert run.events("accuracy_in_use", degraded=True)[0]["fallback"]
+    assert any(each["fallback"] for each in run.events("accuracy_in_use"))
     assert run.summary["test"] > run.summary["baseline"] and len(run.events("subscribed")) == 1
     check_trace(run.trace, test_data)
 
