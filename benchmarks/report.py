@@ -63,11 +63,14 @@ def large(folder: Path, options: argparse.Namespace) -> None:
     size = report.stat().st_size / 1e6
     print(f"written in {taken:.1f} s ({children_cpu_s() - used:.1f} CPU s), {size:.0f} MB")
     with chromium() as browser:
+        browser.new_page().wait_for_timeout(2000)  # Its own start-up is not the report's.
         for _ in range(2):
             used = browser_cpu_s()
             with opened(browser, report.as_uri()) as page:
-                taken = page.evaluate("() => performance.now()") / 1000
-                print(f"opened in {taken:.1f} s ({browser_cpu_s() - used:.1f} CPU s)")
+                drawn, loaded = page.evaluate("""() => [document.body.dataset.ready / 1000,
+                    performance.getEntriesByType("navigation")[0].domComplete / 1000]""")
+                used = browser_cpu_s() - used
+                print(f"drawn in {drawn:.1f} s, all read in {loaded:.1f} s ({used:.1f} CPU s)")
 
 
 def watch(folder: Path, options: argparse.Namespace) -> None:

@@ -66,7 +66,7 @@ def packed_trace(folder: Path, record: RunRecord) -> tuple[dict[str, Any], list[
     words: dict[str, int] = {}
     rows, blocks, lines = [], [], trace_lines(folder)
     while block := list(islice(lines, _BLOCK)):
-        blocks.append(b64encode(gzip.compress(b"".join(block), 1, mtime=0)).decode())
+        blocks.append(b64encode(gzip.compress(b"".join(block), 6, mtime=0)).decode())
         for message in map(parsed, block):
             texts = message["from"], message["to"], *operation_of(message)
             rows.append(

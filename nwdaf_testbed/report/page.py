@@ -1,7 +1,7 @@
 """One self-contained HTML page: what it shows, and the scripts that show it."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 from importlib.metadata import distribution
@@ -35,8 +35,17 @@ class View:
         }
 
 
-def html_page(scripts: Iterable[Path], data: Mapping[str, Any], *, live: bool = False) -> bytes:
-    """Each entry of `data` becomes a JSON element with that ID. No other text is written in."""
+def html_page(
+    scripts: Iterable[Path],
+    data: Mapping[str, Any],
+    *,
+    late_data: Mapping[str, Any] | None = None,
+    live: bool = False,
+) -> bytes:
+    """Each entry of `data` becomes a JSON element with that ID. No other text is written in.
+
+    `late_data` follows the scripts, so that they draw the page without waiting for it.
+    """
     # Found without importing plotly, which would take longer than all the rest.
     plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
     own = b"\n".join(path.read_bytes() for path in (WEB / "view.js", *scripts))
@@ -52,15 +61,18 @@ def html_page(scripts: Iterable[Path], data: Mapping[str, Any], *, live: bool = 
         b'<link rel="icon" href="data:,"><title>nwdaf-fl</title>',
         b"<style>%s</style></head><body><main></main>" % (WEB / "page.css").read_bytes(),
         b"<noscript>This page needs JavaScript.</noscript>",
-        *(
-            b'<script type="application/json" id="%s">%s</script>'
-            % (name.encode(), orjson.dumps(value).replace(b"<", rb"\u003c"))
-            for name, value in data.items()
-        ),
+        *_json_elements(data),
         *(b"<script>%s</script>" % code for code in codes),
+        *_json_elements(late_data or {}),
         b"</body></html>\n",
     ]
     return b"\n".join(parts)
+
+
+def _json_elements(data: Mapping[str, Any]) -> Iterator[bytes]:
+    for name, value in data.items():
+        content = orjson.dumps(value).replace(b"<", rb"\u003c")
+        yield b'<script type="application/json" id="%s">%s</script>' % (name.encode(), content)
 
 
 def _table_json(table: Table) -> dict[str, Any]:

@@ -28,9 +28,10 @@ _HEADLINES = {
 def write_report(folder: Path, out: Path | None = None, record: RunRecord | None = None) -> Path:
     record = record or RunRecord.of(folder)
     index, blocks = packed_trace(folder, record)
-    data = {"view": run_view(folder, record).as_json(), "messages": index, "blocks": blocks}
+    data = {"view": run_view(folder, record).as_json(), "messages": index}
     out = out or folder / "report.html"
-    out.write_bytes(html_page([WEB / "sequence.js", WEB / "report.js"], data))
+    scripts = [WEB / "sequence.js", WEB / "report.js"]
+    out.write_bytes(html_page(scripts, data, late_data={"blocks": blocks}))
     return out
 
 

@@ -27,7 +27,10 @@ class Table:
     def as_csv(self) -> str:
         """With a byte order mark, without which Excel misreads UTF-8."""
         text, columns = StringIO(), self.columns
-        lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in self.rows)]
+        lines: list[list[Any]] = [
+            columns,
+            *([row.get(name) for name in columns] for row in self.rows),
+        ]
         csv.writer(text).writerows(map(_as_text, line) for line in lines)
         return "\ufeff" + text.getvalue()
 

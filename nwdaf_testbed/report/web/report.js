@@ -7,4 +7,4 @@ if (messages?.status.length) main.append(sequenceChart(messages));
 const sections = [...document.querySelectorAll("#figure-timeline, [id^=table-], #sequence")];
 document.querySelector("nav").append(...sections.map(section =>
   el("a", { href: `#${section.id}` }, section.querySelector("h2").textContent)));
-drawn.then(() => { document.body.dataset.ready = "true"; });
+drawn.then(() => { document.body.dataset.ready = performance.now(); });

@@ -1,6 +1,9 @@
 // The message sequence chart. A message's text is unpacked only when it is asked for.
 
+const allRead = new Promise(resolve => document.addEventListener("DOMContentLoaded", resolve));
+
 async function unpackedMessage(number, blockLength) {
+  await allRead;
   const packed = embedded("blocks")[Math.floor(number / blockLength)];
   const bytes = Uint8Array.from(atob(packed), char => char.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
