@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from nwdaf_server.settings import MtlfOptions
 
 if TYPE_CHECKING:
-    from nwdaf_server.process import ProcessState
+    from nwdaf_server.process_state import ProcessState
 
 
 def is_saturated(state: ProcessState, options: MtlfOptions) -> bool:

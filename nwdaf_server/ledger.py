@@ -14,7 +14,7 @@ from nwdaf_sbi.store import Documents, Store
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter, MLRepEventCondition
 from nwdaf_server.decision import Decision
-from nwdaf_server.process import Goal, ProcessState
+from nwdaf_server.process_state import Goal, ProcessState
 
 
 class ProcessSpec(BaseModel):

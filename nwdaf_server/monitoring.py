@@ -25,7 +25,7 @@ from nwdaf_sbi.types.provision import ReportingInformation
 from nwdaf_sbi.types.vendor import ExactAccuracy
 from nwdaf_server.cohort import Score
 from nwdaf_server.ledger import Degradation, ProcessSpec
-from nwdaf_server.process import ProcessState
+from nwdaf_server.process_state import ProcessState
 from nwdaf_server.processes import Processes
 from nwdaf_server.settings import Retraining
 

@@ -20,17 +20,17 @@ from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.noise import noised
 from nwdaf_server.privacy.secure_round import SecureRound
 from nwdaf_server.privacy.statistics import model_without_statistics
-from nwdaf_server.process import (
+from nwdaf_server.process_events import (
     Aggregated,
     Evaluated,
     Event,
     Failed,
     Initialised,
-    ProcessState,
     Pruned,
     Selected,
     TooFewAnswers,
 )
+from nwdaf_server.process_state import ProcessState
 from nwdaf_server.selection import Candidate, choose_clients
 from nwdaf_server.settings import MtlfOptions
 from nwdaf_server.strategy import Aggregator

@@ -5,198 +5,32 @@
 The state is stored after every event, and each phase's work is safe to repeat.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import replace
 
-from nwdaf_ml.task import Metric
-from nwdaf_sbi.model_files import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.cohort import Score, Tally
 from nwdaf_server.compression_trail import Trail
 from nwdaf_server.fine_tuning import fine_tuning_left, is_saturated, is_time_to_prune
-from nwdaf_server.membership import Member, active
-from nwdaf_server.privacy.budget import Spent
-from nwdaf_server.settings import MtlfOptions
-
-Phase = Literal["idle", "select", "initialise", "prune", "train", "evaluate"]
-
-
-@dataclass(frozen=True)
-class Goal:
-    """When one subscriber has had enough."""
-
-    max_rounds: int | None = None
-    target: float | None = None
-    needed_by: float | None = None
-
-
-@dataclass(frozen=True)
-class ScoredModel:
-    file: StoredFile
-    round: int
-    score: Score = field(default_factory=Score)
-
-
-@dataclass(frozen=True)
-class Delivery:
-    goal: Goal
-    model: ScoredModel | None = None
-
-
-@dataclass(frozen=True)
-class ProcessState:
-    phase: Phase = "idle"
-    round_ind: int = 1
-    """Numbers the exchanges, so that no late answer can pass for another's."""
-    round: int = 0
-    """The last round that produced a model."""
-    rounds_before: int = 0
-    """The rounds before the last retraining began."""
-    round_limit: int = 1
-    members: dict[str, Member] = field(default_factory=dict)
-    chosen: tuple[str, ...] = ()
-    """Who is asked in the current exchange."""
-    failed_attempts: int = 0
-    tally: Tally = field(default_factory=Tally)
-    model: StoredFile | None = None
-    strategy: StoredFile | None = None
-    trail: Trail = field(default_factory=Trail)
-    pruned_after: int | None = None
-    """The round after which the model was pruned. The rounds since then fine-tune it."""
-    spent: Spent | None = None
-    scored: ScoredModel | None = None
-    best_score: float | None = None
-    rounds_without_gain: int = 0
-    ending: Outcome | None = None
-    """Why the last training ended."""
-    delivered: ScoredModel | None = None
-    deliveries: dict[str, Delivery] = field(default_factory=dict)
-    reported: tuple[StoredFile, ...] = ()
-    reports: int = 0
-    retrained_at: float = 0.0
-
-    @property
-    def trained_rounds(self) -> int:
-        return self.round - self.rounds_before
-
-    @property
-    def available(self) -> ScoredModel | None:
-        """The model for someone who wants one now."""
-        return self.delivered or self.scored
-
-    def files(self) -> list[StoredFile | None]:
-        """The retention rule: all that the state does not name is deleted."""
-        models = [self.scored, self.delivered, *(each.model for each in self.deliveries.values())]
-        return [
-            self.model,
-            self.strategy,
-            *self.trail.files(),
-            *self.reported,
-            *(model.file for model in models if model),
-            *(member.kept_state for member in self.members.values()),
-        ]
-
-
-@dataclass(frozen=True)
-class Context:
-    options: MtlfOptions
-    metric: Metric | None
-    learns_from_statistics: bool
-    goals: Mapping[str, Goal]
-    """By subscriber."""
-    now: float
-    is_due: Callable[["Report"], bool]
-    """Whether a subscriber wants to hear a report."""
-
-
-@dataclass(frozen=True)
-class Reviewed:
-    """Subscribers may have come or gone, or a model's accuracy in use has fallen."""
-
-    degraded_at: float = 0.0
-
-
-@dataclass(frozen=True)
-class Selected:
-    members: dict[str, Member]
-    chosen: tuple[str, ...]
-    started: float
-
-
-@dataclass(frozen=True)
-class Initialised:
-    members: dict[str, Member]
-    model: StoredFile
-    tally: Tally
-    trail: Trail = field(default_factory=Trail)
-
-
-@dataclass(frozen=True)
-class Pruned:
-    members: dict[str, Member]
-    model: StoredFile
-    tally: Tally
-    trail: Trail
-    reason: str
-
-
-@dataclass(frozen=True)
-class Aggregated:
-    members: dict[str, Member]
-    model: StoredFile
-    strategy: StoredFile | None
-    tally: Tally
-    trail: Trail = field(default_factory=Trail)
-    spent: Spent | None = None
-
-
-@dataclass(frozen=True)
-class Evaluated:
-    members: dict[str, Member]
-    score: Score
-    tally: Tally
-
-
-@dataclass(frozen=True)
-class TooFewAnswers:
-    members: dict[str, Member]
-    tally: Tally
-
-
-@dataclass(frozen=True)
-class Failed:
-    members: dict[str, Member]
-    reason: str
-
-
-@dataclass(frozen=True)
-class Record:
-    event: str
-    fields: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Report:
-    subscriber: str
-    model: ScoredModel | None
-    previous: ScoredModel | None = None
-    outcome: Outcome | None = None
-    reason: str | None = None
-    degraded: bool = False
-
-
-@dataclass(frozen=True)
-class Release:
-    """End the clients' subscriptions, handing them the final model."""
-
-    members: dict[str, Member]
-    model: StoredFile | None
-
-
-Event = Reviewed | Selected | Initialised | Pruned | Aggregated | Evaluated | TooFewAnswers | Failed
-Effect = Record | Report | Release
-Step = tuple[ProcessState, list[Effect]]
+from nwdaf_server.membership import active
+from nwdaf_server.process_events import (
+    Aggregated,
+    Context,
+    Effect,
+    Evaluated,
+    Event,
+    Failed,
+    Initialised,
+    Pruned,
+    Record,
+    Release,
+    Report,
+    Reviewed,
+    Selected,
+    Step,
+    TooFewAnswers,
+)
+from nwdaf_server.process_state import Delivery, Goal, ProcessState, ScoredModel
 
 
 def open_goals(state: ProcessState, goals: Mapping[str, Goal]) -> dict[str, Goal]:

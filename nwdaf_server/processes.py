@@ -25,7 +25,7 @@ from nwdaf_server.federation import Federation
 from nwdaf_server.ledger import Ledger, ProcessSpec, StoredState, Wish
 from nwdaf_server.local_cohort import LocalCohort
 from nwdaf_server.phases import RoundGate
-from nwdaf_server.process import ProcessState, ScoredModel
+from nwdaf_server.process_state import ProcessState, ScoredModel
 from nwdaf_server.runner import ProcessRunner
 from nwdaf_server.settings import ServerSettings
 

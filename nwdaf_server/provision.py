@@ -24,7 +24,8 @@ from nwdaf_sbi.types.vendor import ModelWish
 from nwdaf_server import reports
 from nwdaf_server.delegation import Delegation, Handover
 from nwdaf_server.ledger import ProcessSpec, Wish
-from nwdaf_server.process import Goal, Report
+from nwdaf_server.process_events import Report
+from nwdaf_server.process_state import Goal
 from nwdaf_server.processes import Processes
 from nwdaf_server.settings import ServerSettings
 

@@ -13,7 +13,7 @@ from nwdaf_sbi.types.provision import (
 )
 from nwdaf_sbi.types.vendor import FileDigest, TrainingProgress
 from nwdaf_server.ledger import ProcessSpec, Wish
-from nwdaf_server.process import Report
+from nwdaf_server.process_events import Report
 
 
 def lane_of(subscription_id: str) -> str:

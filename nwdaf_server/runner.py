@@ -15,18 +15,18 @@ from nwdaf_server import reports
 from nwdaf_server.cohort import Cohort
 from nwdaf_server.ledger import Ledger, ProcessSpec, StoredState, Wish
 from nwdaf_server.phases import Phases, RoundGate
-from nwdaf_server.process import (
+from nwdaf_server.process import advance
+from nwdaf_server.process_events import (
     Context,
     Effect,
     Event,
     Failed,
-    ProcessState,
     Record,
     Release,
     Report,
     Reviewed,
-    advance,
 )
+from nwdaf_server.process_state import ProcessState
 from nwdaf_server.settings import MtlfOptions
 
 

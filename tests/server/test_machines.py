@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nwdaf_ml.task import Metric
 from nwdaf_sbi.model_files import StoredFile
-from nwdaf_server import exchange, process
+from nwdaf_server import exchange, process, process_events, process_state
 from nwdaf_server.cohort import Score, Tally
 from nwdaf_server.ledger import StoredState
 from nwdaf_server.membership import Listing, Member
@@ -50,49 +50,51 @@ def test_a_delay_is_granted_only_if_it_can_be_enough():
 
 
 MEMBERS = {name: Member(Listing(name, name, "http://x", ""), "url") for name in CLIENTS}
-goals = st.builds(process.Goal, st.none() | st.integers(1, 6), st.none() | st.floats(0.1, 0.9))
+goals = st.builds(
+    process_state.Goal, st.none() | st.integers(1, 6), st.none() | st.floats(0.1, 0.9)
+)
 
 
 def outcome_of_phase(state, draw):
     file = StoredFile(name=f"p/{state.round_ind}", size=1, blake3=f"{state.round_ind:013x}")
     mishap = draw(st.integers(0, 19))
     if mishap == 19:
-        return process.Failed(state.members, "broken")
+        return process_events.Failed(state.members, "broken")
     if state.phase == "select":
         chosen = draw(st.lists(st.sampled_from(CLIENTS), min_size=1, unique=True))
-        return process.Selected(MEMBERS, tuple(chosen), 0)
+        return process_events.Selected(MEMBERS, tuple(chosen), 0)
     if mishap > 15:
-        return process.TooFewAnswers(state.members, Tally())
+        return process_events.TooFewAnswers(state.members, Tally())
     if state.phase == "initialise":
-        return process.Initialised(state.members, file, Tally())
+        return process_events.Initialised(state.members, file, Tally())
     if state.phase == "train":
-        return process.Aggregated(state.members, file, None, Tally(clients=state.chosen))
-    return process.Evaluated(state.members, Score({"m": draw(st.floats(0, 1))}), Tally())
+        return process_events.Aggregated(state.members, file, None, Tally(clients=state.chosen))
+    return process_events.Evaluated(state.members, Score({"m": draw(st.floats(0, 1))}), Tally())
 
 
 @settings(max_examples=60)
 @given(st.data())
 def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_models(data):
     wanted = {"first": data.draw(goals)}
-    context = process.Context(
+    context = process_events.Context(
         MtlfOptions(max_rounds=5), Metric("m"), True, wanted, 0, lambda _: True
     )
-    state, scored, finals, exchanges = process.ProcessState(), {}, [], []
+    state, scored, finals, exchanges = process_state.ProcessState(), {}, [], []
     for step in range(400):
         if step < 20 and data.draw(st.integers(0, 9)) == 9:
             wanted[f"late-{step}"] = data.draw(goals)
         if step < 20 and wanted and data.draw(st.integers(0, 29)) == 29:
             del wanted[min(wanted)]
-        state, effects = process.advance(state, process.Reviewed(), context)
+        state, effects = process.advance(state, process_events.Reviewed(), context)
         if state.phase != "idle":
             event = outcome_of_phase(state, data.draw)
-            if state.phase != "select" and not isinstance(event, process.Failed):
+            if state.phase != "select" and not isinstance(event, process_events.Failed):
                 exchanges.append(state.round_ind)
-            if isinstance(event, process.Evaluated):
+            if isinstance(event, process_events.Evaluated):
                 scored[state.model] = set(state.chosen)
             state, more = process.advance(state, event, replace(context, now=step))
             effects += more
-        for report in (effect for effect in effects if isinstance(effect, process.Report)):
+        for report in (effect for effect in effects if isinstance(effect, process_events.Report)):
             assert report.model is None or report.model.file in scored
             assert report.model is None or report.model.file in state.files()
             if report.outcome:

@@ -1,0 +1,116 @@
+"""What goes into the state machine of an FL process, and what comes out."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nwdaf_ml.task import Metric
+from nwdaf_sbi.model_files import StoredFile
+from nwdaf_sbi.types.vendor import Outcome
+from nwdaf_server.cohort import Score, Tally
+from nwdaf_server.compression_trail import Trail
+from nwdaf_server.membership import Member
+from nwdaf_server.privacy.budget import Spent
+from nwdaf_server.process_state import Goal, ProcessState, ScoredModel
+from nwdaf_server.settings import MtlfOptions
+
+
+@dataclass(frozen=True)
+class Context:
+    options: MtlfOptions
+    metric: Metric | None
+    learns_from_statistics: bool
+    goals: Mapping[str, Goal]
+    """By subscriber."""
+    now: float
+    is_due: Callable[["Report"], bool]
+    """Whether a subscriber wants to hear a report."""
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """Subscribers may have come or gone, or a model's accuracy in use has fallen."""
+
+    degraded_at: float = 0.0
+
+
+@dataclass(frozen=True)
+class Selected:
+    members: dict[str, Member]
+    chosen: tuple[str, ...]
+    started: float
+
+
+@dataclass(frozen=True)
+class Initialised:
+    members: dict[str, Member]
+    model: StoredFile
+    tally: Tally
+    trail: Trail = field(default_factory=Trail)
+
+
+@dataclass(frozen=True)
+class Pruned:
+    members: dict[str, Member]
+    model: StoredFile
+    tally: Tally
+    trail: Trail
+    reason: str
+
+
+@dataclass(frozen=True)
+class Aggregated:
+    members: dict[str, Member]
+    model: StoredFile
+    strategy: StoredFile | None
+    tally: Tally
+    trail: Trail = field(default_factory=Trail)
+    spent: Spent | None = None
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    members: dict[str, Member]
+    score: Score
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class TooFewAnswers:
+    members: dict[str, Member]
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class Failed:
+    members: dict[str, Member]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Record:
+    event: str
+    fields: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Report:
+    subscriber: str
+    model: ScoredModel | None
+    previous: ScoredModel | None = None
+    outcome: Outcome | None = None
+    reason: str | None = None
+    degraded: bool = False
+
+
+@dataclass(frozen=True)
+class Release:
+    """End the clients' subscriptions, handing them the final model."""
+
+    members: dict[str, Member]
+    model: StoredFile | None
+
+
+Event = Reviewed | Selected | Initialised | Pruned | Aggregated | Evaluated | TooFewAnswers | Failed
+Effect = Record | Report | Release
+Step = tuple[ProcessState, list[Effect]]
