@@ -16,6 +16,7 @@ from nwdaf_testbed.cli.report import report
 from nwdaf_testbed.cli.run import demo, run, up
 from nwdaf_testbed.cli.serve import serve
 from nwdaf_testbed.cli.sweep import sweep
+from nwdaf_testbed.garbage import collect_garbage_less_often
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -39,6 +40,7 @@ nwdaf_fl.add_command(sweep)
 
 
 def main() -> None:
+    collect_garbage_less_often()
     try:
         nwdaf_fl(prog_name="nwdaf-fl")
     except (InputError, SetupError) as error:

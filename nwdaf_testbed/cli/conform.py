@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def conform(
     role: "Role", url: str, config_file: Path | None, nrf: str | None, junit: Path | None, only: str
 ) -> None:
-    """Test anyone's NRF, FL server or FL client against the standard.
+    """Test anyone's NRF, FL server or FL client for conformance.
 
     URL is the NF's API root. The exit code is 1 if a check fails.
     """

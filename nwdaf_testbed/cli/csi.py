@@ -18,7 +18,7 @@ _SEARCH = click.option(
 
 @click.group()
 def csi() -> None:
-    """Generate channels, evaluate or export CSI feedback models, and run the 3GPP studies."""
+    """Generate channels, and evaluate, export or study CSI models."""
 
 
 csi.add_command(study)
@@ -92,7 +92,7 @@ def evaluate(
     as_json: bool,
     **reading: Any,
 ) -> None:
-    """Score a model or the Rel-16 eType II codebook on DATA, through real bit strings.
+    """Score a model or eType II on DATA, through real bit strings.
 
     A model is shown beside the codebook at the same bits, or beside the setting given. With
     neither, all six settings are shown.
@@ -129,7 +129,7 @@ def evaluate(
 )
 @_SEARCH
 def export(model_file: Path, out: Path | None, search: int | None) -> None:
-    """Write a model as encoder.onnx and decoder.onnx, pre-processing included."""
+    """Write encoder and decoder as ONNX, pre-processing included."""
     from csi_feedback.evaluation import open_model
     from csi_feedback.export import export_sides
 

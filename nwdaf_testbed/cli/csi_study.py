@@ -39,7 +39,7 @@ class _Studies(click.Group):
 
 @click.group(cls=_Studies, subcommand_metavar="NAME [ARGS]...")
 def study() -> None:
-    """Run one of the 3GPP evaluation studies, and write its table and plots."""
+    """Run a 3GPP evaluation study, and write its table and plots."""
 
 
 def _command(name: str) -> click.Command:

@@ -40,7 +40,7 @@ pcap_option = click.option(
 def report(
     folders: tuple[Path, ...], out: Path | None, formats: tuple[str, ...], pcap: bool
 ) -> None:
-    """Write a run's report.html again, or compare runs, and export figures and tables.
+    """Report on a run or compare runs, and export the figures.
 
     Several run folders, a folder of them or a sweep's folder are compared.
     """

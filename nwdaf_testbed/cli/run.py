@@ -39,7 +39,7 @@ _watch_port = click.option(
 @_watch_port
 @pcap_option
 def demo(**options: Any) -> None:
-    """Federate a CSI autoencoder, and compare it with the Rel-16 codebook."""
+    """Federate a CSI autoencoder against the Rel-16 codebook."""
     _launch(Path(__file__).parent.with_name("demo.yaml"), base=Path(), **options)
 
 
@@ -51,7 +51,7 @@ def demo(**options: Any) -> None:
 @_watch_port
 @pcap_option
 def run(scenario: Path, **options: Any) -> None:
-    """Start a scenario's NFs, train, write the run folder and stop."""
+    """Start a scenario's NFs, train, and write the run folder."""
     _launch(scenario, **options)
 
 
@@ -62,7 +62,7 @@ def run(scenario: Path, **options: Any) -> None:
 @_watch_port
 @pcap_option
 def up(scenario: Path, **options: Any) -> None:
-    """Start a scenario's NFs and a live page, and stay up for a consumer of your own."""
+    """Keep a scenario's NFs up, for a consumer of your own."""
     _launch(scenario, watch=True, with_consumers=False, **options)
 
 

@@ -14,6 +14,8 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+from nwdaf_testbed.garbage import collect_garbage_less_often
+
 # Nothing that starts a thread or seeds a generator: privacy noise must differ after a restart.
 _SHARED = ("nwdaf_sbi.app", "nwdaf_sbi.registration", "nwdaf_testbed.launcher.nf_host")
 
@@ -53,12 +55,11 @@ def _fork_on_request(requests: socket.socket) -> None:
 
 
 def main() -> None:
-    # Imports make no garbage, and a collection would copy the pages that the processes share.
-    gc.disable()
+    collect_garbage_less_often()
     for name in _SHARED:
         import_module(name)
+    # A collection would copy the pages that the processes share.
     gc.freeze()
-    gc.enable()
     _fork_on_request(socket.socket(fileno=0))
     import_module(_SHARED[-1]).main(Path(sys.argv[1]))
 
