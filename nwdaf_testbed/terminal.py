@@ -148,6 +148,9 @@ class Terminal:
     def _on_life_cycle_ready(self, event: Event) -> None:
         self._say(f"{event['nf']} serves its models at {event['url']}")
 
+    def _on_serving_without_mtlf(self, event: Event) -> None:
+        self._say(f"{event['nf']} serves on, but gets no new model: {event['reason']}", "yellow")
+
     def _on_model_switched(self, event: Event) -> None:
         change = f"{_SWITCHES[event['action']]} {event['model']}"
         self._say(f"{event['nf']} {change}: {event['reason']}", "bold")

@@ -1261,12 +1261,12 @@ components:
           minimum: 1
         maxEncoderFlops:
           description: For one report.
-          type: integer
-          minimum: 0
+          type: number
+          minimum: 0.0
         maxParameters:
           description: Of both sides together.
-          type: integer
-          minimum: 0
+          type: number
+          minimum: 0.0
         conditions:
           additionalProperties:
             type: string

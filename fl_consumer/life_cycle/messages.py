@@ -83,8 +83,8 @@ class Budget(_Request):
     """What a UE can afford, and where it is."""
 
     maxBits: int | None = Field(None, ge=1, description="By default the consumer's `max_bits`.")
-    maxEncoderFlops: int | None = Field(None, ge=0, description="For one report.")
-    maxParameters: int | None = Field(None, ge=0, description="Of both sides together.")
+    maxEncoderFlops: float | None = Field(None, ge=0, description="For one report.")
+    maxParameters: float | None = Field(None, ge=0, description="Of both sides together.")
     conditions: dict[str, str] = Field(default_factory=dict)
 
 

@@ -89,7 +89,7 @@ class LifeCycle:
         if failure and not self.catalog.learned:
             return
         if failure:
-            self._nf.log.warning("no new model will come: %s", failure)
+            self._nf.emit("serving_without_mtlf", reason=failure)
         stay_s = self._options.stay_s
         await (asyncio.Event().wait() if stay_s is None else asyncio.sleep(stay_s))
 

@@ -42,9 +42,9 @@ class Cell:
         )
         return {"id": name, "file": path} | keys
 
-    async def start(self, data=None, wait=True, **options):
+    async def start(self, wait=True, patience_s=120, **options):
         await self.running.aclose()
-        settings = {"task": TASK, "port": self.port, "max_rounds": 1, "data": data}
+        settings = {"task": TASK, "port": self.port, "max_rounds": 1, "patience_s": patience_s}
         self.app = await self.core.start(
             "consumer",
             stack=self.running,
@@ -148,7 +148,7 @@ async def test_a_pick_fits_the_budget_and_the_conditions(cell):
     for budget, expected in [
         ({}, "large"),
         ({"maxEncoderFlops": 3200, "conditions": {"tac": "000001", "band": "n78"}}, "large"),
-        ({"maxEncoderFlops": 3199}, "small"),
+        ({"maxEncoderFlops": 3.1e3}, "small"),
         ({"conditions": {"tac": "000002"}}, "small"),
         ({"maxBits": 4}, "small"),
         ({"maxParameters": 1}, "even-4"),
@@ -220,6 +220,13 @@ async def test_a_fallback_alone_makes_the_server_retrain_and_all_survives_a_rest
         assert models[name] | {"findings": None} == model | {"findings": None}
     await cell.see(EAST)
     assert "INPUT_DRIFT" in (await cell.catalog())[1]["fl-3"]["findings"]["alarms"]
+
+
+async def test_files_are_served_when_no_mtlf_is_found(cell):
+    await cell.start(models=[cell.file("east", EAST)], patience_s=0.01, wait=False)
+    if not cell.core.events("serving_without_mtlf"):
+        await cell.next_event("serving_without_mtlf")
+    assert await cell.see(EAST) == "east" and not cell.app.state.procedure.finished.is_set()
 
 
 async def test_bad_requests_are_refused_with_their_cause(cell):
