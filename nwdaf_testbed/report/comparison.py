@@ -218,7 +218,10 @@ def _references_by_seed(runs: list[ComparedRun]) -> dict[str, dict[int, float]]:
         for name, score in run.references.items():
             found[name][run.seed] = score
         if run.summary["baseline"] is not None:
-            found[f"Baseline: {run.summary['baseline_label']}"][run.seed] = run.summary["baseline"]
+            # A bare "mean" would puzzle, and a longer label has to fit a figure.
+            label = run.summary["baseline_label"]
+            name = f"Baseline: {label}" if len(label) < 16 else label
+            found[name][run.seed] = run.summary["baseline"]
     return found
 
 
@@ -229,8 +232,7 @@ def _shared(settings: list[Values]) -> Values:
 
 
 def _of_setting(values: Values, row: Row) -> Row:
-    taken = {"setting", *row}
-    columns = {f"grid.{key}" if key in taken else key: value for key, value in values.items()}
+    columns = {f"grid.{key}" if key in row else key: value for key, value in values.items()}
     return {"setting": label_of(values)} | columns | row
 
 

@@ -1,6 +1,7 @@
 """The runs of a comparison: finding them, reading them, and telling their settings apart."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,6 +29,9 @@ NO_SETTING = ("seed", "processes")
 Values = dict[str, Any]
 """What sets a setting apart: a number or text for each key that varies."""
 
+NAME = "setting"
+"""The key of a name, among values that are too long to serve as one."""
+_LONGEST_LABEL = 40
 # Text that says nothing without its key.
 _NAMELESS = re.compile(r"|null|\[.*\]|#\d+")
 
@@ -113,7 +117,7 @@ def label_of(values: Mapping[str, Any]) -> str:
         else f"{key.rpartition('.')[2]}={_flow_style(value)}"
         for key, value in values.items()
     )
-    return ", ".join(parts) or "Federated"
+    return values.get(NAME) or ", ".join(parts) or "Federated"
 
 
 def _flow_style(value: Any) -> str:
@@ -155,6 +159,10 @@ def _told_apart(folders: list[Path]) -> list[tuple[Path, Values]]:
         repeats.append({"repeat": seen[same]})
     if max(seen.values()) > 1:
         values = [own | repeat for own, repeat in zip(values, repeats, strict=True)]
+    if max(len(label_of(own)) for own in values) > _LONGEST_LABEL:
+        root, names = os.path.commonpath(folders), dict[str, str]()
+        for own, folder in zip(values, folders, strict=True):
+            own[NAME] = names.setdefault(repr(own), str(folder.relative_to(root)))
     return list(zip(folders, values, strict=True))
 
 

@@ -12,7 +12,7 @@ from rich.table import Table as TerminalTable
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_testbed.launcher.summary import metric_label
 from nwdaf_testbed.report.comparison import COSTS, STATISTICS, Comparison
-from nwdaf_testbed.report.comparison_runs import ComparedRun, label_of
+from nwdaf_testbed.report.comparison_runs import NAME, ComparedRun, label_of
 from nwdaf_testbed.report.page import WEB, View, html_page
 from nwdaf_testbed.report.run_figures import byte_unit
 from nwdaf_testbed.report.run_report import counted
@@ -74,7 +74,9 @@ def _page_tables(comparison: Comparison) -> list[Table]:
         "the worst tenth. The difference is from the first setting, seed by seed."
     )
     runs = only(comparison.run_rows, "seed", "outcome", *scores, *costs, "failure")
+    values = (own[0].values for own in comparison.by_setting.values())
     return [
+        Table("settings", "Settings", [{NAME: own[NAME]} | own for own in values if NAME in own]),
         Table("scores", "Scores", only(settings, "runs", *STATISTICS, *differences), caption),
         Table("references", "References", comparison.reference_rows),
         Table("costs", "Costs", only(settings, *costs), "Means of a run."),
@@ -187,7 +189,7 @@ def _panels(comparison: Comparison) -> list[tuple[str, Comparison]]:
     for runs in comparison.by_setting.values():
         *leading, last = runs[0].values.items()
         members = [replace(run, values=dict([last])) for run in runs]
-        groups[label_of(dict(leading)) if leading else ""].append(members)
+        groups[label_of(dict(leading)) if leading and last[0] != NAME else ""].append(members)
     return [
         (title, Comparison([run for runs in group[at : at + _LINES_IN_A_FIGURE] for run in runs]))
         for title, group in groups.items()
@@ -260,4 +262,4 @@ def _metric(comparison: Comparison) -> str:
 
 def _with_margin(row: Row, key: str = "mean", sign: str = "-") -> str:
     value, high = row[key], row[f"{key}_high"]
-    return f"{value:{sign}.4f}" + ("" if high is None else f" ± {high - value:.4f}")
+    return f"{value:{sign}.4f}" + ("" if high is None else f" ±{high - value:.4f}")

@@ -14,7 +14,7 @@ from typing import Any
 from nwdaf_ml.errors import InputError
 from nwdaf_server.strategy_spec import StrategySpec
 from nwdaf_testbed.config_file import set_key
-from nwdaf_testbed.report.comparison_runs import Values, as_cell, label_of
+from nwdaf_testbed.report.comparison_runs import NAME, Values, as_cell, label_of
 from nwdaf_testbed.scenario.loading import scenario_from
 from nwdaf_testbed.scenario.schema import Scenario
 from nwdaf_testbed.sweep.definition import MAX_RUNS, Axis, Changes, Sweep
@@ -81,6 +81,8 @@ class Fingerprints:
 
 
 def _choices(key: str, axis: Axis) -> list[tuple[Any, Changes]]:
+    if key == NAME:
+        raise InputError(f"`{NAME}` is a column of the tables: give this axis another name")
     if isinstance(axis, dict):
         choices = [(as_cell(name), changes or {}) for name, changes in axis.items()]
     else:

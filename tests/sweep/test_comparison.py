@@ -71,6 +71,16 @@ def test_the_same_seed_again_is_no_second_sample(tmp_path):
     assert list(compare(first, second / ".." / "a").settings.runs) == [1]
 
 
+def test_settings_that_differ_in_much_are_named_after_their_first_folder(tmp_path):
+    for name, seed, size in (("a", 1, 1), ("b", 2, 1), ("c", 1, 2)):
+        write_run(tmp_path / name, seed, [3], {f"key_{number}": size for number in range(9)})
+    rows = compare(tmp_path).setting_rows
+    assert [(row["setting"], row["runs"], row["key_8"]) for row in rows] == [
+        ("a", 2, 1),
+        ("c", 1, 2),
+    ]
+
+
 def test_runs_without_a_score_are_compared_by_cost(tmp_path):
     for rounds in (1, 3):
         write_run(tmp_path / str(rounds), 1, [0] * rounds, {"rounds": rounds}, metric=None)

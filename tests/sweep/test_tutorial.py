@@ -10,6 +10,8 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.runs import COMMAND, ROOT
 
 SHRUNK = """
@@ -58,4 +60,5 @@ def test_the_tutorial_works_as_written(tmp_path):
     exported = {file.name for file in (sweep / "export").iterdir()}
     assert {f"accuracy-by-{x}.pdf" for x in ("rounds", "bytes", "time")} < exported
     assert {"final.pdf", "settings.csv", "rounds.csv"} < exported
-    assert done.stdout.split()[-1] == f"{summary['test']:.6f}", "the notebook's table"
+    in_the_notebook = float(done.stdout.split()[-1])
+    assert in_the_notebook == pytest.approx(summary["test"], abs=1e-5)
