@@ -1,4 +1,4 @@
-"""The Helm chart's values: a scenario and a `kubernetes` section. Run it to print their schema."""
+"""The Helm chart's values: a scenario and a `kubernetes` section."""
 
 import json
 from typing import Any, Literal
@@ -79,7 +79,3 @@ def values_schema() -> str:
     # Helm 3 knows no later draft, and no keyword in use here differs from it.
     draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
     return json.dumps(draft | Values.model_json_schema(), indent=1) + "\n"
-
-
-if __name__ == "__main__":
-    print(values_schema(), end="")

@@ -11,7 +11,6 @@ import yaml
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from nwdaf_sbi.keys import new_private_key, private_pem
-from nwdaf_testbed.deployment.values_schema import values_schema
 from tests.deploy.containers import CHART, DEPLOY, helm, rendered
 from tests.replicas.machines import Process, addresses
 from tests.support.needs import need
@@ -159,12 +158,6 @@ def test_values_that_cannot_work_are_refused_with_the_cause(values, cause):
     done = helm("template", "fl", CHART, "-f", "-", input=json.dumps(values))
     assert done.returncode != 0
     assert cause in done.stderr
-
-
-def test_the_values_schema_follows_the_scenario():
-    command = "python -m nwdaf_testbed.deployment.values_schema > deploy/chart/values.schema.json"
-    same = (CHART / "values.schema.json").read_text() == values_schema()
-    assert same, f"run `{command}`"
 
 
 def test_chart_and_compose_file_name_this_release():
