@@ -108,6 +108,9 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
     def derive(self, statistics: Arrays) -> tuple[Arrays, dict[str, Any]]:
         return CsiFeedbackTask(self.settings.one_slot()).derive(statistics)
 
+    def example_inputs(self, model: Model) -> None:
+        raise InputError(f"{self.name} computes with complex tensors, which ONNX cannot express")
+
     def training_arrays(self, model: Model, samples: Samples) -> Arrays:
         check_fits(_first(samples), model)
         return samples.arrays
