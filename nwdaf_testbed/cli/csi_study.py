@@ -7,7 +7,7 @@ import time
 from functools import partial
 from pathlib import Path
 from types import ModuleType, NoneType, UnionType
-from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_origin
 
 import click
 
@@ -82,6 +82,8 @@ def _option(key: str, field: "FieldInfo") -> click.Option:
         names = f"{_flag(key)}/{_flag('no_' + key)}"
         return click.Option([names], default=field.default, help=field.description)
     if repeats := get_origin(kind) is tuple:
+        kind = get_args(kind)[0]
+    if get_origin(kind) is Annotated:
         kind = get_args(kind)[0]
     if get_origin(kind) is Literal:
         kind = click.Choice(get_args(kind), case_sensitive=False)
