@@ -231,6 +231,8 @@ class Fuzzer:
         routes.sort(
             key=lambda route: ["POST", "PUT", "PATCH", "GET", "OPTIONS", "DELETE"].index(route[0])
         )
+        # An NF must be registered before it can get a token.
+        routes.sort(key=lambda route: route != ("PUT", "/nnrf-nfm/v1/nf-instances/{nfInstanceID}"))
         operations = [found for route in routes if (found := self._files.operation(*route))]
         for operation in operations:
             if time.monotonic() < until:
@@ -288,6 +290,7 @@ class Fuzzer:
                 texts["nfInstanceId"] = parameters["nfInstanceID"]
             elif last == "token" and (ids := self._created[f"{root}/nnrf-nfm/v1/nf-instances"]):
                 texts |= {"nfInstanceId": ids[-1], "scope": "nnrf-disc", "targetNfType": "NRF"}
+                texts |= {"nfType": "NWDAF", "grant_type": "client_credentials"}
             event = "NF_LOAD" if "eventssubscription" in case.path else "SYNTHETIC"
             texts |= {"mLEvent": event, "event": event}
             if "event-id" in (case.query or {}):
@@ -344,6 +347,9 @@ def _can_be_violated(document: dict[str, Any]) -> bool:
 
 def _complete(body: Any) -> None:
     """Add what the text of a specification requires and its schema leaves optional."""
+    for operation in body if isinstance(body, list) else ():
+        if isinstance(operation, dict):
+            operation.setdefault("value", 1)
     if isinstance(body, dict) and "grant_type" in body:
         body.setdefault("targetNfType", "NRF")
         body.setdefault("nfType", "NWDAF")

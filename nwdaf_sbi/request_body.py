@@ -11,6 +11,8 @@ from nwdaf_sbi.problem import Problem
 from nwdaf_sbi.settings import NfSettings
 
 _JSON_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_LONG_DIGITS = re.compile(rb"[0-9]{19}")
+_LONG_INTEGER = re.compile(rb"(?<![-+0-9.eE])-?[0-9]{19,}+(?![.eE])")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
@@ -44,6 +46,9 @@ async def read_json(request: Request, media_type: str) -> Any:
         request._json = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise Problem(400, "INVALID_MSG_FORMAT", f"the body is not JSON: {error}") from error
+    if _has_huge_integer(body):
+        # The parser has rounded it to a float, which must be neither stored nor echoed.
+        raise Problem(400, "INVALID_MSG_FORMAT", "an integer in the body exceeds 64 bits")
     if request._json is None:
         # FastAPI would take it for no body at all.
         raise Problem(400, "INVALID_MSG_FORMAT", "the body is null")
@@ -55,6 +60,13 @@ def nests_deeper(body: bytes, limit: int) -> bool:
         return False
     brackets = _JSON_STRING.sub(b"", body).translate(None, _NOT_BRACKETS)
     return any(depth > limit for depth in accumulate(1 if b in b"[{" else -1 for b in brackets))
+
+
+def _has_huge_integer(body: bytes) -> bool:
+    if not _LONG_DIGITS.search(body):
+        return False
+    integers = _LONG_INTEGER.findall(_JSON_STRING.sub(b"", body))
+    return any(len(text) > 20 or not -(2**63) <= int(text) < 2**64 for text in integers)
 
 
 def _check_type(request: Request, sent: dict[bytes, bytes], media_type: str, strict: bool) -> None:
