@@ -28,10 +28,11 @@ from tests.support.runs import COMMAND, SCENARIOS
 
 BEST = SCENARIOS / "csi-best.yaml"
 # The search changes no weight, so the further cases train without it.
+_LARGER = ["task.search=0", "task.learning_rate=0.0035", "consumer.max_rounds=80"]
 CASES = {
     "60": [],
-    "120": ["task.payload_bits=120", "task.search=0", "consumer.max_rounds=80"],
-    "240": ["task.payload_bits=240", "task.search=0", "consumer.max_rounds=80"],
+    "120": ["task.payload_bits=120", *_LARGER],
+    "240": ["task.payload_bits=240", *_LARGER],
     "rank-2": ["task.rank=2", "task.search=0"],
 }
 
