@@ -30,6 +30,7 @@ from nwdaf_sbi.sbi_client import SbiClient, build_transport
 from nwdaf_sbi.serving import listening, serving
 from nwdaf_sbi.settings import Limits
 from nwdaf_sbi.types.nrf import JSON_PATCH
+from nwdaf_testbed.garbage import collect_garbage_less_often
 
 HOST = "127.0.0.1"
 TRAINING = "nnwdaf-mlmodeltraining"
@@ -181,4 +182,5 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000])
     options = parser.parse_args()
+    collect_garbage_less_often()  # As `nwdaf-fl serve` does.
     uvloop.run(main(options.requests, options.repeats, options.sizes))
