@@ -139,8 +139,8 @@ def _quantizer(settings: CsiSettings, bits: int) -> Quantizer:
             f"`payload_bits` for the latents, which need {_FEWEST_LATENT_BITS}"
         )
     in_training = settings.quantization == "in-training"
-    # A larger payload is better spent on finer latents than on more of them.
-    for_trellis = min(bits, 4 * round(5 + bits / 8))
+    # Past 60 bits, finer latents do better than more of them.
+    for_trellis = min(bits, max(60, 4 * round(5 + bits / 8)))
     latents = settings.latents or (for_trellis if settings.quantizer == "trellis" else bits // 2)
     if bits > 8 * latents or (settings.quantizer == "scalar" and latents > bits):
         raise InputError(f"{latents} `latents` cannot share {bits} bits")
