@@ -46,7 +46,7 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model, decode_model
 from nwdaf_ml.seeds import derive_seed
 
-_PERIODS = (1, 2, 4)
+_PERIODS = (1, 2, 4, 8)
 _PER_SLOT_BITS = range(40, 321)
 _RESTARTS = (2, 4, 8, 16)
 _TUNING_SEQUENCES = 24

@@ -72,8 +72,8 @@ def transmit_sequences(
 ) -> Scores:
     """Score each slot of each sequence, in that order. `lost` is (sequences, slots).
 
-    The UE is `told` of a loss before its next report, or never. Both ends start afresh after
-    every `restart` slots.
+    The UE is `told` of a loss before its next report, or never. In that case the two states part,
+    and the network holds its last estimate until both start afresh, every `restart` slots.
     """
     count, slots, layers = sequences.shape[:3]
     lost = np.zeros((count, slots), bool) if lost is None else lost
@@ -86,11 +86,11 @@ def transmit_sequences(
             if slot % (restart or slots) == 0:
                 ue = UeEnd(tracker, len(vectors), layers)
                 network = NetworkEnd(tracker, len(vectors), layers)
+                parted = np.zeros(len(vectors), bool)
             bits = ue.report(vectors)
             ue.sent(bits, missed if told else None)
-            decoded = network.receive(bits, missed)
-            # If the first report after a restart is lost, the last estimate stays in use.
-            known = np.where(decoded.any(-1, keepdims=True), decoded, known)
+            parted |= missed & (not told)
+            known[~parted] = network.receive(bits, missed)[~parted]
             scores[rows, slot] = subband_sgcs(known, vectors)
     return Scores(bits.shape[1], scores.reshape(count * slots, layers, -1))
 
