@@ -18,6 +18,8 @@ from nwdaf_ml.model import Model
 
 Row = dict[str, Any]
 
+_STEADY_WIDTH = 96
+
 
 class StudyOptions(BaseModel):
     """A field is a flag. A tuple is a flag that repeats, and a dict one that takes KEY=VALUE."""
@@ -70,9 +72,14 @@ class ModelOptions(StudyOptions):
             shape = {"array": (geometry.columns, geometry.rows), "subbands": model.info["subbands"]}
             own = model.settings | shape
         try:
-            return CsiSettings.model_validate(own | self.set | fixed)
+            settings = CsiSettings.model_validate(own | self.set | fixed)
         except ValidationError as error:
             raise InputError(first_problem(error)) from error
+        if "learning_rate" in settings.model_fields_set:
+            return settings
+        # In a short schedule the task's rate can throw a wide model off. More layers steady it.
+        scale = min(1, settings.rank * _STEADY_WIDTH / settings.hidden_width)
+        return settings.model_copy(update={"learning_rate": scale * settings.learning_rate})
 
     def source(self, split: Split, settings: CsiSettings, **data: Any) -> Source:
         """The study's data, or with `data` (keys of `CsiData`) another deployment's or file's."""

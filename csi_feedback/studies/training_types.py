@@ -182,10 +182,8 @@ def _findings(cases: list[_Case]) -> Findings:
         )
     labels = [f"{case.type} {case.method} {case.encoder}→{case.decoder}" for case in cases]
     plot = partial(dot_plot, rows=rows, labels=labels, colour_by="type")
-    worst = {
-        method: min(row["against_joint"] for row in rows if row["method"] == method)
-        for method in dict.fromkeys(case.method for case in cases if case.type == 3)
-    }
+    separate = [row for row in rows if row["type"] == 3]
+    worst = [min(row[key] for row in separate) for key in ("against_joint", "against_type_1")]
     return Findings(
         rows,
         [
@@ -204,8 +202,8 @@ def _findings(cases: list[_Case]) -> Findings:
         ],
         ["type", "method", "encoder", "decoder", "sgcs", "against_joint", "crossed_mb"],
         [
-            f"Type 3, {method}: at worst {gap:+.4f} against joint training of the same pair."
-            for method, gap in worst.items()
+            f"Type 3 is at worst {worst[0]:+.4f} against joint training of the same pair, "
+            f"and {worst[1]:+.4f} against Type 1."
         ],
         {f"type {c.type} {c.method} {c.encoder} {c.decoder}": c.trial.model for c in cases},
     )
