@@ -18,6 +18,7 @@ from typing import Any
 
 from nwdaf_ml.compression import Coding, apply_change, encode_change
 from nwdaf_ml.synthetic import SyntheticSettings, SyntheticTask
+from nwdaf_testbed.scenario.loading import load_scenario
 from tests.support.runs import ROOT, FinishedRun, run_scenario
 
 DEMO = ROOT / "nwdaf_testbed" / "demo.yaml"
@@ -40,11 +41,21 @@ def traced_bytes(entry: dict[str, Any]) -> int:
     return sum(map(len, lines)) + sum(each["bytes"] for each in messages)
 
 
-def demo_run(out: Path, compression: str, limit: int | None = None) -> Cost:
-    folder = out / ("".join(filter(str.isalnum, compression)) + (f"-{limit}" if limit else ""))
+def demo_run(asked: argparse.Namespace, compression: str, limit: int | None = None) -> Cost:
+    parts = (
+        "".join(filter(str.isalnum, compression)),
+        limit,
+        asked.samples and f"of{asked.samples}",
+    )
+    folder = asked.out / "-".join(str(part) for part in parts if part)
     if not (folder / "run" / "summary.json").exists():
-        options = ["--set", f"consumer.max_rounds={limit}"] if limit else []
-        run_scenario(DEMO, folder, "--set", f"server.compression={compression}", *options)
+        settings = [f"server.compression={compression}"]
+        if limit:
+            settings.append(f"consumer.max_rounds={limit}")
+        for client in load_scenario(DEMO).clients if asked.samples else ():
+            data = f"clients.{client.name}.data"
+            settings += [f"{data}.samples={asked.samples}", f"{data}.validation_samples=256"]
+        run_scenario(DEMO, folder, *(part for each in settings for part in ("--set", each)))
     run = FinishedRun(folder / "run", 0, "", "")
     summary, rounds = run.summary, run.summary["rounds"]
     cost = Cost(len(rounds), sum(map(traced_bytes, run.trace)), summary["test"])
@@ -58,30 +69,33 @@ def demo_run(out: Path, compression: str, limit: int | None = None) -> Cost:
     return cost
 
 
-def demo(out: Path, compression: str) -> None:
-    plain, small = demo_run(out, "none"), demo_run(out, compression)
+def demo(asked: argparse.Namespace) -> None:
+    plain, small = demo_run(asked, "none"), demo_run(asked, asked.compression)
     print(f"{plain.bytes / small.bytes:.1f}x fewer bytes, for {plain.sgcs - small.sgcs:.4f} SGCS")
 
 
-def shortest(out: Path, compression: str) -> None:
+def shortest(asked: argparse.Namespace) -> None:
     """By bisection. Each run has its own round limit, and so a whole learning-rate schedule."""
-    small, full = demo_run(out, compression), demo_run(out, "none")
+    small, full = demo_run(asked, asked.compression), demo_run(asked, "none")
     if full.sgcs < small.sgcs:
         print("no float32 run within the scenario's round limit reaches that SGCS")
         return
     limit = bisect.bisect_left(
-        range(full.rounds), small.sgcs, lo=1, key=lambda rounds: demo_run(out, "none", rounds).sgcs
+        range(full.rounds),
+        small.sgcs,
+        lo=1,
+        key=lambda rounds: demo_run(asked, "none", rounds).sgcs,
     )
-    plain = full if limit == full.rounds else demo_run(out, "none", limit)
+    plain = full if limit == full.rounds else demo_run(asked, "none", limit)
     print(f"{plain.bytes / small.bytes:.1f}x fewer bytes than {limit} rounds in float32")
 
 
-def speed(*_: object) -> None:
+def speed(_: argparse.Namespace) -> None:
     base = SyntheticTask(SyntheticSettings(parameters=LARGE)).initial_model({}, 1).weights
     target = {name: tensor * 1.01 for name, tensor in base.items()}
     for ratio in (13, 26):
         encoding, decoding, residual = [], [], None
-        for _ in range(3):
+        for _run in range(3):
             started = time.process_time()
             content, residual = encode_change(base, target, Coding(ratio=ratio), residual)
             encoded = time.process_time()
@@ -101,6 +115,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("part", choices=parts)
     parser.add_argument("--compression", default="sparse", help="as in a scenario")
+    parser.add_argument("--samples", type=int, help="per client, instead of the scenario's")
     parser.add_argument("--out", type=Path, default=Path("runs/compression"))
     arguments = parser.parse_args()
-    parts[arguments.part](arguments.out, arguments.compression)
+    parts[arguments.part](arguments)
