@@ -19,6 +19,7 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model
 from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
+from nwdaf_sbi.sbi_client import PeerError
 from nwdaf_sbi.store import Documents
 from nwdaf_sbi.types.vendor import Outcome
 
@@ -192,6 +193,9 @@ class Procedure:
         latest, earlier = self._subscription.latest, self._received.result
         if earlier:
             return replace(earlier, outcome=outcome, reason=reason)
+        with suppress(InputError, PeerError):
+            # It may have asked to hear of few rounds, or of none.
+            latest = await self._subscription.ask() or latest
         if latest:
             with suppress(InputError, TimeoutError):
                 async with asyncio.timeout(10):

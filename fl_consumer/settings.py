@@ -26,7 +26,7 @@ class ModelRequest(Settings):
     period: TimeWindow | None = Field(None, description="The time period of interest.")
     mtlf: str | None = Field(None, description="The MTLF to ask, by name or ID. Default: any.")
     patience_s: float = Field(
-        120, gt=0, description="How long it goes on while it finds no MTLF at the NRF."
+        120, gt=0, description="How long it goes on while it finds or reaches no MTLF."
     )
 
 

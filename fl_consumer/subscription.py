@@ -35,12 +35,14 @@ from nwdaf_sbi.types.provision import (
     MLRepEventCondition,
     NetworkAreaInfo,
     NwdafMLModelProvSubsc,
+    ReportingInformation,
 )
 from nwdaf_sbi.types.vendor import ModelWish
 
 CALLBACK_PATH = "/callbacks/models"
 
 _FEATURES = FEDERATED_LEARNING | MODEL_SHARING | MODEL_PROVISION_EXT
+_ASK_TIMEOUT_S = 5
 _LOOK_AGAIN_S = 0.25
 
 
@@ -143,17 +145,40 @@ class ModelSubscription:
                 return
 
     async def next_report(self) -> Progress:
-        """Wait for as long as the NRF knows an MTLF that could be working on it."""
+        """Wait for as long as the MTLF can be reached, and knows the subscription."""
         last_seen, patience_s = time.monotonic(), self._request.patience_s
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience_s / 4):
                     return await self._reports.get()
-            # An NRF that is down says nothing about the MTLF, which can train without it.
-            if await self._mtlfs_or_none() != []:
-                last_seen = time.monotonic()
-            elif time.monotonic() - last_seen >= patience_s:
-                raise ProvisionError(f"the NRF has listed no MTLF for {patience_s:g} s")
+            try:
+                await self.ask()
+            except PeerError as error:
+                if error.status == 404:
+                    raise ProvisionError("the MTLF no longer knows the subscription") from error
+                # Any other refusal shows that the MTLF is there.
+                if error.status is None or error.status >= 500:
+                    if time.monotonic() - last_seen >= patience_s:
+                        silent = f"the MTLF has been unavailable for {patience_s:g} s: {error}"
+                        raise ProvisionError(silent) from error
+                    continue
+            last_seen = time.monotonic()
+
+    async def ask(self) -> Progress | None:
+        """Get the MTLF's present model at once, by restating the subscription with `immRep`."""
+        if self._stored.url is None:
+            raise ProvisionError("the subscription is closed")
+        body = self._body().model_copy(update={"eventReq": ReportingInformation(immRep=True)})
+        reply = await self._nf.client.call(
+            "PUT", self._stored.url, body, access=self._stored.access, timeout_s=_ASK_TIMEOUT_S
+        )
+        notifs = reply.parse(NwdafMLModelProvSubsc).mLEventNotifs if reply.content else None
+        for notif in notifs or ():
+            progress = read_progress(self._nf.vendor, notif, self._request, self._stored.reports)
+            if progress.process and progress.outcome and not self._ended:
+                self.on_notification(notif)  # The final notification was lost.
+            return progress
+        return None
 
     async def model(self, progress: Progress | None = None) -> ReceivedModel:
         """Download the model of a report. By default, wait for the one that training ends in."""

@@ -36,6 +36,7 @@ class Consent:
         self._supis = list(supis)
         self.secret = nf.callback_secret("consent")
         self._discovery = Discovery(nf)
+        self._udm: Peer | None = None
         self._trusted_until: dict[str, float] = {}
         self._subscriptions: dict[str, tuple[str, Access]] = {}
         self._notifications = 0
@@ -60,20 +61,30 @@ class Consent:
         self._nf.emit("consent_changed", users=len(notification.notifyItems))
 
     async def _given(self) -> np.typing.NDArray[np.bool_]:
-        now, slots = time.monotonic(), asyncio.Semaphore(_PARALLEL_QUERIES)
-        given = {supi: self._trusted_until.get(supi, 0) > now for supi in self._supis}
+        """No answer means no consent."""
+        with suppress(PeerError):  # The last known UDM serves while the NRF is down.
+            self._udm = next(iter(await self._discovery.find("UDM", SDM)), None)
+        udm, slots, given = self._udm, asyncio.Semaphore(_PARALLEL_QUERIES), set[str]()
 
-        async def ask(udm: Peer, supi: str) -> None:
-            # No answer means no consent.
+        async def ask(supi: str) -> bool:
+            """Return whether the UDM could be reached."""
             async with slots:
-                with suppress(PeerError):
-                    given[supi] = await self._ask(udm, supi)
+                try:
+                    if udm and await self._ask(udm, supi):
+                        given.add(supi)
+                except PeerError as error:
+                    return not error.passing
+            return udm is not None
 
-        if unknown := [supi for supi, trusted in given.items() if not trusted]:
-            with suppress(PeerError):
-                for udm in (await self._discovery.find("UDM", SDM))[:1]:
-                    await asyncio.gather(*(ask(udm, supi) for supi in unknown))
-        return np.array([given[supi] for supi in self._supis])
+        # One user is always asked about: a UDM that is silent could not notify either.
+        first, *others = self._supis
+        if await ask(first):
+            now = time.monotonic()
+            given |= {supi for supi in others if self._trusted_until.get(supi, 0) > now}
+            await asyncio.gather(*(ask(supi) for supi in others if supi not in given))
+        else:
+            self._trusted_until.clear()
+        return np.array([supi in given for supi in self._supis])
 
     async def _ask(self, udm: Peer, supi: str) -> bool:
         access, notifications = Access(SDM, "UDM", udm.id), self._notifications

@@ -69,7 +69,8 @@ class LocalRounds:
     async def perform(self, subscription: TrainingSubscription, pace: Pace) -> Finished:
         body, report = subscription.body, ExchangeReport(secureStep=subscription.secure_step)
         order = self._nf.vendor.read(body, ExchangeOrder) or ExchangeOrder()
-        work = Work(self._key, body.roundInd or 0, self.task)
+        deadline_s = body.mLTrainRepInfo.maxResTime if body.mLTrainRepInfo else None
+        work = Work(self._key, body.roundInd or 0, self.task, deadline_s)
         announced, file, states = self.announced_model(subscription), None, None
         if order.kind == "statistics":
             await pace.download(0)
@@ -83,9 +84,13 @@ class LocalRounds:
         else:
             # Our own server may be restarting, or handing over. It says when to give up.
             download = _patiently(self.global_model) if order.kind else self.global_model
+            held = self._last_model
             model, size = await download(subscription, announced.location, order.steps)
+            # The model has arrived only once its emulated link has carried it.
+            fetched, self._last_model = self._last_model, held if size else self._last_model
             report.baseModelId = (body.mLModelInfos or [announced])[0].location.modelUniqueId
             report.downloadBytes, report.downloadSeconds = size, await pace.download(size)
+            self._last_model = fetched
             if order.kind == "evaluate":
                 result = await self.trainer.evaluate(work, model)
             else:

@@ -76,8 +76,10 @@ class Preparation:
             raise missing_attribute("/mLModelTrainInfos", "required with mLPreFlag")
         index = self.trainable_event(body)
         unmet = self._unmet_filter(body.mLEventSubscs[index], f"/mLEventSubscs/{index}")
+        event = body.mLEventSubscs[index].wire()
+        scope = {name: event[name] for name in ("mLEventFilter", "mLTargetPeriod") if name in event}
         try:
-            samples = await self.capabilities[task.analytics_id].trainer.prepare(key, task)
+            samples = await self.capabilities[task.analytics_id].trainer.prepare(key, task, scope)
         except CannotContribute as error:
             raise requirements_not_met({"/mLModelTrainInfos": str(error)}) from error
         except InputError as error:

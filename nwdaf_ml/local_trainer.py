@@ -7,7 +7,7 @@ from nwdaf_ml.data import Samples, Split
 from nwdaf_ml.model import Model
 from nwdaf_ml.own_data import Compute, OwnData
 from nwdaf_ml.task import AnyTask, TrainingJob
-from nwdaf_ml.trainer import CannotContribute, Contribution, Work
+from nwdaf_ml.trainer import CannotContribute, Contribution, Scope, Work
 
 
 class LocalTrainer:
@@ -22,7 +22,7 @@ class LocalTrainer:
         self._compute = compute
         self._usable = usable
 
-    async def prepare(self, process: str, task: AnyTask) -> int:
+    async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
         return len(await self._samples(task, "train"))
 
     async def statistics(self, work: Work) -> Contribution:

@@ -1,10 +1,13 @@
 """What an FL client trains through: its own data, or other clients that it aggregates."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import AnyTask, Sums, TrainingJob
+
+Scope = dict[str, Any]
+"""What a model is for, as the JSON of an `mLEventFilter` and an `mLTargetPeriod`."""
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,7 @@ class Work:
     exchange: int
     task: AnyTask
     """With the settings that were agreed in preparation."""
+    deadline_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class CannotContribute(Exception):
 
 
 class Trainer(Protocol):
-    async def prepare(self, process: str, task: AnyTask) -> int:
+    async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
         """Get ready for an FL process, and return the number of training samples."""
 
     async def statistics(self, work: Work) -> Contribution: ...

@@ -9,11 +9,12 @@ from pydantic import BaseModel, Field
 
 from nwdaf_ml.model import Model, encode_model
 from nwdaf_ml.task import AnyTask, TrainingJob, add_by_name
-from nwdaf_ml.trainer import CannotContribute, Contribution, Work
+from nwdaf_ml.trainer import CannotContribute, Contribution, Scope, Work
 from nwdaf_sbi.idempotency import derived_secret
 from nwdaf_sbi.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.store import Documents
+from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_server import combining
 from nwdaf_server.client_directory import ClientDirectory
@@ -24,11 +25,15 @@ from nwdaf_server.settings import CohortRules
 from nwdaf_server.strategy import Aggregator
 
 _COUNTED = "counted/"
+# The rest is for aggregating, so that one stalled client does not cost its whole area.
+_SHARE_OF_DEADLINE = 0.8
 
 
 class _Area(BaseModel):
     members: dict[str, Member] = Field(default_factory=dict)
     round: int = 1
+    mLEventFilter: EventFilter = EventFilter()
+    mLTargetPeriod: TimeWindow | None = None
 
 
 @dataclass
@@ -53,7 +58,10 @@ class AreaTrainer:
         found = self._processes.get(correlation_id)
         return found.federation if found else None
 
-    async def prepare(self, process: str, task: AnyTask) -> int:
+    async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
+        if self._areas.get(key := _key_below(process)) is None:
+            with self._nf.store.transaction() as transaction:
+                self._areas.put(transaction, key, _Area.model_validate(scope))
         members = await self._enlist(self._process(process, task), None)
         return sum(member.samples or 1 for member in active(members).values())
 
@@ -61,7 +69,8 @@ class AreaTrainer:
         process = self._process(work.process, work.task)
         members = await self._enlist(process, None)
         asked = [key for key, member in active(members).items() if member.knows_extensions]
-        collected = await self._ask(process, Order("statistics", work.exchange, 1), members, asked)
+        order = Order("statistics", work.exchange, 1)
+        collected = await self._ask(work, order, members, asked)
         arrays = await asyncio.to_thread(combining.summed_statistics, collected)
         return _contribution(collected, arrays=arrays)
 
@@ -81,7 +90,7 @@ class AreaTrainer:
         order = Order(
             "train", work.exchange, job.round, (job.round, job.rounds), file, model, configs
         )
-        collected = await self._ask(process, order, members, [names[name] for name in configs])
+        collected = await self._ask(work, order, members, [names[name] for name in configs])
         weights, members = await combining.aggregated(aggregator, order, collected)
         state = {_COUNTED + key: np.array(each.last_counted) for key, each in members.items()}
         state["strategy"] = np.frombuffer(aggregator.state(), np.uint8)
@@ -92,7 +101,7 @@ class AreaTrainer:
         process = self._process(work.process, work.task)
         area, file = self._area(process), await self._file(process, model)
         order = Order("evaluate", work.exchange, area.round, file=file, model=model)
-        collected = await self._ask(process, order, area.members, list(area.members))
+        collected = await self._ask(work, order, area.members, list(area.members))
         sums = add_by_name(answer.report.sums for answer in collected.answers.values())
         return _contribution(collected, sums=sums)
 
@@ -107,10 +116,9 @@ class AreaTrainer:
     def _process(self, above: str, task: AnyTask) -> _Process:
         key = _key_below(above)
         if key not in self._processes:
-            files = ModelFiles(self._nf, key)
-            federation = Federation(
-                self._nf, self._rules, self.directory, key, task, files, EventFilter()
-            )
+            files, area = ModelFiles(self._nf, key), self._areas.get(key) or _Area()
+            scope = area.mLEventFilter, area.mLTargetPeriod
+            federation = Federation(self._nf, self._rules, self.directory, key, task, files, *scope)
             self._processes[key] = _Process(key, federation, files)
         return self._processes[key]
 
@@ -119,7 +127,8 @@ class AreaTrainer:
 
     def _save(self, process: _Process, members: dict[str, Member], round: int) -> None:
         with self._nf.store.transaction() as transaction:
-            self._areas.put(transaction, process.key, _Area(members=members, round=round))
+            area = self._area(process).model_copy(update={"members": members, "round": round})
+            self._areas.put(transaction, process.key, area)
 
     async def _enlist(self, process: _Process, round: int | None) -> dict[str, Member]:
         area = self._area(process)
@@ -131,8 +140,11 @@ class AreaTrainer:
         return members
 
     async def _ask(
-        self, process: _Process, order: Order, members: dict[str, Member], asked: list[str]
+        self, work: Work, order: Order, members: dict[str, Member], asked: list[str]
     ) -> Collected:
+        process = self._process(work.process, work.task)
+        if work.deadline_s:
+            order = replace(order, within_s=_SHARE_OF_DEADLINE * work.deadline_s)
         collected = await process.federation.exchange(order, members, asked)
         self._save(process, collected.members, order.round)
         if len(collected.answers) < max(1, min(self._rules.min_clients, len(asked))):

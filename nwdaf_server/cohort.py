@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Protocol
 
 from nwdaf_ml.model import Arrays, Model
@@ -42,6 +43,8 @@ class Order:
     coding: dict[str, Any] | None = None
     """With `trail`, for the clients that have taken up compression."""
     secure: SecureStage | None = None
+    within_s: float = inf
+    """The most time that it may take, extensions included."""
 
 
 @dataclass(frozen=True)

@@ -117,11 +117,13 @@ def step(exchange: Exchange, event: Event, now: float) -> tuple[Exchange, list[E
 def _on_delay(
     exchange: Exchange, notice: Delayed, awaited: Awaited, now: float
 ) -> tuple[Exchange, list[Effect]]:
-    """Grant another full deadline if that can be enough. Otherwise skip the client."""
+    """Grant another full deadline if that can be enough. Skip a client that has no chance."""
     deadline = awaited.deadline + exchange.deadline_s
     if awaited.extensions < exchange.max_extensions and now + (notice.needs_s or 0) <= deadline:
         extended = Awaited(deadline, awaited.extensions + 1)
         return _await(exchange, notice.client, extended), [Extend(notice.client, deadline - now)]
+    if now + (notice.needs_s or 0) <= awaited.deadline:
+        return exchange, []
     return _miss(exchange, [notice.client], DEADLINE), [Skip(notice.client)]
 
 

@@ -52,6 +52,7 @@ class ExchangeRunner:
         self._implied_deadline_s = rules.implied_deadline_s or inf
         self._implied_s = 0.0
         deadline_s = rules.round_deadline_s + (rules.implied_deadline_s or 0)
+        deadline_s = min(deadline_s, order.within_s / (1 + rules.max_extensions))
         self._state = machine.begin(
             order.round_ind, asked, time.monotonic(), deadline_s, rules.max_extensions
         )

@@ -94,8 +94,9 @@ class Federation:
     async def enlist(self, members: Members, round: int, *, look_again: bool) -> dict[str, Member]:
         give_up = time.monotonic() + self._rules.wait_for_clients_s
         while True:
-            before, members = members, await self._relisted(members, look_again)
-            members = self._without_leavers(members, round)
+            # In this order, so that a leaver who is back at a new address need not rest.
+            before, members = members, self._without_leavers(dict(members), round)
+            members = await self._relisted(members, look_again)
             # First, so that no unsubscription is queued behind a fresh subscription.
             self._settle(before, members, round)
             before, members = members, members | await self._prepared(members, round)

@@ -31,7 +31,7 @@ class LocalCohort:
 
     async def enlist(self, members: Members, round: int, *, look_again: bool) -> dict[str, Member]:
         nf = self._nf
-        samples = await self._trainer.prepare(self._process, self._task)
+        samples = await self._trainer.prepare(self._process, self._task, {})
         listing = Listing(nf.id, nf.name, nf.api_root, "")
         itself = Member(listing, "local", knows_extensions=True, samples=samples)
         return dict(members) or {nf.id: itself}

@@ -97,7 +97,7 @@ def _on_review(state: ProcessState, event: Reviewed, context: Context) -> Step:
     effects: list[Effect] = []
     for key, goal in open_goals(state, context.goals).items():
         if ending := _ending_of_finished(state, goal, context):
-            state = _delivered(state, key, goal, state.delivered)
+            state = _delivered(state, key, Delivery(goal, *ending, state.delivered))
             effects.append(Report(key, state.delivered, None, *ending))
     if open_goals(state, context.goals):
         state = replace(state, phase="select", ending=None, rounds_without_gain=0)
@@ -166,12 +166,14 @@ def _on_scored(state: ProcessState, score: Score, context: Context) -> Step:
         # A choice of easy clients must not end the training, nor flatter the final score.
         return replace(state, chosen=(*state.chosen, *unasked)), []
 
-    state = replace(scored, phase="select")
+    recent = (*state.recent, model.file)[-context.options.keep_models :]
+    state = replace(scored, phase="select", recent=recent)
     effects = [_round_record(state, score, context)]
     for key, ending in endings.items():
         effects.append(Report(key, model, previous, *(ending or (None, None))))
         if ending:
-            state = replace(_delivered(state, key, goals[key], model), delivered=model)
+            state = _delivered(state, key, Delivery(goals[key], *ending, model))
+            state = replace(state, delivered=model)
     final = [ending for ending in endings.values() if ending]
     if final and len(final) == len(endings):
         state, closing = _finish(state, *final[-1])
@@ -225,7 +227,7 @@ def _fail(state: ProcessState, context: Context, reason: str) -> Step:
     effects: list[Effect] = []
     for key, goal in open_goals(state, context.goals).items():
         last_good = state.scored or state.delivered
-        state = _delivered(state, key, goal, last_good)
+        state = _delivered(state, key, Delivery(goal, "failed", reason, last_good))
         effects.append(Report(key, last_good, None, "failed", reason))
     state, closing = _finish(state, "failed", reason)
     return state, effects + closing
@@ -250,10 +252,8 @@ def _finish(state: ProcessState, outcome: Outcome, reason: str) -> Step:
     ), effects
 
 
-def _delivered(
-    state: ProcessState, key: str, goal: Goal, model: ScoredModel | None
-) -> ProcessState:
-    return replace(state, deliveries=state.deliveries | {key: Delivery(goal, model)})
+def _delivered(state: ProcessState, key: str, delivery: Delivery) -> ProcessState:
+    return replace(state, deliveries=state.deliveries | {key: delivery})
 
 
 def _round_record(state: ProcessState, score: Score, context: Context) -> Effect:

@@ -32,6 +32,8 @@ class ScoredModel:
 @dataclass(frozen=True)
 class Delivery:
     goal: Goal
+    outcome: Outcome
+    reason: str
     model: ScoredModel | None = None
 
 
@@ -64,6 +66,8 @@ class ProcessState:
     delivered: ScoredModel | None = None
     deliveries: dict[str, Delivery] = field(default_factory=dict)
     reported: tuple[StoredFile, ...] = ()
+    recent: tuple[StoredFile, ...] = ()
+    """The last models scored: an immediate report may have named any of them."""
     reports: int = 0
     retrained_at: float = 0.0
 
@@ -84,6 +88,7 @@ class ProcessState:
             self.strategy,
             *self.trail.files(),
             *self.reported,
+            *self.recent,
             *(model.file for model in models if model),
             *(member.kept_state for member in self.members.values()),
         ]

@@ -69,7 +69,7 @@ class Provision:
                 failures.append((event.mLEvent, str(error)))
                 continue
             wish = self._wish(body, event, subscriber)
-            ready = self._immediate(body, spec, wish)
+            ready = self._immediate(key, body, spec, wish)
             models += ready
             if not (ready and wish.one_time):
                 wishes.append((spec, wish))
@@ -160,14 +160,22 @@ class Provision:
         )
 
     def _immediate(
-        self, body: NwdafMLModelProvSubsc, spec: ProcessSpec, wish: Wish
+        self, key: str, body: NwdafMLModelProvSubsc, spec: ProcessSpec, wish: Wish
     ) -> list[MLEventNotif]:
         if not (body.eventReq and body.eventReq.immRep):
             return []
         state = self._processes.ledger.state(spec.key)
-        if state.available is None:
+        if (done := state.deliveries.get(key)) and done.goal == wish.goal:
+            # The subscriber may have missed the notification.
+            report = Report(key, done.model, None, done.outcome, done.reason)
+        elif state.scored and self._processes.ledger.wishes(spec.key).get(key):
+            # It follows this training, and has no use for what another got earlier.
+            report = Report(key, state.scored)
+        elif state.available:
+            report = Report(key, state.available)
+        else:
             return []
-        report, task = Report("", state.available), self._processes.task_of(spec)
+        task = self._processes.task_of(spec)
         return [reports.event_notif(self._nf, spec, task, report, wish, state.reports)]
 
     def _withdraw(

@@ -8,7 +8,7 @@ import numpy as np
 
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import AnyTask, TrainingJob
-from nwdaf_ml.trainer import Contribution, Trainer, Work
+from nwdaf_ml.trainer import Contribution, Scope, Trainer, Work
 
 Corruption = Literal["nan", "shape", "poison"]
 
@@ -56,8 +56,8 @@ class _FaultyTrainer:
         self._trainer = trainer
         self._faults = faults
 
-    async def prepare(self, process: str, task: AnyTask) -> int:
-        return await self._trainer.prepare(process, task)
+    async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
+        return await self._trainer.prepare(process, task, scope)
 
     async def statistics(self, work: Work) -> Contribution:
         return await self._trainer.statistics(work)

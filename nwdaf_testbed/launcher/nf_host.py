@@ -98,13 +98,6 @@ class NfHost:
     def _on_stop(self, name: str) -> None:
         self._apps[name].state.procedure.stop()
 
-    def _on_flush(self, name: str) -> None:
-        async def flush() -> None:
-            await self._apps[name].state.nf.outbox.flush(patience_s=2)
-            self._record(name, "flushed")
-
-        self._in_background(name, flush())
-
     def _on_preview_baseline(self, name: str) -> None:
         self._apps[name].state.procedure.previews_baseline = True
 

@@ -54,7 +54,7 @@ class Run:
         self.feed = EventFeed(folder)
         self.feed.listeners.append(self._on_event)
         nfs = plan(scenario, folder, with_consumers=with_consumers)
-        self.core = Core(scenario, nfs, folder, self.feed, lambda why: self._end("failed", why))
+        self.core = Core(scenario, nfs, folder, self.feed, self._fail)
         self.strikes = Strikes(self.core, self.feed)
         self._unfinished = {name for name, nf in nfs.items() if nf.role == "consumer"}
         self._pending = list(scenario.events)
@@ -104,12 +104,7 @@ class Run:
     def interrupt(self) -> None:
         """The first time, consumers keep the last scored model. The second time, nothing waits."""
         again, self.interrupted = self.interrupted, True
-        if again or not (self._training and self._unfinished):
-            self._end("stopped", "stopped by the user")
-            return
-        for name in self._unfinished:
-            self.core.tell(name, "stop")
-        asyncio.get_running_loop().call_later(_LAST_MODEL_PATIENCE_S, self.interrupt)
+        (self._end if again else self._wind_down)("stopped", "stopped by the user")
 
     def strike(self, events: list[EventEntry], *, now: bool) -> None:
         """Add events while the run is on. Unless `now`, they wait for their round to be held."""
@@ -161,7 +156,8 @@ class Run:
     def _on_event(self, event: Event) -> None:
         match event["event"]:
             case "failed":
-                self._end("failed", f"{event['nf']}: {event['reason']}")
+                self._unfinished.discard(event["nf"])
+                self._fail(f"{event['nf']}: {event['reason']}")
             case "finished":
                 self._unfinished.discard(event["nf"])
                 if not self._unfinished:
@@ -202,7 +198,20 @@ class Run:
         self._tasks.discard(task)
         with suppress(asyncio.CancelledError):
             if error := task.exception():
-                self._end("failed", one_line(error))
+                self._fail(one_line(error))
+
+    def _fail(self, reason: str) -> None:
+        self._ending = self._ending or ("failed", reason)
+        self._wind_down(*self._ending)
+
+    def _wind_down(self, outcome: str, reason: str) -> None:
+        """End once the consumers have taken the last scored model."""
+        if not (self._training and self._unfinished):
+            self._end(outcome, reason)
+            return
+        for name in self._unfinished:
+            self.core.tell(name, "stop")
+        asyncio.get_running_loop().call_later(_LAST_MODEL_PATIENCE_S, self._end, outcome, reason)
 
     def _end(self, outcome: str, reason: str) -> None:
         self._ending = self._ending or (outcome, reason)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from nwdaf_testbed.launcher.core import Core
-from nwdaf_testbed.launcher.event_feed import EventFeed
+from nwdaf_testbed.launcher.event_feed import LAUNCHER, Event, EventFeed
 from nwdaf_testbed.scenario.schema import EventEntry
 
 
@@ -15,6 +15,8 @@ class Strikes:
         self._feed = feed
         self._one_at_a_time = asyncio.Lock()
         self._withdrawn: Counter[str] = Counter()
+        self._finished: set[str] = set()
+        feed.listeners.append(self._on_event)
 
     async def strike(self, events: Iterable[EventEntry]) -> None:
         """Return when all have taken effect."""
@@ -56,10 +58,9 @@ class Strikes:
             case "withdraw_consent":
                 await self._withdraw_consent(name, event.users)
             case "stop":
-                # The consumer must hear of the round before, or it would keep an older model.
-                if event.at_round and (mtlf := core.nfs[name].settings["mtlf"]) in core.running:
-                    await self._command(mtlf, "flush", "flushed")
-                await self._command(name, "stop", "finished")
+                self._feed.catch_up()
+                if name not in self._finished:
+                    await self._command(name, "stop", "finished")
 
     async def _start(self, names: set[str]) -> None:
         core = self._core
@@ -81,6 +82,10 @@ class Strikes:
             await self._command("udm", "withdraw_consent", "consent_withdrawn", supis=supis)
 
     async def _command(self, name: str, command: str, answer: str, **arguments: object) -> None:
-        done = self._feed.expect(name, answer)
+        endings = [self._feed.expect(name, answer), self._feed.expect(LAUNCHER, "process_died")]
         self._core.tell(name, command, **arguments)
-        await done
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+
+    def _on_event(self, event: Event) -> None:
+        if event["event"] == "finished":
+            self._finished.add(event["nf"])

@@ -29,6 +29,7 @@ class ConsentRegister:
         self._nf = nf
         self._initial = consent
         self.subscriptions = Subscriptions(nf, "sdm", ConsentSubscription)
+        nf.background(self._catch_up)
 
     def consent_of(self, supi: str) -> str:
         if supi not in self._initial:
@@ -75,3 +76,8 @@ class ConsentRegister:
                     http1=each.subscriber.http1,
                 )
                 transaction.send(f"sdm/{key}", message)
+
+    async def _catch_up(self) -> None:
+        """Tell the subscribers of users who withdrew while this UDM was down."""
+        known = self._nf.store.read_all("withdrawn")
+        self.withdraw(s for s, given in self._initial.items() if not given and s not in known)

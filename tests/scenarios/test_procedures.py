@@ -76,7 +76,8 @@ def test_join_and_leave(show):
 
 
 def test_slow_clients(show):
-    run = show("slow-clients")
+    """With times so long that a busy machine makes no other client late."""
+    run = show("slow-clients", "server.round_deadline_s=12", "events.0.seconds=12.5")
     assert {event["client"] for event in run.events("deadline_extended", round=2)} == {
         "late",
         "stuck",

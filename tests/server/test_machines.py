@@ -49,6 +49,13 @@ def test_a_delay_is_granted_only_if_it_can_be_enough():
     assert exchange.step(state, exchange.Delayed("a", 1, 50), 7)[1] == [exchange.Skip("a")]
 
 
+def test_without_an_extension_a_client_keeps_the_time_that_it_has():
+    state = exchange.begin(1, "ab", 0, deadline_s=10, max_extensions=0)
+    for needs_s in (None, 3):
+        assert exchange.step(state, exchange.Delayed("a", 1, needs_s), 7) == (state, [])
+    assert exchange.step(state, exchange.Delayed("a", 1, 4), 7)[1] == [exchange.Skip("a")]
+
+
 MEMBERS = {name: Member(Listing(name, name, "http://x", ""), "url") for name in CLIENTS}
 goals = st.builds(
     process_state.Goal, st.none() | st.integers(1, 6), st.none() | st.floats(0.1, 0.9)

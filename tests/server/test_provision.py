@@ -1,5 +1,10 @@
 """Nnwdaf_MLModelProvision as its consumers meet it."""
 
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
 import fl_consumer
 from tests.support.core import empty_core
 from tests.support.runs import LINE_TASK, ROOT
@@ -54,7 +59,7 @@ async def test_a_plain_http1_consumer_gets_reports_and_the_model(fl_core):
     assert created.status_code == 201
     reports = [(await inbox.get())[0]["eventNotifs"][0] for _ in range(3)]
     assert [each["vendorSpecific-032473"]["round"] for each in reports] == [2, 4, 5]
-    calls = [each for each in fl_core.trace if each["url"] == uri]
+    calls = [each for each in fl_core.trace if each["url"].startswith(uri.removesuffix("callback"))]
     assert {each["http"] for each in calls} == {"1.1"}
 
     once = {"immRep": True, "notifMethod": "ONE_TIME"}
@@ -147,3 +152,27 @@ async def test_stored_files_do_not_grow_with_the_rounds(fl_core):
     await fl_core.start("server", None, gate, keep_models=3)
     await fl_core.result(max_rounds=15)
     assert counts[15] == counts[5] > 0
+
+
+async def test_a_consumer_whose_final_notification_is_lost_asks_for_it(fl_core):
+    await trainable(fl_core)
+    async with fl_consumer.connect(fl_core.nrf_url, task=LINE_TASK) as anlf:
+        subscription = await anlf.subscribe(max_rounds=2, patience_s=60)
+        hear, lost = subscription.on_notification, asyncio.Queue()
+        subscription.on_notification = lost.put_nowait
+        for _ in range(2):
+            await lost.get()
+        subscription.on_notification = hear
+        await subscription.ask()
+        progress = (await subscription.model()).progress
+    assert (progress.outcome, progress.round) == ("max_rounds", 2)
+
+
+async def test_a_consumer_gives_up_on_its_dead_server_though_another_is_listed(fl_core):
+    await fl_core.start("server", "other")
+    async with fl_consumer.connect(fl_core.nrf_url, task=LINE_TASK) as anlf:
+        async with AsyncExitStack() as stack:
+            await fl_core.start("server", "own", stack=stack)
+            subscription = await anlf.subscribe(mtlf="own", patience_s=0.5)
+        with pytest.raises(fl_consumer.ProvisionError, match="the MTLF has been unavailable"):
+            await subscription.model()

@@ -69,16 +69,19 @@ def test_a_killed_launcher_leaves_no_process(tmp_path):
 
 
 def test_kills_in_the_middle_of_rounds_change_no_bit(tmp_path):
+    gate = tmp_path / "gate"
+    gate.write_text("3")
     calm = TWO_CLIENTS | {
-        "task": LINE_TASK | {"compute_s": 0.03},
+        "task": {"file": str(ROOT / "tests" / "replicas" / "gated_task.py"), "gate": str(gate)},
         "server": {"strategy": {"name": "FedAvgM", "server_momentum": 0.5}},
         "consumer": {"max_rounds": 30},
     }
     with started("run", scenario_file(calm, tmp_path), "--out", tmp_path / "run") as process:
-        for round in (3, 12):
+        for round, then_up_to in ((3, 12), (12, 30)):
             read_until(process.stdout, f"round {round:3}")
             run = FinishedRun(tmp_path / "run", 0, "", "")
             os.kill(run.events("process_started", process="server")[-1]["pid"], signal.SIGKILL)
+            gate.write_text(str(then_up_to))
         process.communicate()
     assert (process.returncode, len(run.events("process_died"))) == (0, 2)
     assert (
