@@ -31,7 +31,7 @@ from csi_feedback.studies.throughput_findings import (
 from csi_feedback.studies.throughput_link import LinkAdaptation
 from csi_feedback.studies.throughput_network import Drop, drop_network
 from csi_feedback.studies.throughput_scheduler import Scheduler
-from csi_feedback.studies.throughput_traffic import STEP_S, ftp, full_buffer
+from csi_feedback.studies.throughput_traffic import STEP_S, ftp, full_buffer, tuned
 from csi_feedback.studies.trials import Trained, task_of, trained_on_mixture
 from csi_feedback.studies.workers import Workers
 from csi_feedback.task import geometry_of
@@ -39,10 +39,10 @@ from csi_feedback.temporal.codec import subband_sgcs
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.seeds import derive_seed
 
-_LEAKAGES = (0.0, 0.004, 0.012, 0.036)
-_MOST_TUNING_DECISIONS = 12
-# Keeps a starved user from deciding the tuning alone.
-_LOWEST_MBPS = 0.5
+_MOST_TUNING_DECISIONS, _MOST_TUNING_FTP_STEPS = 12, 100
+
+_Tuning = tuple[dict[str, float], dict[str, float]]
+"""A scheduler's settings for full buffer, and for FTP."""
 
 
 class Options(StudyOptions):
@@ -75,6 +75,10 @@ class Options(StudyOptions):
     )
     ftp_seconds: float = Field(1.0, ge=0, le=600, description="At each load. 0 leaves FTP out.")
 
+    @property
+    def ftp_steps(self) -> int:
+        return round(self.ftp_seconds / STEP_S)
+
 
 @dataclass(frozen=True)
 class _Scheme:
@@ -104,14 +108,14 @@ def run(options: Options, workers: Workers) -> Findings:
     ranks, deployment = sorted(set(options.rank)), _deployment(options, models)
     schemes = [scheme for rank in ranks for scheme in _schemes(rank, models, deployment)]
     halves = [schemes[::2], schemes[1::2]]
-    tuning = {at: partial(_tune, some, deployment, options) for at, some in enumerate(halves)}
-    leakages = [0.0] * len(schemes)
-    leakages[::2], leakages[1::2] = workers.run("Tuning the schedulers", tuning).values()
-    measure = partial(_measure, schemes, leakages, deployment, options)
+    jobs = {at: partial(_tune, some, deployment, options) for at, some in enumerate(halves)}
+    tunings: list[_Tuning] = [({}, {})] * len(schemes)
+    tunings[::2], tunings[1::2] = workers.run("Tuning the schedulers", jobs).values()
+    measure = partial(_measure, schemes, tunings, deployment, options)
     drops = workers.run("Simulating", {n: partial(measure, n) for n in range(options.drops)})
     results = []
-    for scheme, leakage, *measured in zip(schemes, leakages, *drops.values(), strict=True):
-        columns = {"leakage": leakage} | scheme.columns(sum(len(each.sgcs) for each in measured))
+    for scheme, *measured in zip(schemes, *drops.values(), strict=True):
+        columns = scheme.columns(sum(len(each.sgcs) for each in measured))
         results.append(Result(scheme.name, scheme.rank, measured, columns))
     trained = {} if options.model else {name: each.model for name, each in models.items()}
     return findings(results, trained)
@@ -180,32 +184,35 @@ def _drop(deployment: Deployment, options: Options, name: int | str) -> tuple[Dr
     return drop, LinkAdaptation(drop.bandwidth_hz)
 
 
-def _tune(schemes: list[_Scheme], deployment: Deployment, options: Options) -> list[float]:
-    """Each scheme's leakage with the best proportional-fair utility, on a drop of its own."""
+def _tune(schemes: list[_Scheme], deployment: Deployment, options: Options) -> list[_Tuning]:
+    """On a drop of its own, and for FTP at the highest load."""
     drop, link = _drop(deployment, options, "tuning")
-    decisions, best = min(options.decisions, _MOST_TUNING_DECISIONS), []
+    saturated = partial(full_buffer, steps=min(options.decisions, _MOST_TUNING_DECISIONS))
+    steps, seed = min(options.ftp_steps, _MOST_TUNING_FTP_STEPS), derive_seed(options.seed, "files")
+    files = partial(ftp, files_per_s=max(options.load, default=0), steps=steps, seed=seed)
+    tunings = []
     for scheme in schemes:
-        reported = torch.tensor(_feed_back(scheme, drop, deployment)[0])
-        runs = [full_buffer(Scheduler(drop, link, reported, e), decisions) for e in _LEAKAGES]
-        best.append(_LEAKAGES[np.argmax([np.log(r.rates + _LOWEST_MBPS).mean() for r in runs])])
-    return best
+        scheduler = Scheduler(drop, link, torch.tensor(_feed_back(scheme, drop, deployment)[0]))
+        tunings.append((tuned(scheduler, saturated), tuned(scheduler, files) if steps else {}))
+    return tunings
 
 
 def _measure(
     schemes: list[_Scheme],
-    leakages: list[float],
+    tunings: list[_Tuning],
     deployment: Deployment,
     options: Options,
     number: int,
 ) -> list[Measured]:
     drop, link = _drop(deployment, options, number)
-    steps, measured = round(options.ftp_seconds / STEP_S), []
-    for scheme, leakage in zip(schemes, leakages, strict=True):
+    seed, measured = derive_seed(options.seed, "files", number), []
+    for scheme, (saturated, files) in zip(schemes, tunings, strict=True):
         reported, bits = _feed_back(scheme, drop, deployment)
-        scheduler = Scheduler(drop, link, torch.tensor(reported), leakage)
-        served = {0.0: full_buffer(scheduler, options.decisions)}
-        for load in sorted(set(options.load)) if steps else ():
-            served[load] = ftp(scheduler, load, steps, derive_seed(options.seed, "files", number))
+        scheduler = partial(Scheduler, drop, link, torch.tensor(reported))
+        served = {0.0: full_buffer(scheduler(**saturated), options.decisions)}
+        for load in sorted(set(options.load)) if options.ftp_steps else ():
+            served[load] = ftp(scheduler(**files), load, options.ftp_steps, seed)
         sgcs = subband_sgcs(reported, drop.eigenvectors[:, : scheme.rank]).mean((1, 2))
-        measured.append(Measured(bits, sgcs, served))
+        settings = {load: files if load else saturated for load in served}
+        measured.append(Measured(bits, sgcs, served, settings))
     return measured

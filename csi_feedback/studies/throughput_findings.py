@@ -28,6 +28,8 @@ class Measured:
     sgcs: NDArray[Any]
     served: dict[float, Served]
     """By files per second and cell, with 0 for full buffer."""
+    settings: dict[float, dict[str, float]]
+    """The scheduler's, by the same loads."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def _row(result: Result, load: float, codebooks: list[Result]) -> Row:
             "mean_gain_percent_ci95": gain[1] and _percent(gain[1], reference.mean()),
             "p5_gain_percent": _percent(_edge(rates) - edge, edge) if edge else None,
         }
-    return row | result.columns
+    return row | result.drops[0].settings[load] | result.columns
 
 
 def _edge(rates: NDArray[Any]) -> float:

@@ -29,8 +29,7 @@ class Drop:
     eigenvectors: Eigenvectors
     """Of the serving cell's channel, over each whole subband."""
     quality: Tensor
-    """(users, layers, subbands): the eigenvalues over noise and the mean inter-cell interference.
-    It stands for the CQI."""
+    """(users, layers, subbands): the eigenvalues over noise and mean inter-cell interference."""
     bandwidth_hz: float
 
 

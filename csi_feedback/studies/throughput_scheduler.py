@@ -1,6 +1,7 @@
 """Proportional-fair multi-user scheduling and precoding, from the reported CSI alone."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -19,9 +20,20 @@ class Scheduler:
     link: LinkAdaptation
     reported: Tensor
     """(users, layers, subbands, ports): the eigenvectors that the base stations decoded."""
-    leakage: float
+    leakage: float = 0.0
     """The share of a cell's power that it expects to reach a user through errors in that CSI.
     It holds back the pairing and regularises the precoder."""
+    later_layers: float = 1.0
+    """What their CQI is multiplied by. They cost a user antennas that could reject interference."""
+
+    @cached_property
+    def cqi(self) -> Tensor:
+        """(users, layers, subbands). The UE works it out for the precoder that it reports."""
+        rank = self.reported.shape[1]
+        true = torch.from_numpy(self.drop.eigenvectors[:, :rank])
+        quality = self.drop.quality[:, :rank] * (self.reported.conj() * true).sum(3).abs().square()
+        quality[:, 1:] *= self.later_layers
+        return quality
 
     def serve(self, users: Tensor, weights: Tensor) -> Tensor:
         """One decision of every cell. Each flow has a user and a weight, and gets a bit rate."""
@@ -31,7 +43,7 @@ class Scheduler:
         cells, flows = _flows_by_cell(drop.serving[users])
         # A candidate is one layer of one flow, so pairing adapts the rank too.
         vectors = self.reported[users[flows]].flatten(1, 2).transpose(1, 2)
-        quality = drop.quality[users[flows], :rank].flatten(1, 2).transpose(1, 2)
+        quality = self.cqi[users[flows]].flatten(1, 2).transpose(1, 2)
         flows = flows.repeat_interleave(rank, 1)
         few = slice(None, None, _PAIRING_STRIDE)
         chosen = self._pair(vectors[:, few], quality[:, few], weights[flows] * (flows >= 0))
@@ -44,9 +56,12 @@ class Scheduler:
 
         cell, layer = (chosen >= 0).nonzero().T
         owners = flows[cell, chosen[cell, layer]]
-        receivers, receiver = users[owners].unique(return_inverse=True)
-        subbands = torch.arange(drop.channels.shape[1])[:, None]
-        channels = drop.channels[cells[:, None, None], subbands, receivers]
+        channels, receiver = drop.channels, users[owners]
+        if len(cells) < len(channels) or 2 * len(users) < len(drop.serving):
+            # Under light load, leave out the silent cells and the idle users.
+            receivers, receiver = receiver.unique(return_inverse=True)
+            subbands = torch.arange(channels.shape[1])[:, None]
+            channels = channels[cells[:, None, None], subbands, receivers]
         sinrs = layer_sinrs(channels, precoders, torch.stack([cell, layer, receiver], 1))
         return self.link.rates(sinrs, owners, len(users))
 

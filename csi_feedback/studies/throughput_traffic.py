@@ -1,6 +1,8 @@
 """Full buffer and FTP model 1 (TR 36.814 clause A.2.1.3), served by a scheduler."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,9 @@ _WARM_UP_SHARE = 0.2
 _FAIRNESS_STEPS = 20
 _FIRST_AVERAGE = 1e6
 _LOWEST_AVERAGE = 1e4
+_LEAKAGES, _LATER_LAYERS = (0.001, 0.005, 0.02), (1.0, 0.3, 0.1)
+# Keeps a starved user from deciding the tuning alone.
+_LOWEST_MBPS = 0.5
 
 
 @dataclass(frozen=True)
@@ -66,3 +71,16 @@ def ftp(scheduler: Scheduler, files_per_s: float, steps: int, seed: int) -> Serv
     rates = ((FILE_BITS - left) / seconds)[counted] / 1e6
     cells = drop.serving[users[counted]]
     return Served(rates.numpy(), cells.numpy(), busy / cell_count / (steps - first))
+
+
+def tuned(scheduler: Scheduler, serve: Callable[[Scheduler], Served]) -> dict[str, float]:
+    """The settings with the best proportional-fair utility, found one after the other."""
+
+    @cache
+    def utility(leakage: float, later: float) -> float:
+        served = serve(replace(scheduler, leakage=leakage, later_layers=later))
+        return float(np.log(served.rates + _LOWEST_MBPS).sum())
+
+    choices = _LATER_LAYERS if scheduler.reported.shape[1] > 1 else _LATER_LAYERS[:1]
+    later = max(choices, key=lambda each: utility(_LEAKAGES[1], each))
+    return {"leakage": max(_LEAKAGES, key=lambda each: utility(each, later)), "later_layers": later}
