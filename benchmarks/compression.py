@@ -10,6 +10,8 @@ text. Runs are kept in --out, and one that is already there is not repeated.
 
 import argparse
 import bisect
+import json
+import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +50,10 @@ def demo_run(asked: argparse.Namespace, compression: str, limit: int | None = No
         asked.samples and f"of{asked.samples}",
     )
     folder = asked.out / "-".join(str(part) for part in parts if part)
-    if not (folder / "run" / "summary.json").exists():
+    kept = folder / "run" / "summary.json"
+    # An interrupted run leaves a summary too.
+    if not (kept.exists() and json.loads(kept.read_text())["test"]):
+        shutil.rmtree(folder / "run", ignore_errors=True)
         settings = [f"server.compression={compression}"]
         if limit:
             settings.append(f"consumer.max_rounds={limit}")
