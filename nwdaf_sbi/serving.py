@@ -1,6 +1,8 @@
 """Serves an NF over HTTP/2, with HTTP/1.1 on the same port."""
 
 import asyncio
+import atexit
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address
@@ -46,6 +48,13 @@ async def listening(
         server.stop()  # type: ignore[no-untyped-call]
         with suppress(TimeoutError):
             await asyncio.wait_for(serve, 2)
+        atexit.unregister(_let_threads_end)
+        atexit.register(_let_threads_end)
+
+
+def _let_threads_end() -> None:
+    """granian's threads take the GIL once more after it stops, and abort if Python has ended."""
+    time.sleep(0.2)
 
 
 @asynccontextmanager

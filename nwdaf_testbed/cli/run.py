@@ -1,6 +1,5 @@
 """`nwdaf-fl demo`, `run` and `up`."""
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -120,7 +119,6 @@ def _launch(
         async with LivePage(launched).serving(watch_port or 0) as url:
             click.echo(f"Live page: {url}")
             summary = await launched.execute()
-        # granian's threads can abort an interpreter that shuts down. All output is flushed.
-        os._exit(conclude(summary))
+        return conclude(summary)
 
     sys.exit(asyncio.run(execute()))
