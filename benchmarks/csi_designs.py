@@ -1,7 +1,8 @@
 """Designs of the CSI model, on validation data: `python -m benchmarks.csi_designs [DESIGN...]`.
 
 A design is keys of `task`, such as "backbone=cnn width=32". Each is federated on the demo's
-clients, and scored on UMa samples of the consumer that are not its test data.
+clients with 5,000 samples each, and scored on UMa samples of the consumer that are not its test
+data.
 """
 
 import argparse
@@ -26,7 +27,9 @@ DESIGNS = [
 
 
 def measure(rounds: int, design: str) -> str:
-    federation = ScenarioFederation(DEMO, [f"task.{key}" for key in design.split()])
+    keys = [f"task.{key}" for key in design.split()]
+    keys += [f"clients.{client}.data.samples=5000" for client in range(4)]
+    federation = ScenarioFederation(DEMO, keys)
     validation = federation.consumer_data("monitor", validation_samples=1000)
     start = time.process_time()
     model = federation.train(rounds)

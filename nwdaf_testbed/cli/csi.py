@@ -136,6 +136,9 @@ def export(model_file: Path, out: Path | None, search: int | None) -> None:
     task, model = open_model(model_file, search)
     folder = out or model_file.parent
     folder.mkdir(parents=True, exist_ok=True)
+    click.echo(
+        "Tracing the encoder and the decoder, which takes from half a minute to several", err=True
+    )
     for name, content in export_sides(task, model).items():
         (folder / name).write_bytes(content)
         click.echo(f"{folder / name}: {len(content):,} bytes")

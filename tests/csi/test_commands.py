@@ -11,7 +11,7 @@ from csi_feedback.model.codec import real_layers
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import encode_model
 from nwdaf_testbed.cli.csi import csi
-from tests.csi.training import HELD_OUT, sgcs_of, similarity
+from tests.csi.training import HELD_OUT, sgcs_of, similarity, train
 from tests.support.runs import COMMAND, FinishedRun, run_scenario
 
 
@@ -50,8 +50,10 @@ def test_a_model_is_scored_beside_the_codebook(files, trained, uma):
     assert f"{report['flops']:,}" in call("evaluate", data, "--model", model)
 
 
-def test_onnx_reaches_the_same_sgcs_from_raw_eigenvectors(files):
+def test_onnx_reaches_the_same_sgcs_from_raw_eigenvectors(files, uma):
     data, model = files
+    # A short code, since tracing takes time for each step of the trellis.
+    model.write_bytes(encode_model(train(uma, steps=20, payload_bits=40, depth=0)[1]))
     call("export", model, "--search=4")
     encoder, decoder = (
         onnxruntime.InferenceSession(model.with_name(f"{side}.onnx"))
@@ -59,13 +61,13 @@ def test_onnx_reaches_the_same_sgcs_from_raw_eigenvectors(files):
     )
     vectors = np.load(data)
     (bits,) = encoder.run(None, {"eigenvectors": real_layers(vectors[:, None] * (3 - 4j))})
-    assert bits.shape == (len(vectors), 60)
+    assert bits.shape == (len(vectors), 40)
     assert set(np.unique(bits)) == {0, 1}
     (decoded,) = decoder.run(None, {"bits": bits})
     expected = json.loads(call("evaluate", data, "--model", model, "--search=4", "--json"))["sgcs"]
     sgcs = similarity(decoded.view(np.complex64)[..., 0], vectors).mean()
     assert sgcs == pytest.approx(expected, abs=5e-4)
-    assert encoder.run(None, {"eigenvectors": real_layers(vectors[:1, None])})[0].shape == (1, 60)
+    assert encoder.run(None, {"eigenvectors": real_layers(vectors[:1, None])})[0].shape == (1, 40)
 
 
 def test_wrong_arguments_are_named(files, tmp_path):
