@@ -58,7 +58,7 @@ def _matlab(path: Path) -> dict[str, NDArray[Any]]:
 def _hdf5(path: Path) -> dict[str, NDArray[Any]]:
     import h5py
 
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
 
     def collect(name: str, item: Any) -> None:
         if not isinstance(item, h5py.Dataset) or name.startswith("#"):  # '#' is MATLAB's own

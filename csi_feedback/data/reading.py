@@ -121,7 +121,7 @@ def _reduce(
 
 def _without_silent_users(samples: CsiSamples) -> CsiSamples:
     """Ray tracers give an all-zero channel to a user whom no path reaches."""
-    reached = samples.arrays["eigenvalues"].any((1, 2))
+    reached = samples.arrays["eigenvalues"].max((1, 2)) > 0
     if reached.all():
         return samples
     if not reached.any():

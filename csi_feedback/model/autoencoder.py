@@ -68,10 +68,10 @@ class Autoencoder(Constants):
         side = torch.cat([shifts, where], 1)[:, None].expand(-1, choices.shape[1], -1)
         fields = torch.cat([side, choices], 2).flatten(0, 1)
         if (tries := beams * choices.shape[1]) > 1:
-            decoded = self._decode_shifted(fields).unflatten(0, (-1, choices.shape[1]))
+            decoded = torch.unflatten(self._decode_shifted(fields), 0, (-1, choices.shape[1]))
             best = sgcs(decoded, samples[:, None]).reshape(-1, tries).argmax(1)
             best = best[:, None, None].expand(-1, 1, fields.shape[1])
-            fields = fields.unflatten(0, (-1, tries)).gather(1, best)[:, 0]
+            fields = torch.unflatten(fields, 0, (-1, tries)).gather(1, best)[:, 0]
         return (fields.index_select(1, self.bit_fields) // self.bit_places % 2).to(torch.uint8)
 
     def decode(self, bits: Tensor) -> Tensor:

@@ -71,7 +71,7 @@ class TransformerBlock(nn.Module):
         )
 
     def forward(self, tokens: Tensor) -> Tensor:
-        parts = self.project(tokens).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        parts = torch.unflatten(self.project(tokens), 2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         query, key, value = parts[0], parts[1], parts[2]
         attention = (query @ key.transpose(2, 3) / query.shape[-1] ** 0.5).softmax(-1)
         tokens = tokens + self.merge((attention @ value).transpose(1, 2).flatten(2))
@@ -133,10 +133,10 @@ class MlpDecoder(nn.Module):
 
     def forward(self, latents: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         summary = self.blocks(self.embed(latents) + context)
-        factors = Pair.unpack(self.factors(summary).unflatten(1, (_PRODUCTS, -1)))
+        factors = Pair.unpack(torch.unflatten(self.factors(summary), 1, (_PRODUCTS, -1)))
         courses = factors.map(lambda part: part[..., : self.course])
         sample = sum_of_products(courses, factors.map(lambda part: part[..., self.course :]))
-        sample = sample.unflatten(1, (self.subbands, -1)).unflatten(3, (2, -1))
+        sample = torch.unflatten(torch.unflatten(sample, 1, (self.subbands, -1)), 3, (2, -1))
         return summary, sample.transpose(2, 3).flatten(2)
 
 
@@ -150,6 +150,6 @@ class TokenDecoder(nn.Module):
             self.ports.bias.zero_()[: shape.ports // 2] = 0.5
 
     def forward(self, latents: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
-        tokens = self.embed(latents).unflatten(1, (-1, context.shape[1])) + context[:, None]
+        tokens = torch.unflatten(self.embed(latents), 1, (-1, context.shape[1])) + context[:, None]
         tokens = self.blocks(tokens)
         return tokens.mean(1), self.ports(tokens)

@@ -65,7 +65,7 @@ class PortOrder(Constants):
         return _unit_norm(packed / packed.abs().amax(-1, keepdim=True).clamp(min=1e-30))
 
     def restore(self, packed: Tensor) -> Tensor:
-        return _unit_norm(packed).index_select(-1, self.outward).unflatten(-1, (-1, 2))
+        return torch.unflatten(_unit_norm(packed).index_select(-1, self.outward), -1, (-1, 2))
 
 
 def _unit_norm(packed: Tensor) -> Tensor:
@@ -95,7 +95,7 @@ def fix_first_port(packed: Tensor) -> Tensor:
 
 def mirror(packed: Tensor, geometry: Geometry, which: int) -> Tensor:
     """An equally likely sample: mirrored in azimuth, or conjugated with every axis reversed."""
-    x = packed.unflatten(-1, (2, 2, geometry.rows, geometry.columns))
+    x = torch.unflatten(packed, -1, (2, 2, geometry.rows, geometry.columns))
     axes = ([], [-1], [-5, -2, -1], [-5, -2])[which]
     x = x.flip(axes)
     if which >= 2:
@@ -123,7 +123,7 @@ class BeamShift(Constants):
 
     def forward(self, packed: Tensor, choices: int = 1) -> tuple[Tensor, Tensor]:
         """Return the shifted samples and their fields, for each sample's strongest few beams."""
-        x = Pair.unpack(packed).map(lambda part: part.unflatten(2, (2, -1)))
+        x = Pair.unpack(packed).map(lambda part: torch.unflatten(part, 2, (2, -1)))
         rows = x.map(lambda part: part.flatten(1, 2))
         covariance = packed_product(rows.map(lambda part: part.transpose(1, 2)).pack(), rows.conj())
         beam = (covariance.flatten(1) @ self.beam_power).topk(choices).indices
@@ -143,7 +143,7 @@ class BeamShift(Constants):
         return x.map(lambda part: part.flatten(2)).pack(), fields
 
     def restore(self, packed: Tensor, fields: Tensor) -> Tensor:
-        x = Pair.unpack(packed).map(lambda part: part.unflatten(2, (2, -1)))
+        x = Pair.unpack(packed).map(lambda part: torch.unflatten(part, 2, (2, -1)))
         phase = self.beams[fields[:, 0]][:, None] + _co_phases(fields[:, 2])[..., None]
         x = _swapped(x * Pair.phasor(phase[:, None]), fields[:, 1] == 1)
         return x.map(lambda part: part.flatten(2)).pack()

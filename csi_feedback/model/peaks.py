@@ -82,7 +82,7 @@ class Peaks(Constants):
         atoms = Pair.unpack(self.atoms[where])
         peaks = fit @ atoms
         rest = x.map(self._beside_main_beam) - peaks
-        grid = rest.map(lambda part: part.unflatten(2, (self.subbands, -1)))
+        grid = rest.map(lambda part: torch.unflatten(part, 2, (self.subbands, -1)))
         slopes = [
             Pair((grid.re * slope).flatten(2), (grid.im * slope).flatten(2)) @ atoms.adjoint()
             for slope in (self.angle_slope, self.delay_slope[:, None])
@@ -95,7 +95,9 @@ class Peaks(Constants):
     def synthesise(self, where: Tensor, terms: Tensor) -> Tensor:
         """The peaks as a packed sample, from terms in the order of `analyse`."""
         scales = self.atom_scales[where][:, :, None, None]
-        terms = terms.unflatten(1, (_TERMS, self.planes, 2, self.count)).permute(1, 3, 0, 4, 2)
+        terms = torch.unflatten(terms, 1, (_TERMS, self.planes, 2, self.count)).permute(
+            1, 3, 0, 4, 2
+        )
         gain, across, along = (Pair(term[0, ..., None], term[1, ..., None]) for term in terms)
         angle = Pair.unpack(self.angle_tones[where % self.angles][:, :, None] * scales)
         delay = Pair.unpack(self.delay_tones[where // self.angles])
@@ -104,15 +106,15 @@ class Peaks(Constants):
         courses = delay.map(lambda part: torch.cat([part, part * self.delay_slope], 1))
         ports = Pair(torch.cat([level.re, sloped.re], 1), torch.cat([level.im, sloped.im], 1))
         peaks = sum_of_products(courses, ports.map(lambda part: part.flatten(2)))
-        planes = peaks.unflatten(2, (2 * self.planes, -1)).transpose(1, 2)
-        planes = self._beside_main_beam(planes.flatten(2)).unflatten(2, (self.subbands, -1))
+        planes = torch.unflatten(peaks, 2, (2 * self.planes, -1)).transpose(1, 2)
+        planes = torch.unflatten(self._beside_main_beam(planes.flatten(2)), 2, (self.subbands, -1))
         return planes.transpose(1, 2).flatten(2)
 
     def rebuild(self, where: Tensor, features: Tensor) -> Tensor:
         """The sample that the features describe, with no network to fill in the rest."""
         size, features = 2 * self.smooth.shape[1], features * self.subbands**0.5 / _FEATURE_GAIN
         smooth = Pair.unpack(features[:, :size]).map(lambda part: part @ self.smooth.T)
-        sample = smooth.map(lambda part: part.unflatten(1, (self.subbands, -1))).pack()
+        sample = smooth.map(lambda part: torch.unflatten(part, 1, (self.subbands, -1))).pack()
         if self.count:
             sample = sample + self.synthesise(where, features[:, size:] / _PEAK_GAIN)
         return sample + self.origin
@@ -120,7 +122,7 @@ class Peaks(Constants):
     def mirrored(self, where: Tensor, features: Tensor, image: int) -> tuple[Tensor, Tensor]:
         """What `analyse` gives for a mirror image of the same samples."""
         size = self.smooth.shape[1]
-        basis = self.smooth.T.unflatten(1, (self.subbands, -1)).repeat(1, 1, 2)
+        basis = torch.unflatten(self.smooth.T, 1, (self.subbands, -1)).repeat(1, 1, 2)
         signs = Pair.unpack(mirror(basis, self.geometry, image) * basis)
         signs = signs.map(lambda part: part.sum((1, 2)).sign()).pack()
         shape = (len(features), _TERMS, 2, self.geometry.rows, 2, self.count)
@@ -166,11 +168,11 @@ class Peaks(Constants):
 
     def _to_planes(self, packed: Tensor) -> Pair:
         """(samples, planes, subbands x columns)"""
-        grid = Pair.unpack(packed).map(lambda part: part.unflatten(2, (self.planes, -1)))
+        grid = Pair.unpack(packed).map(lambda part: torch.unflatten(part, 2, (self.planes, -1)))
         return grid.map(lambda part: part.transpose(1, 2).flatten(2))
 
     def _from_planes(self, planes: Pair) -> Tensor:
-        grid = planes.map(lambda part: part.unflatten(2, (self.subbands, -1)))
+        grid = planes.map(lambda part: torch.unflatten(part, 2, (self.subbands, -1)))
         return grid.map(lambda part: part.transpose(1, 2).flatten(2)).pack()
 
     def _beside_main_beam(self, planes: Tensor) -> Tensor:
@@ -179,13 +181,15 @@ class Peaks(Constants):
     def _turned(self, planes: Pair, guide: Pair) -> Pair:
         """Give each subband the phase that brings it closest to `guide`."""
         inner = (guide * planes.conj()).map(lambda part: part.sum(1, keepdim=True))
-        turn = inner.map(lambda part: part.unflatten(2, (self.subbands, -1)).sum(3)).direction()
+        turn = inner.map(
+            lambda part: torch.unflatten(part, 2, (self.subbands, -1)).sum(3)
+        ).direction()
         columns = self.geometry.columns
         return planes * turn.map(lambda part: part[..., None].expand(-1, 1, -1, columns).flatten(2))
 
     def _spectrum(self, planes: Pair) -> Tensor:
         """The power at each position, by one transform per axis."""
-        grid = planes.map(lambda part: part.unflatten(2, (self.subbands, -1)))
+        grid = planes.map(lambda part: torch.unflatten(part, 2, (self.subbands, -1)))
         grid = grid @ Pair.unpack(self.angle_tones).adjoint()
         turned = grid.map(lambda part: part.transpose(2, 3)).pack()
         spectrum = packed_product(turned, Pair.unpack(self.delay_tones).adjoint())

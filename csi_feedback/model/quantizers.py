@@ -106,7 +106,7 @@ class VectorQuantizer(Quantizer):
         return latents + (words - latents).detach(), loss
 
     def encode(self, latents: Tensor, choices: int) -> Tensor:
-        segments = on_sphere(latents).unflatten(1, (len(self.widths), -1)).transpose(0, 1)
+        segments = torch.unflatten(on_sphere(latents), 1, (len(self.widths), -1)).transpose(0, 1)
         words = self.dictionaries.detach()
         offsets = (words * words).sum(2) + self.unusable
         distances = (offsets[:, None] - 2 * segments @ words.transpose(1, 2)).transpose(0, 1)

@@ -71,7 +71,7 @@ class TrellisQuantizer(Quantizer):
             costs = energy[windows] + arrival.gather(1, windows // _BRANCHES)
             if span.stop > span.start:
                 costs = costs + (tables[span].T[windows] * pull[:, None, span]).sum(2)
-            window = state + _STATES * costs.unflatten(1, (-1, _BRANCHES)).argmin(2)
+            window = state + _STATES * torch.unflatten(costs, 1, (-1, _BRANCHES)).argmin(2)
             fields.append(window if span is spans[0] else window % _BRANCHES)
             state = window // _BRANCHES
         return torch.stack(fields[::-1], 2)
