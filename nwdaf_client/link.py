@@ -25,10 +25,9 @@ class Link(Settings):
     def bits_per_s(self, direction: Literal["up", "down"]) -> float:
         """What TCP delivers: lost packets are sent again, and they hold its window down."""
         rate = 1e6 * ((self.up_mbps if direction == "up" else self.down_mbps) or inf)
-        if not (self.loss and self.delay_ms):
-            return rate * (1 - self.loss)
         round_trip_s = 2 * self.delay_ms / 1000
-        window_limit = _MATHIS_CONSTANT * _SEGMENT_BITS / (round_trip_s * sqrt(self.loss))
+        drag_s = round_trip_s * sqrt(self.loss)
+        window_limit = _MATHIS_CONSTANT * _SEGMENT_BITS / drag_s if drag_s else inf
         return min(rate * (1 - self.loss), window_limit)
 
     def seconds(self, direction: Literal["up", "down"], size: int, random: Random) -> float:

@@ -57,7 +57,7 @@ def test_an_nf_that_fails_late_costs_no_model(tmp_path):
 def test_a_download_that_missed_the_deadline_is_not_free_the_next_time(tmp_path):
     scenario = {
         "task": {"name": "synthetic"},
-        "server": {"implied_deadline_s": 0.01},
+        "server": {"implied_deadline_s": 0.01, "wait_for_clients_s": 0},
         "clients": [{"name": "site", "count": 2, "link": {"down_mbps": 10}}],
     }
     run = run_scenario(scenario, tmp_path, status=1)
