@@ -1,8 +1,9 @@
 """A round with four clients and no training, here and on Flower's own transports.
 
 From the repository: `python -m benchmarks.round_speed [--no-superlink]`. Each figure is the
-median time from one global model to the next, without the first round. Our side is a plain
-`nwdaf-fl run`, with its NRF, stored state, digests and trace.
+median time from one global model to the next, without the first round; for a small model, the
+median of three turns on each side. Our side is a plain `nwdaf-fl run`, with its
+NRF, stored state, digests and trace.
 """
 
 import argparse
@@ -12,8 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import contextmanager, suppress
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from statistics import median
 
@@ -113,18 +115,26 @@ def main() -> None:
     parser.add_argument("--superlink", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()
     for parameters in options.parameters:
-        rounds = max(8, min(60, 60_000_000 // parameters))
+        rounds, turns = (40, 3) if parameters < 5_000_000 else (6, 1)
+        seconds = defaultdict(list)
         with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            own = ours(folder / "ours", parameters, rounds)
+            folders = (Path(temporary, str(number)) for number in count())
+            for _ in range(turns):
+                seconds["nwdaf-fl"].append(ours(next(folders), parameters, rounds))
+                seconds["Flower, gRPC"].append(
+                    flower(start_grpc, next(folders), parameters, rounds)
+                )
             # Flower has a process for each client. By default ours share one for each core.
-            apart = ours(folder / "apart", parameters, rounds, processes=CLIENTS)
-            peers = {"Flower, gRPC": flower(start_grpc, folder / "grpc", parameters, rounds)}
+            apart = ours(next(folders), parameters, rounds, processes=CLIENTS)
+            seconds["nwdaf-fl, a process each"].append(apart)
             if options.superlink:
-                peers["Flower, SuperLink"] = flower(start_superlink, folder / "link", parameters, 2)
+                seconds["Flower, SuperLink"].append(
+                    flower(start_superlink, next(folders), parameters, 2)
+                )
         print(f"{parameters:,} parameters")
-        for name, seconds in ({"nwdaf-fl": own, "  a process each": apart} | peers).items():
-            print(f"  {name:<18}{seconds:8.3f} s a round {seconds / own:8.1f}x", flush=True)
+        for name, each in seconds.items():
+            ratio = median(each) / median(seconds["nwdaf-fl"])
+            print(f"  {name:<26}{median(each):8.3f} s a round {ratio:8.1f}x", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,10 +13,19 @@ from nwdaf_client.pace import Pace
 from nwdaf_client.record import TrainingSubscription
 from nwdaf_client.settings import ClientOptions
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.model import Arrays, Model, decode_arrays, decode_model, encode_arrays, encode_model
+from nwdaf_ml.model import (
+    Arrays,
+    Model,
+    bytes_in,
+    decode_arrays,
+    decode_model,
+    encode_arrays,
+    encode_model,
+)
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask, TrainingJob
 from nwdaf_ml.trainer import CannotContribute, Contribution, Trainer, Work
+from nwdaf_sbi.bulk import bulk
 from nwdaf_sbi.idempotency import derived_secret
 from nwdaf_sbi.model_files import ModelFiles, StoredFile, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
@@ -134,7 +143,7 @@ class LocalRounds:
             http1=subscription.subscriber.http1,
         )
         try:
-            model = await asyncio.to_thread(decode_model, content)
+            model = await bulk(len(content), decode_model, content)
         except InputError as error:
             raise CannotContribute(str(error)) from error
         if model.task != self.task.name:
@@ -148,7 +157,7 @@ class LocalRounds:
         # A server that does not say which round counted gets a fresh start each time.
         counted = subscription.states.get(order.lastCounted) if order.kind else None
         state = (
-            await asyncio.to_thread(lambda: decode_arrays(self.files.read(counted)))
+            await bulk(counted.size, lambda: decode_arrays(self.files.read(counted)))
             if counted
             else {}
         )
@@ -168,7 +177,7 @@ class LocalRounds:
             )
             result = replace(result, state=result.state | left_out)
         elif order.kind:
-            content = await asyncio.to_thread(encode_arrays, result.arrays)
+            content = await bulk(bytes_in(result.arrays), encode_arrays, result.arrays)
         else:
             # Any other MTLF gets a whole model back, and the score that it asked for.
             trained = replace(model, weights=result.arrays)
@@ -178,7 +187,7 @@ class LocalRounds:
                 result = replace(result, sums=(await self.trainer.evaluate(work, scored)).sums)
         states = {order.lastCounted: counted} if counted else {}
         if result.state and order.kind:
-            kept = await asyncio.to_thread(encode_arrays, result.state)
+            kept = await bulk(bytes_in(result.state), encode_arrays, result.state)
             states[work.exchange] = await self.files.put(kept)
         return result, await self.files.put(content), states
 

@@ -43,6 +43,10 @@ class _Header(BaseModel):
     order: list[str]
 
 
+def bytes_in(arrays: Mapping[str, NDArray[Any]]) -> int:
+    return sum(array.nbytes for array in arrays.values())
+
+
 def encode_arrays(
     arrays: Mapping[str, NDArray[Any]], header: dict[str, Any] | None = None
 ) -> bytes:

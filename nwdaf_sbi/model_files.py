@@ -13,6 +13,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from nwdaf_sbi.adrf import NotInAdrf, find_in_adrf
+from nwdaf_sbi.bulk import INLINE_BYTES, bulk
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem
 from nwdaf_sbi.routing import nf_of, sbi_router
@@ -21,8 +22,6 @@ from nwdaf_sbi.secrecy import SECRET_PATTERN, new_secret
 from nwdaf_sbi.types.provision import MLEventNotif, MLModelAddr, ModelLocation
 from nwdaf_sbi.types.vendor import FileDigest
 
-# Below this size a thread costs more than the work that it takes off the event loop.
-_INLINE_BYTES = 1 << 20
 _MEDIA_TYPE = "application/octet-stream"
 
 router = sbi_router("/models", tags=["Model files"])
@@ -59,7 +58,7 @@ class ModelFiles:
             self._nf.files.write(name, content)
             return StoredFile(name=name, size=len(content), blake3=blake3(content).hexdigest())
 
-        return write() if len(content) < _INLINE_BYTES else await asyncio.to_thread(write)
+        return await bulk(len(content), write)
 
     def read(self, file: StoredFile) -> bytes:
         return self._nf.files.read(file.name)
@@ -74,9 +73,9 @@ class ModelFiles:
                 del slow[name]
 
     def serve_slowly(self, file: StoredFile, seconds: float) -> None:
-        """Spread each download of the file over that long, as an emulated link would."""
+        """Let the file's last byte out only that long from now, as an emulated link would."""
         if seconds:
-            self._nf.slow_files[file.name] = seconds
+            self._nf.slow_files[file.name] = time.monotonic() + seconds
 
     def address(self, file: StoredFile) -> MLModelAddr:
         return MLModelAddr(mLModelUrl=f"{self._nf.api_root}/models/{file.name}")
@@ -96,12 +95,11 @@ async def get_model_file(folder: str, secret: str, request: Request) -> Response
         if not (re.fullmatch(r"[\w-]{1,64}", folder) and re.fullmatch(SECRET_PATTERN, secret)):
             raise FileNotFoundError
         size = nf.files.size(name)
-        small = size < _INLINE_BYTES
-        file = nf.files.open(name) if small else await asyncio.to_thread(nf.files.open, name)
+        file = await bulk(size, nf.files.open, name)
     except FileNotFoundError:
         raise Problem(404, "RESOURCE_NOT_FOUND", "there is no such model, or no longer") from None
-    seconds = nf.slow_files.get(name, 0)
-    if small and not seconds:
+    seconds = max(0, nf.slow_files.get(name, 0) - asked)
+    if size < INLINE_BYTES and not seconds:
         with file:
             return Response(file.read(), media_type=_MEDIA_TYPE)
     pieces = _pieces(file, size, asked, seconds)
@@ -136,8 +134,7 @@ async def fetch_model(
     if digest.size not in (None, len(content)):
         raise DownloadRefused(f"the file has {len(content)} bytes, not the {digest.size} announced")
     if digest.blake3 is not None:
-        small = len(content) < _INLINE_BYTES
-        hashed = blake3(content) if small else await asyncio.to_thread(blake3, content)
+        hashed = await bulk(len(content), blake3, content)
         if hashed.hexdigest() != digest.blake3:
             raise DownloadRefused("the file's digest is not the one announced")
     return content

@@ -51,7 +51,7 @@ class NetworkFunction:
         self.metrics = CollectorRegistry()
         self.store, self.files, self.replicas = self._storage(self.host.engine(url))
         self.slow_files: dict[str, float] = {}
-        """By name: how long an emulated link takes to deliver the file."""
+        """By name: when an emulated link has delivered the file, by the monotonic clock."""
         self.credentials = Credentials.load(settings.security)
         self.id = self._instance_id()
         self.vendor = VendorMember(settings.enterprise_number)

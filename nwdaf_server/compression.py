@@ -8,7 +8,16 @@ import asyncio
 from dataclasses import replace
 
 from nwdaf_ml.compression import apply_change, encode_change, pruned
-from nwdaf_ml.model import Arrays, Model, decode_arrays, decode_model, encode_arrays, encode_model
+from nwdaf_ml.model import (
+    Arrays,
+    Model,
+    bytes_in,
+    decode_arrays,
+    decode_model,
+    encode_arrays,
+    encode_model,
+)
+from nwdaf_sbi.bulk import bulk
 from nwdaf_sbi.model_files import ModelFiles, StoredFile
 from nwdaf_server.compression_settings import Compression
 from nwdaf_server.compression_trail import Step, Trail
@@ -62,6 +71,6 @@ class GlobalModels:
         return file, trail.extended(Step(base.model_id, prune=share), file, trail.residual)
 
     async def _store(self, model: Model) -> StoredFile:
-        file = await self._files.put(await asyncio.to_thread(encode_model, model))
+        file = await self._files.put(await bulk(bytes_in(model.weights), encode_model, model))
         self._last = file, model
         return file

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from nwdaf_ml.compression import apply_change, is_change
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, decode_arrays
+from nwdaf_sbi.bulk import bulk
 from nwdaf_sbi.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.sbi_client import PeerError
@@ -229,7 +230,7 @@ class ExchangeRunner:
             max_bytes=2 * base_size + _HEADER_ALLOWANCE_BYTES if bounded else None,
         )
         self._bytes_up[client] += len(content)
-        return Answer(report, await asyncio.to_thread(self._keep, content))
+        return Answer(report, await bulk(max(base_size, len(content)), self._keep, content))
 
     def _keep(self, content: bytes) -> Callable[[], Arrays]:
         order, base = self._order, self._order.model

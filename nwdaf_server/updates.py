@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.model import Arrays, Model, decode_arrays, encode_arrays
+from nwdaf_ml.model import Arrays, Model, bytes_in, decode_arrays, encode_arrays
 from nwdaf_ml.task import AnyTask, Sums
 
 MEMORY_BUDGET_BYTES = 256 << 20
@@ -65,7 +65,7 @@ class Spool:
 
     def add(self, arrays: Arrays) -> Callable[[], Arrays]:
         """Return a function that gives the arrays back."""
-        size, names = sum(array.nbytes for array in arrays.values()), list(arrays)
+        size, names = bytes_in(arrays), list(arrays)
         with self._lock:
             if size <= self._room:
                 self._room -= size

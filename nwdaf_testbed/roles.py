@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
+from nwdaf_testbed.garbage import collect_garbage_as_usual
+
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
@@ -30,4 +32,7 @@ def create_app(role: Role, settings: "NfSettings", *arguments: Any) -> "FastAPI"
     """`arguments` are those of the role's own `create_app`, after the settings."""
     module = "nwdaf_testbed.aggregator" if getattr(settings, "aggregates", None) else ROLES[role][1]
     create: Callable[..., FastAPI] = resolve_name(f"{module}:create_app")
-    return create(settings, *arguments)
+    app = create(settings, *arguments)
+    if role != "nrf":
+        collect_garbage_as_usual()
+    return app

@@ -25,7 +25,8 @@ def test_the_settings_alone_decide_who_meets_an_implied_deadline(tmp_path, test_
     assert fibre["implied_upload_s"] == pytest.approx(0.006 + 0.0064, rel=0.01)
     cellular = run.events("client_answered", client="cellular")[0]
     assert cellular["compute_s"] >= 0.99 * cellular["implied_compute_s"] == 0.99 * 0.2
-    assert cellular["upload_s"] > 0.064
+    stages = [cellular[f"implied_{stage}_s"] for stage in ("download", "compute", "upload")]
+    assert cellular["seconds"] >= 0.98 * sum(stages) > 0.3
 
 
 async def test_the_bytes_in_the_record_are_those_on_the_sockets(tmp_path):
