@@ -96,7 +96,7 @@ def start_superlink(start, folder: Path, port: int) -> None:
 
 
 def flower(launch, folder: Path, parameters: int, rounds: int) -> float:
-    stamps, give_up = folder / "stamps", time.monotonic() + 120 + 60 * rounds
+    stamps, give_up = folder / "stamps", time.monotonic() + 60 + 30 * min(rounds, 3)
     folder.mkdir()
     stamps.touch()
     with flower_processes(folder, f"{CLIENTS} {parameters} {rounds + 1}") as start:

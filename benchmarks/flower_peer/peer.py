@@ -34,7 +34,8 @@ def stamp(*_):
         stamps.write(f"{time.time()}\n")
 
 
-client_app, server_app = ClientApp(), ServerApp()
+client_app = ClientApp()
+server_app = ServerApp()
 
 
 @client_app.train()
