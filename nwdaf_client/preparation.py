@@ -77,7 +77,7 @@ class Preparation:
         index = self.trainable_event(body)
         unmet = self._unmet_filter(body.mLEventSubscs[index], f"/mLEventSubscs/{index}")
         event = body.mLEventSubscs[index].wire()
-        scope = {name: event[name] for name in ("mLEventFilter", "mLTargetPeriod") if name in event}
+        scope = {name: event[name] for name in event.keys() & {"mLEventFilter", "mLTargetPeriod"}}
         try:
             samples = await self.capabilities[task.analytics_id].trainer.prepare(key, task, scope)
         except CannotContribute as error:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 with torch.random.fork_rng():  # Sionna reseeds torch as it loads.
-    from sionna.phy import config
+    from sionna.phy import config as config
     from sionna.phy.channel import gen_single_sector_topology
     from sionna.phy.channel.tr38901 import InH, PanelArray, UMa, UMi
 
@@ -214,7 +214,7 @@ def _port_steering(deployment: "Deployment", y: Tensor, z: Tensor) -> Tensor:
     stack = _steering(stacked, ROW_SPACING, z - math.cos(deployment.tilt)).real.sum(-2)
     rows = _steering(geometry.rows, stacked * ROW_SPACING, -z) * (stack / stacked**0.5)[:, :, None]
     columns = _steering(geometry.columns, COLUMN_SPACING, y)
-    return (columns[:, :, :, None] * rows[:, :, None]).flatten(2, 3)
+    return torch.flatten(columns[:, :, :, None] * rows[:, :, None], 2, 3)
 
 
 def _steering(elements: int, spacing: float, direction: Tensor) -> Tensor:

@@ -75,7 +75,7 @@ class TransformerBlock(nn.Module):
         query, key, value = parts[0], parts[1], parts[2]
         attention = (query @ key.transpose(2, 3) / query.shape[-1] ** 0.5).softmax(-1)
         tokens = tokens + self.merge((attention @ value).transpose(1, 2).flatten(2))
-        return tokens + torch.as_tensor(self.feed_forward(tokens))
+        return torch.as_tensor(tokens + self.feed_forward(tokens))
 
 
 def _token_blocks(backbone: str, shape: Shape) -> nn.Sequential:

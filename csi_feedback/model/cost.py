@@ -39,12 +39,13 @@ def cost_of(module: Autoencoder) -> Cost:
 
 
 def flops_of(function: Callable[[Tensor], Tensor], batch: Tensor) -> int:
-    with FlopCounterMode(display=False) as products, _ElementCounter() as elements:
+    elements = _ElementCounter()  # type: ignore[no-untyped-call]
+    with FlopCounterMode(display=False) as products, elements:
         function(batch)
-    return products.get_total_flops() + elements.total
+    return int(products.get_total_flops()) + elements.total
 
 
-class _ElementCounter(TorchDispatchMode):
+class _ElementCounter(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """What torch's own counter, of matrix products and convolutions, leaves out."""
 
     total = 0

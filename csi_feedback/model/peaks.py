@@ -123,8 +123,8 @@ class Peaks(Constants):
         """What `analyse` gives for a mirror image of the same samples."""
         size = self.smooth.shape[1]
         basis = torch.unflatten(self.smooth.T, 1, (self.subbands, -1)).repeat(1, 1, 2)
-        signs = Pair.unpack(mirror(basis, self.geometry, image) * basis)
-        signs = signs.map(lambda part: part.sum((1, 2)).sign()).pack()
+        products = Pair.unpack(mirror(basis, self.geometry, image) * basis)
+        signs = products.map(lambda part: part.sum((1, 2)).sign()).pack()
         shape = (len(features), _TERMS, 2, self.geometry.rows, 2, self.count)
         terms = features[:, 2 * size :].reshape(shape).clone()
         if image & 1:
@@ -201,4 +201,4 @@ class Peaks(Constants):
         return offset.map(lambda part: part.flatten(1) @ self.smooth).pack()
 
     def _scaled(self, features: list[Tensor]) -> Tensor:
-        return _FEATURE_GAIN / self.subbands**0.5 * torch.cat(features, 1)
+        return _FEATURE_GAIN / float(self.subbands**0.5) * torch.cat(features, 1)

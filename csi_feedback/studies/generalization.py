@@ -92,7 +92,9 @@ _Trials = dict[str, Trial]
 
 def run(options: Options, workers: Workers) -> Findings:
     settings = options.settings(**({} if options.bits is None else {"payload_bits": options.bits}))
-    axes = {"site": _sites(options.site)} if options.site else {a: _AXES[a] for a in options.across}
+    axes: dict[str, _Axis] = (
+        {"site": _sites(options.site)} if options.site else {a: _AXES[a] for a in options.across}
+    )
     training, tests = (
         {
             across: {n: options.source(split, settings, **d) for n, d in axis.deployments.items()}

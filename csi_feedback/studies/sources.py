@@ -75,7 +75,7 @@ class Source:
 
     def _read(self, file: Path) -> Samples:
         data, rank = self.data, self.deployment.rank
-        samples = read_csi(
+        samples: Samples = read_csi(
             file, layout=data.layout, key=data.key, subbands=self.subbands, rank=rank
         )
         if not self.whole_file:

@@ -121,9 +121,8 @@ def _course(outcomes: list[Outcome], sequences: int) -> Figure:
 def _with_losses(rows: list[Row]) -> Figure:
     def label(row: Row) -> str:
         name = row["scheme"].removeprefix(f"{TEMPORAL}, ").removesuffix(HELD)
-        return f"{row['bits']} bits: {name}" + f", 1 in {row['report_every']}" * (
-            row["report_every"] > 1
-        )
+        every = f", 1 in {row['report_every']}" if row["report_every"] > 1 else ""
+        return f"{row['bits']} bits: {name}{every}"
 
     percent = f"{100 * rows[0]['lost']:g}"
     return dot_plot(

@@ -102,7 +102,7 @@ def _row(result: Result, load: float, codebooks: list[Result]) -> Row:
         edge = weights @ [_edge(codebook.rates(load)) for codebook in codebooks]
         gain = mean_and_margin(rates - reference, cells)
         row |= {
-            "etype2_bits": round(weights @ sizes),
+            "etype2_bits": round(float(weights @ sizes)),
             "mean_gain_percent": _percent(gain[0], reference.mean()),
             "mean_gain_percent_ci95": gain[1] and _percent(gain[1], reference.mean()),
             "p5_gain_percent": _percent(_edge(rates) - edge, edge) if edge else None,

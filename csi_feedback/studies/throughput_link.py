@@ -20,10 +20,10 @@ def layer_sinrs(channels: Tensor, precoders: Tensor, streams: Tensor) -> Tensor:
     layers), and a row of `streams` holds a cell, a layer of it and the user who receives that.
     """
     cell, layer, user = streams.T
-    heard = (channels.flatten(2, 3) @ precoders).unflatten(2, channels.shape[2:4])
-    own = heard[cell, :, user, :, layer][..., None].cdouble()
+    heard = torch.unflatten(channels.flatten(2, 3) @ precoders, 2, channels.shape[2:4])
+    own = heard[cell, :, user, :, layer][..., None].to(torch.complex128)
     everything = heard.permute(2, 1, 3, 0, 4).flatten(3)
-    covariance = (everything @ everything.mH).cdouble()
+    covariance = (everything @ everything.mH).to(torch.complex128)
     levels = covariance.diagonal(dim1=2, dim2=3)
     levels += 1 + _DISTORTION * levels
     share = (own.mH @ torch.linalg.solve(covariance[user], own)).real[..., 0, 0]
@@ -64,4 +64,4 @@ class LinkAdaptation:
         effective = -self._betas * (means / layers.clamp(min=1)[:, None]).log()
         decibels = (10 * effective.log10()).clamp(_LOWEST_DB, _HIGHEST_DB)
         steps = ((decibels - _LOWEST_DB) / _STEP_DB).round().long()
-        return layers * self._rates[torch.arange(_MCS_COUNT), steps].amax(1)
+        return layers * torch.amax(self._rates[torch.arange(_MCS_COUNT), steps], 1)

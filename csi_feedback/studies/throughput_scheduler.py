@@ -59,7 +59,7 @@ class Scheduler:
         channels, receiver = drop.channels, users[owners]
         if len(cells) < len(channels) or 2 * len(users) < len(drop.serving):
             # Under light load, leave out the silent cells and the idle users.
-            receivers, receiver = receiver.unique(return_inverse=True)
+            receivers, receiver = torch.unique(receiver, return_inverse=True)
             subbands = torch.arange(channels.shape[1])[:, None]
             channels = channels[cells[:, None, None], subbands, receivers]
         sinrs = layer_sinrs(channels, precoders, torch.stack([cell, layer, receiver], 1))
@@ -109,6 +109,6 @@ def _efficiency(one_plus_sinr: Tensor) -> Tensor:
 
 def _flows_by_cell(serving: Tensor) -> tuple[Tensor, Tensor]:
     """The cells that have flows, and the flows of each, padded with -1."""
-    cells, counts = serving.unique(return_counts=True)
+    cells, counts = torch.unique(serving, return_counts=True)
     groups = serving.argsort(stable=True).split(counts.tolist())  # type: ignore[no-untyped-call]
     return cells, torch.nn.utils.rnn.pad_sequence(list(groups), True, -1)

@@ -66,7 +66,7 @@ def ftp(scheduler: Scheduler, files_per_s: float, steps: int, seed: int) -> Serv
         seconds[flows] += (left[flows] / rates).clamp(max=STEP_S)
         left[flows] = (left[flows] - rates * STEP_S).clamp(min=0)
         averages[flows] += (rates - averages[flows]) / _FAIRNESS_STEPS
-        busy += len(drop.serving[users[flows]].unique()) * (step >= first)
+        busy += len(torch.unique(drop.serving[users[flows]])) * (step >= first)
     counted = starts >= first
     rates = ((FILE_BITS - left) / seconds)[counted] / 1e6
     cells = drop.serving[users[counted]]

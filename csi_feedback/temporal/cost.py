@@ -47,13 +47,13 @@ def _per_sample(function: Callable[[Tensor], Tensor], shape: tuple[int, ...]) ->
     """The difference between two batch sizes leaves out what is worked out once per model."""
     totals = []
     for count in (1, 2):
-        with _ComplexCounter() as more:
+        with _ComplexCounter() as more:  # type: ignore[no-untyped-call]
             total = flops_of(function, torch.ones(count, *shape, dtype=torch.complex64))
         totals.append(total + more.total)
-    return totals[1] - totals[0]
+    return int(totals[1] - totals[0])
 
 
-class _ComplexCounter(TorchDispatchMode):
+class _ComplexCounter(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """What complex numbers cost beyond the real ones that `flops_of` takes them for."""
 
     total = 0

@@ -34,7 +34,7 @@ class Grid(Constants):
         self.constant("outward", self.inward.argsort())
 
     def from_ports(self, vectors: Tensor) -> Tensor:
-        return vectors[..., self.inward].unflatten(-1, (2, -1))
+        return torch.unflatten(vectors[..., self.inward], -1, (2, -1))
 
     def to_ports(self, samples: Tensor) -> Tensor:
         """Unit-norm vectors in the data's port order. Zero stays zero."""
@@ -43,7 +43,7 @@ class Grid(Constants):
     def gains(self, samples: Tensor) -> Tensor:
         """The correlation with every atom: (..., delays, 2, beams)."""
         delays = self.delay_tones.conj() @ samples.flatten(-2) / samples.shape[-3]
-        return delays.unflatten(-1, (2, -1)) @ self.beams.mH
+        return torch.unflatten(delays, -1, (2, -1)) @ self.beams.mH
 
     def samples(self, gains: Tensor) -> Tensor:
         """The inverse of `gains`."""
@@ -51,7 +51,7 @@ class Grid(Constants):
             gains.shape[-3] * gains.shape[-1] / self.delay_tones.shape[1] / self.beams.shape[1]
         )
         ports = (gains @ self.beams).flatten(-2)
-        return (self.delay_tones.T @ ports / density).unflatten(-1, (2, -1))
+        return torch.unflatten(self.delay_tones.T @ ports / density, -1, (2, -1))
 
 
 def power(values: Tensor) -> Tensor:

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from csi_feedback.data.generation import Progress
 from csi_feedback.kpis import Scores, codebook_at
+from csi_feedback.samples import check_shape
 from csi_feedback.settings import first_problem
-from csi_feedback.task import CsiFeedbackTask, check_fits, check_shape, geometry_of, take_by_user
+from csi_feedback.task import CsiFeedbackTask, check_fits, geometry_of, take_by_user
 from csi_feedback.temporal.codec import subband_sgcs, transmit_sequences
 from csi_feedback.temporal.predictors import Predictor
 from csi_feedback.temporal.sequences import Motion, generate_sequences, read_sequences, slot_by_slot

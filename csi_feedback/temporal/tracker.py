@@ -241,11 +241,12 @@ class Tracker(nn.Module):
 
     def _synthesise(self, where: Tensor, gains: Tensor) -> Tensor:
         delays, beams = self._atoms(where)
-        return (delays.mT @ (gains[..., None] * beams[:, :, None]).flatten(2)).unflatten(2, (2, -1))
+        ports = delays.mT @ (gains[..., None] * beams[:, :, None]).flatten(2)
+        return torch.unflatten(ports, 2, (2, -1))
 
     def _correlate(self, where: Tensor, samples: Tensor) -> Tensor:
         delays, beams = self._atoms(where)
-        ports = (delays.conj() @ samples.flatten(2)).unflatten(2, (2, -1))
+        ports = torch.unflatten(delays.conj() @ samples.flatten(2), 2, (2, -1))
         return (ports * beams.conj()[:, :, None]).sum(3) / self.subbands
 
 

@@ -30,7 +30,7 @@ class Tensor(_Request):
     data: list[float] = Field(fail_fast=True)
 
     @classmethod
-    def of(cls, values: Values) -> Self:
+    def of(cls, values: Values) -> "Tensor":
         # The digits that float32 has, and not those that its conversion would add.
         data = values.astype(float).round(7).ravel().tolist()
         return cls.model_construct(shape=list(values.shape), data=data)

@@ -111,7 +111,7 @@ def evaluate(
         geometry = geometry_in(samples, array)
         numbers = [codebook] if codebook else PARAM_COMBINATIONS
         columns = [evaluation.codebook_report(samples, number, geometry) for number in numbers]
-        report = columns[0] if codebook else {"codebooks": columns}
+        report: dict[str, Any] = columns[0] if codebook else {"codebooks": columns}
     else:
         if array is not None:
             raise InputError("--array applies to the codebook alone: a model knows its panel")

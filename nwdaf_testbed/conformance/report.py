@@ -75,7 +75,7 @@ def write_junit(path: Path, role: str, results: Sequence[Result]) -> None:
         suite = TestSuite(f"{role}.{group}")
         suite.add_testcases([_test_case(role, result) for result in members])
         document.add_testsuite(suite)
-    document.update_statistics()
+    document.update_statistics()  # type: ignore[no-untyped-call]
     document.write(str(path), pretty=True)
 
 

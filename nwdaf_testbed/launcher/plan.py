@@ -84,9 +84,13 @@ def _own_settings(scenario: Scenario) -> Iterator[tuple[str, dict[str, Any]]]:
     for consumer in scenario.consumers:
         own = task | _json(consumer, "consumer") | {"models": consumer.models}
         own["report_every"] = consumer.report_every
-        if scenario.nrf.url and roles_by_name(scenario).get(consumer.mtlf or "") == "server":
+        if (
+            scenario.nrf.url
+            and (mtlf := consumer.mtlf)
+            and roles_by_name(scenario).get(mtlf) == "server"
+        ):
             # Open5GS's NRF drops names.
-            own["mtlf"] = instance_id(scenario.seed, own["mtlf"])
+            own["mtlf"] = instance_id(scenario.seed, mtlf)
         if consumer.data is None and scenario.partition and scenario.partition.test_share:
             own |= _share(scenario, None)
         yield consumer.name, own

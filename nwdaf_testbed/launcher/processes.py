@@ -63,7 +63,7 @@ class ForkServer:
             self._server = await asyncio.create_subprocess_exec(
                 # -P: a file in the user's folder must not stand in for one of our packages.
                 *(sys.executable, "-P", "-m", f"{__package__}.fork_server", str(self._folder)),
-                stdin=self._their_end,
+                stdin=self._their_end.fileno(),
                 stdout=asyncio.subprocess.DEVNULL,
                 env=_TUNING | os.environ | ONE_THREAD,
                 # Ctrl-C reaches the launcher alone, which then stops things in order.

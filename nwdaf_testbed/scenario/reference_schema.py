@@ -25,7 +25,8 @@ def task_models(name: str) -> tuple[type[BaseModel], type[BaseModel]]:
 def scenario_schema() -> Schema:
     """With the keys of the built-in tasks, which the scenario's own model leaves open."""
     models = {name: task_models(name) for name in TASKS}
-    everything = [Scenario, *(model for pair in models.values() for model in pair)]
+    everything: list[type[BaseModel]] = [Scenario]
+    everything += [model for pair in models.values() for model in pair]
     definitions = models_json_schema([(model, "validation") for model in everything])[1]["$defs"]
     # Which data is right depends on each NF's task, so these only suggest keys.
     any_data = [*(_link(data) for _, data in models.values()), {"type": "object"}]
@@ -40,7 +41,8 @@ def scenario_schema() -> Schema:
     ]
     for settings, _ in models.values():
         definitions[settings.__name__]["properties"] |= dict.fromkeys(spec["properties"], True)
-    return _DRAFT | definitions.pop(Scenario.__name__) | {"$defs": definitions}
+    scenario: Schema = definitions.pop(Scenario.__name__)
+    return _DRAFT | scenario | {"$defs": definitions}
 
 
 def sweep_schema() -> Schema:

@@ -21,7 +21,7 @@ from nwdaf_testbed.sweep.jobs import Ended, Job, do_jobs
 class Execution:
     def __init__(self, sweep: Sweep, base: Path, out: Path, say: Callable[[str], object]) -> None:
         """Checks everything, and writes nothing yet."""
-        self._say = lambda line: say(printable(line))
+        self._say: Callable[[str], object] = lambda line: say(printable(line))
         self._out = out
         self._folder = SweepFolder(out)
         self._settings = settings_of(sweep, base)
