@@ -18,7 +18,8 @@ from nwdaf_server.settings import ServerSettings
 from nwdaf_server.strategy import Aggregator
 
 FEDERATION_ROUTERS: tuple[APIRouter, ...] = (training.callbacks, nf_status.router)
-"""What any NF that has FL clients serves, given `federation_of` and `status_watches`."""
+"""What any NF that has FL clients serves, given `federation_of`, `knows_process` and
+`status_watches`."""
 
 ROUTERS = (
     *FEDERATION_ROUTERS,
@@ -45,5 +46,6 @@ def create_app(
     FlMetrics(nf, processes)
     app.state.processes = processes
     app.state.federation_of = processes.federation
+    app.state.knows_process = processes.knows
     app.state.status_watches = [processes.directory.watch] if processes.directory else []
     return app

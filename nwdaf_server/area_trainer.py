@@ -58,6 +58,9 @@ class AreaTrainer:
         found = self._processes.get(correlation_id)
         return found.federation if found else None
 
+    def knows(self, correlation_id: str) -> bool:
+        return self._areas.get(correlation_id) is not None
+
     async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
         if self._areas.get(key := _key_below(process)) is None:
             with self._nf.store.transaction() as transaction:

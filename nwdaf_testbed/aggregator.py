@@ -34,5 +34,6 @@ def create_app(
         other_routers=FEDERATION_ROUTERS,
     )
     app.state.federation_of = area.federation
+    app.state.knows_process = area.knows
     app.state.status_watches = [area.directory.watch]
     return app

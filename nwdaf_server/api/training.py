@@ -27,7 +27,8 @@ async def notify_training(
     federation: Federation | None = state.federation_of(process)
     if federation:
         expected = federation.requests.callback_secret(client)
-    elif nf.replicas.shared and hasattr(state, "processes") and state.processes.knows(process):
+    elif state.knows_process(process):
+        # Another replica runs it, or this one is about to again. A 404 would end the subscription.
         expected = callback_secrets(nf, process)(client)
     else:
         raise subscription_not_found()

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 import fl_consumer
+from nwdaf_server.training_requests import CALLBACK_PATH, callback_secrets
 from tests.support.core import empty_core
 from tests.support.runs import LINE_TASK, ROOT
 
@@ -176,3 +177,17 @@ async def test_a_consumer_gives_up_on_its_dead_server_though_another_is_listed(f
             subscription = await anlf.subscribe(mtlf="own", patience_s=0.5)
         with pytest.raises(fl_consumer.ProvisionError, match="the MTLF has been unavailable"):
             await subscription.model()
+
+
+async def test_a_result_that_comes_before_a_restarted_process_runs_is_not_refused(fl_core):
+    """A client takes a 404 to mean that its subscription is over, and drops its state."""
+    server = await fl_core.start("server", autostart=True, wait_for_clients_s=600)
+    (spec,) = server.state.processes.ledger.specs.all().values()
+    server.state.federation_of = lambda process: None
+    nf, http = server.state.nf, await fl_core.http()
+
+    async def notify(process):
+        url = f"{nf.api_root}{CALLBACK_PATH}/{process}/a/{callback_secrets(nf, process)('a')}"
+        return (await http.post(url, json={"notifCorreId": "a", "statusReport": {}})).status_code
+
+    assert (await notify(spec.correlation_id), await notify("fl-unknown")) == (204, 404)
