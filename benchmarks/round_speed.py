@@ -23,6 +23,7 @@ import psutil
 from tenacity import retry, stop_after_delay, wait_fixed
 
 from benchmarks.watched_run import synthetic
+from nwdaf_sbi.ports import reserve_port
 from tests.support.runs import run_scenario
 
 CLIENTS = 4
@@ -40,7 +41,7 @@ def ours(folder: Path, parameters: int, rounds: int, **keys) -> float:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as holder:
+    with reserve_port("127.0.0.1") as holder:
         return holder.getsockname()[1]
 
 
