@@ -32,6 +32,10 @@ class Anlf:
 
     def subscription(self, request: ModelRequest) -> ModelSubscription:
         """One that takes notifications already, but is not open yet."""
+        if request.report_threshold is not None and not self.task.has_percent:
+            raise ProvisionError(
+                f"`report_threshold` is a percentage, and task {self.task.name} defines none"
+            )
         self.subscriptions.append(ModelSubscription(self.nf, self.task, request))
         return self.subscriptions[-1]
 

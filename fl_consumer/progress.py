@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from fl_consumer.settings import ModelRequest
+from nwdaf_ml.task import Metric
 from nwdaf_sbi.types.provision import MLEventNotif, ModelLocation
 from nwdaf_sbi.types.vendor import Outcome, TrainingProgress, VendorMember
 
@@ -28,7 +29,11 @@ class Progress:
 
 
 def read_progress(
-    vendor: VendorMember, notif: MLEventNotif, request: ModelRequest, number: int
+    vendor: VendorMember,
+    notif: MLEventNotif,
+    request: ModelRequest,
+    metric: Metric | None,
+    number: int,
 ) -> Progress:
     """`number` counts the reports from 1, for MTLFs that do not number their rounds."""
     details = notif.addModelInfo[0] if notif.addModelInfo else None
@@ -48,21 +53,24 @@ def read_progress(
             ours.process,
             ours.sequence,
         )
-    round, score = number * (request.report_every or 1), None if percent is None else percent / 100
-    outcome, reason = (None, None) if degraded else _own_verdict(request, round, score)
+    round = number * (request.report_every or 1)
+    # A percentage says nothing about a score in another unit, nor about a target in that unit.
+    score = percent / 100 if percent is not None and metric and metric.is_fraction else None
+    outcome, reason = (None, None) if degraded else _own_verdict(request, round, percent, score)
     return Progress(
         round, score, percent, notif.location, {}, {}, outcome, reason, degraded, None, number
     )
 
 
 def _own_verdict(
-    request: ModelRequest, round: int, score: float | None
+    request: ModelRequest, round: int, percent: int | None, score: float | None
 ) -> tuple[Outcome, str] | tuple[None, None]:
     """The standard has no way to say that training has ended, so the consumer decides."""
-    if score is None or (request.target is None and request.max_rounds is None):
+    target = None if score is None else request.target
+    if percent is None or (target is None and request.max_rounds is None):
         return "stopped", "the MTLF provided a model"
-    if request.target is not None and score >= request.target:
-        return "target_reached", f"the accuracy {score} reached the target {request.target}"
+    if score is not None and target is not None and score >= target:
+        return "target_reached", f"the accuracy {score} reached the target {target}"
     if request.max_rounds is not None and round >= request.max_rounds:
         return "max_rounds", f"the limit of {request.max_rounds} rounds was reached"
     return None, None

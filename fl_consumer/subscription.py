@@ -174,7 +174,9 @@ class ModelSubscription:
         )
         notifs = reply.parse(NwdafMLModelProvSubsc).mLEventNotifs if reply.content else None
         for notif in notifs or ():
-            progress = read_progress(self._nf.vendor, notif, self._request, self._stored.reports)
+            progress = read_progress(
+                self._nf.vendor, notif, self._request, self.task.metric, self._stored.reports
+            )
             if progress.process and progress.outcome and not self._ended:
                 self.on_notification(notif)  # The final notification was lost.
             return progress
@@ -201,7 +203,8 @@ class ModelSubscription:
             self._save()
 
     def _accept(self, notif: MLEventNotif, number: int) -> bool:
-        progress, latest = read_progress(self._nf.vendor, notif, self._request, number), self.latest
+        progress = read_progress(self._nf.vendor, notif, self._request, self.task.metric, number)
+        latest = self.latest
         if latest and progress.process == latest.process and progress.sequence <= latest.sequence:
             return False
         self.latest, self._ended = progress, progress if progress.outcome else None

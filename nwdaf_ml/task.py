@@ -18,6 +18,8 @@ Sums = dict[str, float]
 
 _Addend = TypeVar("_Addend")
 
+_FRACTIONS = frozenset({"accuracy", "precision", "recall", "f1", "r2", "sgcs"})
+
 
 class TaskSettings(BaseModel):
     """The keys of a scenario's `task`. They travel to the clients and into the model file."""
@@ -39,6 +41,11 @@ class DataSettings(BaseModel):
 class Metric:
     name: str
     higher_is_better: bool = True
+
+    @property
+    def is_fraction(self) -> bool:
+        """Whether it is a well-known score whose best value is 1, and so reads as a percentage."""
+        return self.higher_is_better and self.name.lower() in _FRACTIONS
 
     def reaches(self, value: float, target: float) -> bool:
         return value >= target if self.higher_is_better else value <= target
@@ -155,12 +162,21 @@ class Task(ABC, Generic[SettingsT, DataT]):
         """Turn sums into scores. By default each sum is divided by the one named `count`."""
         return {name: total / sums["count"] for name, total in sums.items() if name != "count"}
 
-    def percent(self, metrics: Mapping[str, float]) -> int:
-        """The accuracy from 0 to 100 that the standard's attributes carry."""
-        if self.metric is None:
-            return 0
-        value = max(metrics[self.metric.name], 0.0)
-        return round(100 * (min(value, 1.0) if self.metric.higher_is_better else 1 / (1 + value)))
+    def percent(self, metrics: Mapping[str, float]) -> int | None:
+        """The accuracy from 0 to 100 for the standard's optional attributes. None omits them.
+
+        Override it to define one for a metric that is no fraction, such as an error in dB.
+        """
+        if self.metric is None or not self.metric.is_fraction:
+            return None
+        percent = round(100 * max(metrics[self.metric.name], 0.0))
+        return percent if percent <= 100 else None
+
+    @property
+    def has_percent(self) -> bool:
+        """Whether `percent` is defined, as a threshold in percent needs."""
+        is_overridden = type(self).percent is not Task.percent
+        return self.metric is not None and (self.metric.is_fraction or is_overridden)
 
     def baseline(self, model: Model, samples: Samples) -> Baseline | None:
         """Score the non-learned reference that `model` competes with."""

@@ -77,4 +77,4 @@ def score(task: AnyTask, collected: Collected) -> Score:
         return Score(metrics, task.percent(metrics), spread(per_client, metric.higher_is_better))
     # Whole percents are all that the standard carries. Beside exact sums they would only blur.
     percent = fmean(answer.percent or 0 for answer in answers)
-    return Score({metric.name: percent / 100} if metric.higher_is_better else {}, round(percent))
+    return Score({metric.name: percent / 100} if metric.is_fraction else {}, round(percent))

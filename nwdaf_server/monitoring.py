@@ -120,6 +120,8 @@ class Monitoring:
         """The report's value and its limit: exact if the consumer can, else in whole percents."""
         metric, rules = self._processes.task_of(spec).metric, self._rules
         exact = self._nf.vendor.read(info, ExactAccuracy)
+        # The threshold is in the metric's unit, which a percentage shares only with a fraction.
+        threshold_applies = metric and (exact or metric.is_fraction)
         if metric and exact:
             value, in_training = exact.value, trained.value(metric)
         elif info.mlModelAcc is not None:
@@ -127,7 +129,7 @@ class Monitoring:
             in_training = None if trained.percent is None else trained.percent / 100
         else:
             return None
-        if rules.threshold is not None and (exact or metric.higher_is_better):
+        if rules.threshold is not None and threshold_applies:
             return metric, value, rules.threshold
         if in_training is None:
             return None

@@ -126,7 +126,7 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
             for level in LEVELS
         }
 
-    def percent(self, metrics: Mapping[str, float]) -> int:
+    def percent(self, metrics: Mapping[str, float]) -> int | None:
         """An error has a unit, so regression and forecasting report R²."""
         if self._classifies:
             return super().percent(metrics)

@@ -20,6 +20,8 @@ class Topic:
     interoperability: str | None = None
     input_events: tuple[dict[str, Any], ...] = ()
     model: bytes = b""
+    has_percent: bool = True
+    """False for a task that defines no accuracy in percent."""
 
 
 def topic_of(config: ConformConfig, role: Role, advertised_id: str | None) -> Topic:
@@ -42,6 +44,7 @@ def topic_of(config: ConformConfig, role: Role, advertised_id: str | None) -> To
         config.interoperability or task.interoperability,
         tuple(config.input_events or [dict(task.input_event)]),
         model or _first_model(task),
+        task.has_percent,
     )
 
 

@@ -163,6 +163,11 @@ class _Completion:
         task = self._task_of[consumer.name] = self._task(consumer, where)
         if consumer.target is not None and task.metric is None:
             raise InputError(f"{where}.target: task {task.name} has no score")
+        if consumer.report_threshold is not None and not task.has_percent:
+            raise InputError(
+                f"{where}.report_threshold is a percentage, and task {task.name} defines none: "
+                "use `target`, or give the task a `percent` method"
+            )
         if consumer.stop_at_threshold and consumer.report_threshold is None:
             raise InputError(f"{where}.stop_at_threshold needs a report_threshold")
         if consumer.mtlf is None and not scenario.server.external:

@@ -185,6 +185,8 @@ async def redirected(s: Session) -> None:
 async def accuracy_check(s: Session) -> None:
     played = await _play(s, mLAccChkFlg=True)
     accuracy = played.report.get("statusReport", "mlModelAcc")
+    if accuracy is None and not s.run.topic.has_percent:
+        raise NotReached("the task defines no accuracy in percent, and mlModelAcc is optional")
     in_range = isinstance(accuracy, int) and 0 <= accuracy <= 100
     s.demand(in_range, "statusReport.mlModelAcc from 0 to 100", played.order, played.report)
 
