@@ -1,6 +1,8 @@
 """What the NRF lets a caller do, given who it has proved to be."""
 
-from nrf.instance import Instance
+from typing import Any
+
+from nrf.instance import Instance, services_in
 from nrf.settings import NrfSettings
 from nwdaf_sbi.authorization import Caller
 from nwdaf_sbi.problem import Problem
@@ -9,6 +11,38 @@ from nwdaf_sbi.problem import Problem
 def barred(settings: NrfSettings, requester_type: str | None, target_type: str | None) -> bool:
     allowed = settings.allowed_requesters.get(target_type or "")
     return allowed is not None and requester_type not in allowed
+
+
+def allows_operations(target: Instance, nf_id: str, nf_type: str | None, scopes: list[str]) -> bool:
+    """Whether a requester may have the scopes that name an operation (TS 29.510 6.1.6.2.3)."""
+    operations = [scope for scope in scopes if ":" in scope]
+    services = services_in(target.document()) if operations else []
+    return all(
+        any(
+            _allows_operation(service, nf_id, nf_type, operation)
+            for service in services
+            if service["serviceName"] == operation.partition(":")[0]
+        )
+        for operation in operations
+    )
+
+
+def _allows_operation(service: dict[str, Any], nf_id: str, nf_type: str | None, scope: str) -> bool:
+    by_type = service.get("allowedOperationsPerNfType")
+    by_instance = service.get("allowedOperationsPerNfInstance")
+    if not (by_type or by_instance):
+        return True
+    own = _listed_for(nf_id, by_instance)
+    if own and service.get("allowedOperationsPerNfInstanceOverrides"):
+        return scope in own
+    return scope in own or scope in _listed_for(nf_type or "", by_type)
+
+
+def _listed_for(name: str, lists: Any) -> list[Any]:
+    """These maps are not checked on registration. A malformed one lists nothing."""
+    entries = lists.items() if isinstance(lists, dict) else ()
+    found = next((scopes for key, scopes in entries if key.lower() == name.lower()), None)
+    return found if isinstance(found, list) else []
 
 
 def false_claim(

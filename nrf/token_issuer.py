@@ -10,7 +10,7 @@ from nrf.audience import Requester
 from nrf.coverage import plmn_key
 from nrf.criteria import Criteria, Index
 from nrf.instance import Instance
-from nrf.policy import barred, false_claim
+from nrf.policy import allows_operations, barred, false_claim
 from nrf.settings import NrfSettings
 from nwdaf_sbi.authorization import Caller
 from nwdaf_sbi.keys import SigningKey, algorithm_of, new_private_key, private_key_from, private_pem
@@ -107,6 +107,7 @@ class TokenIssuer:
             for target in offering
             if not barred(self._settings, who.nf_type, target.nf_type)
             and all(target.open_to(who, {service}) for service in asked.services)
+            and allows_operations(target, asked.nfInstanceId, who.nf_type, asked.scope.split())
         ]
         if not targets:
             raise Refusal(

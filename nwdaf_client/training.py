@@ -24,6 +24,7 @@ from nwdaf_sbi.types.training import (
     NwdafMLModelTrainSubsc,
     NwdafMLModelTrainSubscPatch,
 )
+from nwdaf_sbi.vendor_list import VendorList
 
 _NOT_PATCHABLE = {"mLEventSubscs", "mlCorreId", "notifCorreId"}
 
@@ -35,6 +36,7 @@ class Training:
         self._nf = nf
         self._options = options
         self._preparation = preparation
+        self._vendors = VendorList(nf, options.allowed_vendors)
         self.subscriptions = Subscriptions(nf, "training", TrainingSubscription)
         self._participations: dict[str, Participation] = {}
         self._leaving = False
@@ -46,9 +48,7 @@ class Training:
         self, key: str, body: NwdafMLModelTrainSubsc, subscriber: Subscriber
     ) -> NwdafMLModelTrainSubsc:
         """Create or replace a subscription. Success means that the client takes part."""
-        vendors = self._options.allowed_vendors or [self._nf.settings.vendor_id]
-        if subscriber.vendor_id not in (None, *vendors):
-            raise Problem(403, None, f"vendor {subscriber.vendor_id} may not take its models")
+        self._vendors.check(subscriber.vendor_id)
         new = TrainingSubscription(subscriber=subscriber, body=body)
         task = self._preparation.agreed_task(body)
         self._check_room(key)

@@ -68,9 +68,8 @@ class NetworkFunction:
         self.client.authorizer = self.tokens
         self.client.before_sending = self.replicas.check_lease
         self.client.tls_only = self.credentials is not None and not settings.insecure
-        self.authenticate: Callable[[Request, str], Caller | None] = TokenCheck(
-            nf_type, self.id, settings, self._token_key()
-        )
+        self.token_check = TokenCheck(nf_type, self.id, settings, self._token_key())
+        self.authenticate: Callable[[Request, str], Caller | None] = self.token_check
         """Called with each request to a service, and that service's name."""
         self.rate_limit = RateLimit(settings.limits.requests_per_s)
         spec_dir = settings.spec_dir if settings.strict else None

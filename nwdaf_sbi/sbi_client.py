@@ -1,12 +1,14 @@
 """Outgoing requests: HTTP/2, redirects, size limits and the trace (TS 29.500)."""
 
 import asyncio
+import os
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from io import BytesIO
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urljoin, urlsplit
 
@@ -100,11 +102,31 @@ class Authorizer(Protocol):
 def build_transport(*, http1: bool, security: SecuritySettings | None = None) -> Client:
     builder = ClientBuilder().no_proxy().follow_redirects(False)
     builder = builder.connect_timeout(timedelta(seconds=5))
-    if security and security.certificate and security.private_key and security.ca:
-        identity = security.private_key.read_bytes() + b"\n" + security.certificate.read_bytes()
-        builder = builder.add_root_certificate_pem(security.ca.read_bytes()).identity_pem(identity)
-    if http1:
-        return builder.http1_only().build()
+    builder = builder.http1_only() if http1 else _with_http2(builder)
+    if not (security and security.certificate and security.private_key and security.ca):
+        return builder.build()
+    identity = security.private_key.read_bytes() + b"\n" + security.certificate.read_bytes()
+    builder = builder.add_root_certificate_pem(security.ca.read_bytes()).identity_pem(identity)
+    with _as_only_system_root(security.ca):
+        return builder.build()
+
+
+@contextmanager
+def _as_only_system_root(ca: Path) -> Iterator[None]:
+    """pyreqwest 0.15 cannot leave out the system's roots, but on Linux these variables name them.
+
+    They are read once, when a client is built.
+    """
+    earlier = {name: os.environ.pop(name, None) for name in ("SSL_CERT_FILE", "SSL_CERT_DIR")}
+    os.environ["SSL_CERT_FILE"] = str(ca)
+    try:
+        yield
+    finally:
+        del os.environ["SSL_CERT_FILE"]
+        os.environ.update({name: value for name, value in earlier.items() if value is not None})
+
+
+def _with_http2(builder: ClientBuilder) -> ClientBuilder:
     return (
         builder.http2(True)
         .http2_prior_knowledge()
@@ -114,7 +136,6 @@ def build_transport(*, http1: bool, security: SecuritySettings | None = None) ->
         .http2_keep_alive_interval(timedelta(seconds=5))
         .http2_keep_alive_timeout(timedelta(seconds=15))
         .http2_max_frame_size(1 << 20)
-        .build()
     )
 
 
@@ -194,6 +215,9 @@ class SbiClient:
         try:
             if self.tls_only and not url.lower().startswith("https:"):
                 raise ValueError("its URL is not https, and this NF uses TLS")
+            if "\\" in urlsplit(url).netloc:
+                # The transport would end the host there, and so call another than was checked.
+                raise ValueError("its URL has a backslash in the host")
             request = self._transport(http1).request(method, url).headers(headers)
             request = request.timeout(timedelta(seconds=timeout_s))
             if content is not None:

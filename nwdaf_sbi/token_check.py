@@ -39,7 +39,7 @@ class TokenCheck:
         self, nf_type: str, nf_id: str, settings: NfSettings, key: VerifyingKey | None
     ) -> None:
         self._audiences = {nf_type, nf_id, nf_id.upper()}
-        self._required = settings.needs_tokens
+        self.required = settings.needs_tokens
         self._vendor = VendorMember(settings.enterprise_number)
         self._key = key
         # A signature is verified once for each token, not for each request.
@@ -49,7 +49,7 @@ class TokenCheck:
         sent = dict(request.scope["headers"]).get(b"authorization", b"")
         scheme, _, token = sent.decode("latin-1").partition(" ")
         if scheme.lower() != "bearer":
-            if self._required:
+            if self.required:
                 raise Problem(401, None, "an access token is needed", headers=challenge(request))
             return None
         cause = None
@@ -66,7 +66,7 @@ class TokenCheck:
         else:
             if service not in claims.scope.split():
                 raise insufficient_scope(request, f"the access token is not for {service}")
-            return caller if self._key else None
+            return caller if self._key or self.required else None
         headers = challenge(request, error="invalid_token")
         raise Problem(401, cause, f"the access token is not valid: {reason}", headers=headers)
 

@@ -21,6 +21,7 @@ from nwdaf_sbi.types.provision import (
     ReportingInformation,
 )
 from nwdaf_sbi.types.vendor import ModelWish
+from nwdaf_sbi.vendor_list import VendorList
 from nwdaf_server import reports
 from nwdaf_server.delegation import Delegation, Handover
 from nwdaf_server.ledger import ProcessSpec, Wish
@@ -41,7 +42,7 @@ class ProvisionSubscription(Subscription):
 class Provision:
     def __init__(self, nf: NetworkFunction, settings: ServerSettings, processes: Processes) -> None:
         self._nf = nf
-        self._vendors = settings.allowed_vendors or [settings.vendor_id]
+        self._vendors = VendorList(nf, settings.allowed_vendors)
         self._gets_scores = settings.differential_privacy is None
         self._processes = processes
         self._delegation = Delegation(nf)
@@ -52,7 +53,8 @@ class Provision:
         self, key: str, body: NwdafMLModelProvSubsc, subscriber: Subscriber
     ) -> NwdafMLModelProvSubsc:
         """Create or replace a subscription, and return the answer to the consumer."""
-        self._check_vendor(body, subscriber)
+        consumers = (event.nfConsumerInfo for event in body.mLEventSubscs)
+        self._vendors.check(subscriber.vendor_id, *consumers)
         await self._nf.ready_but_for("registration")
         old = self.subscriptions.get(key) or ProvisionSubscription(subscriber=subscriber)
         new = ProvisionSubscription(subscriber=subscriber)
@@ -105,11 +107,6 @@ class Provision:
             self.subscriptions.delete(transaction, key)
         for process_key in subscription.process_keys:
             self._processes.wake(process_key)
-
-    def _check_vendor(self, body: NwdafMLModelProvSubsc, subscriber: Subscriber) -> None:
-        named = {subscriber.vendor_id, *(event.nfConsumerInfo for event in body.mLEventSubscs)}
-        if barred := sorted(vendor for vendor in named if vendor and vendor not in self._vendors):
-            raise Problem(403, None, f"vendor {barred[0]} is not in this MTLF's `allowed_vendors`")
 
     def _specify(self, event: MLEventSubscription) -> ProcessSpec:
         task = self._processes.tasks.get(event.mLEvent)

@@ -948,6 +948,8 @@ components:
         nrfInstanceId:
           pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
           type: string
+        vendorSpecific-032473:
+          $ref: '#/components/schemas/NrfAbilities'
       required:
       - status
       - _links
@@ -1265,6 +1267,15 @@ components:
       required:
       - event
       - nfInstanceUri
+      type: object
+    NrfAbilities:
+      additionalProperties: true
+      description: In BootstrappingInfo.
+      properties:
+        vendorInTokens:
+          default: false
+          type: boolean
+          description: The NRF applies vendor lists, and each access token names its bearer's vendor.
       type: object
     NwdafCapability:
       properties:

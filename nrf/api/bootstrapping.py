@@ -7,6 +7,7 @@ from nrf.core import nrf_of
 from nrf.search import DISCOVERY_FEATURES
 from nwdaf_sbi.routing import sbi_json, sbi_router
 from nwdaf_sbi.types.nrf import NF_DISCOVERY, NF_MANAGEMENT, SERVICE_MAP_IN_MANAGEMENT
+from nwdaf_sbi.types.vendor import NrfAbilities
 
 _PATHS = {
     "self": "bootstrapping",
@@ -32,5 +33,6 @@ async def get_bootstrapping_info(request: Request) -> Response:
         },
         "oauth2Required": dict.fromkeys((NF_MANAGEMENT, NF_DISCOVERY), nf.settings.needs_tokens),
         "nrfInstanceId": nf.id,
+        nf.vendor.name: NrfAbilities(vendorInTokens=True).wire(),
     }
     return sbi_json(info, content_type=HAL)

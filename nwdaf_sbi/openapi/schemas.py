@@ -17,6 +17,7 @@ _PREFIX = "#/components/schemas/"
 
 VENDOR_CONTENT: dict[str, tuple[type[vendor.Extension], ...]] = {
     "AdditionalMLModelInformation": (vendor.FileDigest,),
+    "BootstrappingInfo": (vendor.NrfAbilities,),
     "MLEventNotif": (vendor.TrainingProgress, vendor.FileDigest),
     "MLEventSubscription": (vendor.ModelWish, vendor.TaskOffer),
     "MLModelAccuracyInfo": (vendor.ExactAccuracy,),

@@ -160,6 +160,13 @@ class FlActivity(Extension):
     doingFl: bool = False
 
 
+class NrfAbilities(Extension):
+    """In BootstrappingInfo."""
+
+    vendorInTokens: bool = False
+    """The NRF applies vendor lists, and each access token names its bearer's vendor."""
+
+
 _Carrier = TypeVar("_Carrier", bound=SbiModel)
 _Content = TypeVar("_Content", bound=Extension)
 

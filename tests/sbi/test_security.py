@@ -260,6 +260,47 @@ async def test_the_token_endpoint_without_tls(core, nrf, test_data):
         assert (await ask(**changes))["error"] == error, changes
 
 
+async def test_an_operation_is_granted_only_to_those_that_the_service_lists(nrf):
+    amf, smf, other_smf = [await nrf.register(nf_type) for nf_type in ("AMF", "SMF", "SMF")]
+    read, write = "nudm-sdm:am-data:read", "nudm-sdm:subscribed-snssais-ack:write"
+    lists = {
+        "allowedOperationsPerNfType": {"AMF": [read], "SMF": [write]},
+        "allowedOperationsPerNfInstance": {smf: [read]},
+        "allowedOperationsPerNfInstanceOverrides": True,
+    }
+    udm = await nrf.register("UDM", nfServices=[service("nudm-sdm", **lists)])
+
+    async def granted(nf_id, scope):
+        form = {"grant_type": "client_credentials", "nfInstanceId": nf_id, "scope": scope}
+        content = urlencode(form | {"targetNfInstanceId": udm}).encode()
+        return (await nrf.call("POST", "/oauth2/token", content, content_type=FORM)).status == 200
+
+    scopes = ("nudm-sdm", read, write)
+    assert [await granted(amf, scope) for scope in scopes] == [True, True, False]
+    assert [await granted(smf, scope) for scope in scopes] == [True, True, False]
+    assert [await granted(other_smf, scope) for scope in scopes] == [True, False, True]
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "SSL_CERT_DIR"])
+async def test_a_tls_client_trusts_its_own_authority_alone(core, monkeypatch, variable):
+    ours, public = (issue(core.folder / name, [identity("nrf", "NRF")])["nrf"] for name in "ab")
+    nrf = await core.nrf(security=public.model_copy(update={"mutual_tls": False}))
+    roots = public.ca if variable == "SSL_CERT_FILE" else public.ca.parent
+    monkeypatch.setenv(variable, str(roots))
+    with pytest.raises(PeerError, match="certificate"):
+        await core.api(nrf.url, ours).call("GET", "/bootstrapping")
+    assert (await core.api(nrf.url).call("GET", "/bootstrapping")).status == 200
+
+
+async def test_a_url_whose_host_depends_on_the_parser_is_not_called(core):
+    uri, received = await core.inbox()
+    # Python reads the host as localhost, and the HTTP client as the inbox's.
+    ambiguous = uri.replace("/notify", "\\@localhost/notify")
+    with pytest.raises(PeerError, match="backslash"):
+        await core.api(ambiguous).call("POST", "", {})
+    assert received.empty()
+
+
 @pytest.mark.parametrize(
     "half", [{"tokens": False}, dict.fromkeys(["certificate", "private_key", "ca"])]
 )
