@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import UTC, datetime
 from ipaddress import ip_address
 from typing import Any
 
@@ -41,6 +42,10 @@ class Registration:
         self._ml_analytics: dict[str, list[MlAnalyticsInfo]] = {}
         self._attributes: dict[str, Any] = {}
         self._load = 0
+        # It changes only when the NF has lost its state (TS 23.527 clause 6.2).
+        self._recovery_time = nf.store.constant(
+            "recovery-time", lambda: datetime.now(UTC).isoformat()
+        )
         self._period_s = nf.settings.heartbeat_s
         self._at_nrf: dict[str, Any] | None = None
         """The profile that the NRF is known to have."""
@@ -89,6 +94,7 @@ class Registration:
             "plmnList": [nf.settings.plmn.wire()],
             "vendorId": nf.settings.vendor_id,
             "load": self._load,
+            "recoveryTime": self._recovery_time,
             # Both forms, since free5GC's NRF knows only the deprecated array.
             "nfServices": list(self._services.values()),
             "nfServiceList": dict(self._services),

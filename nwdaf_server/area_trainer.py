@@ -18,9 +18,10 @@ from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_server import combining
 from nwdaf_server.client_directory import ClientDirectory
-from nwdaf_server.cohort import Collected, Order
+from nwdaf_server.cohort import Collected, Order, Score
 from nwdaf_server.federation import Federation
 from nwdaf_server.membership import Member, active
+from nwdaf_server.quorum import accepted_score
 from nwdaf_server.settings import CohortRules
 from nwdaf_server.strategy import Aggregator
 
@@ -103,10 +104,20 @@ class AreaTrainer:
     async def evaluate(self, work: Work, model: Model) -> Contribution:
         process = self._process(work.process, work.task)
         area, file = self._area(process), await self._file(process, model)
+        members, needed = area.members, self._rules.min_clients
+        if len(active(members)) < needed:
+            members = await self._enlist(process, None)
         order = Order("evaluate", work.exchange, area.round, file=file, model=model)
-        collected = await self._ask(work, order, area.members, list(area.members))
-        sums = add_by_name(answer.report.sums for answer in collected.answers.values())
-        return _contribution(collected, sums=sums)
+        collected = await self._ask(work, order, members, list(members))
+        # Only sums can be passed on, so whole percents make no quorum here.
+        sums = combining.reported_sums(collected)
+        answered, missed = len(collected.answers), len(collected.tally.missed)
+        score = accepted_score([Score(clients=tuple(sums))], answered, missed, needed)
+        if score is None:
+            raise CannotContribute("too few clients of its area scored the model")
+        names = list(score.clients)
+        self._nf.emit("area_scored", process=process.key, round=area.round, scored_by=names)
+        return _contribution(collected, sums=add_by_name(sums[name] for name in names))
 
     async def release(self, process: str) -> None:
         if found := self._processes.pop(_key_below(process), None):

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import datetime
 
 import orjson
 
@@ -13,6 +14,8 @@ from nwdaf_sbi.nf_status import StatusWatch
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo
 from nwdaf_sbi.types.training import TRAINING
 from nwdaf_server.membership import Listing
+
+_REPLACED = "a newer NF instance has registered at its address"
 
 
 class ClientDirectory:
@@ -32,17 +35,27 @@ class ClientDirectory:
         """Ask by Analytics ID and capability alone, so that any other mismatch is recorded."""
         query = MlAnalyticsInfo(mlAnalyticsIds=[analytics_id], flCapabilityType="FL_CLIENT")
         peers = await self._discovery.find("NWDAF", TRAINING, ml=query, fresh=fresh)
-        return [peer for peer in peers if peer.id != self._nf.id]
+        nf = self._nf
+        return [peer for peer in peers if peer.id != nf.id and peer.api_root != nf.api_root]
 
     def listings(self, peers: Sequence[Peer], wanted: MlAnalyticsInfo) -> dict[str, Listing]:
         entries = {peer.id: _entries(peer, wanted) for peer in peers}
         areas = {key: _area(own) for key, own in entries.items()}
+        current = _newest_at_each_address(peers)
         objections = {
-            peer.id: self._objection(peer, wanted, areas[peer.id], entries[peer.id])
+            peer.id: self._objection(peer, wanted, entries[peer.id])
+            if peer.id in current
+            else _REPLACED
             for peer in peers
         }
         aggregators = [p for p in peers if not objections[p.id] and _aggregates(entries[p.id])]
-        namesakes = Counter(peer.name for peer in peers)
+        if self._own_area:
+            own_rank = _rank(self._own_area, self._nf.id)
+            aggregators = [p for p in aggregators if _rank(areas[p.id], p.id) < own_rank]
+            for key, area in areas.items():
+                if not _inside(area, entries[key], self._own_area):
+                    objections[key] = "its profile does not match: service area"
+        namesakes = Counter(peer.name for peer in peers if peer.id in current)
         listings = {}
         for peer in peers:
             above = (
@@ -51,9 +64,10 @@ class ClientDirectory:
                 if _inside(areas[peer.id], entries[peer.id], areas[aggregator.id])
             )
             described = orjson.dumps([entry.wire() for entry in entries[peer.id]])
+            is_unique = peer.id in current and namesakes[peer.name] == 1
             listings[peer.id] = Listing(
                 peer.id,
-                peer.name if namesakes[peer.name] == 1 else f"{peer.name} ({peer.id})",
+                peer.name if is_unique else f"{peer.name} ({peer.id})",
                 peer.api_root,
                 hashlib.sha256(described).hexdigest()[:16],
                 peer.profile.load,
@@ -62,16 +76,10 @@ class ClientDirectory:
         return listings
 
     def _objection(
-        self,
-        peer: Peer,
-        wanted: MlAnalyticsInfo,
-        area: frozenset[str],
-        entries: list[MlAnalyticsInfo],
+        self, peer: Peer, wanted: MlAnalyticsInfo, entries: list[MlAnalyticsInfo]
     ) -> str | None:
         if (load := peer.profile.load or 0) > self._max_load:
             return f"overloaded at {load} %"
-        if self._own_area and not _inside(area, entries, self._own_area):
-            return "its profile does not match: service area"
         # Some NRFs drop the FL attributes. Preparation then decides.
         if entries and (mismatch := unmet(wanted, peer.profile)):
             return f"its profile does not match: {mismatch}"
@@ -82,6 +90,19 @@ class ClientDirectory:
         if not still_available:
             for listener in list(self.listeners):
                 listener(client)
+
+
+def _newest_at_each_address(peers: Sequence[Peer]) -> set[str]:
+    """An NF that restarts without its state has a new ID, while the NRF still lists the old one."""
+    oldest_first = sorted(peers, key=lambda peer: (_recovery_time(peer), peer.id))
+    return set({peer.api_root: peer.id for peer in oldest_first}.values())
+
+
+def _recovery_time(peer: Peer) -> float:
+    try:
+        return datetime.fromisoformat((peer.profile.model_extra or {})["recoveryTime"]).timestamp()
+    except (KeyError, TypeError, ValueError):
+        return 0
 
 
 def _entries(peer: Peer, wanted: MlAnalyticsInfo) -> list[MlAnalyticsInfo]:
@@ -100,6 +121,11 @@ def _area(entries: list[MlAnalyticsInfo]) -> frozenset[str]:
 
 def _aggregates(entries: list[MlAnalyticsInfo]) -> bool:
     return any(entry.flCapabilityType == "FL_SERVER_AND_CLIENT" for entry in entries)
+
+
+def _rank(area: frozenset[str], aggregator_id: str) -> tuple[int, list[str], str]:
+    """A client within several aggregators' areas belongs to the one that ranks lowest."""
+    return len(area), sorted(area), aggregator_id
 
 
 def _inside(area: frozenset[str], entries: list[MlAnalyticsInfo], outer: frozenset[str]) -> bool:

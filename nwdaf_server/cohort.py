@@ -66,6 +66,12 @@ class Score:
     percent: int | None = None
     spread: dict[str, float] = field(default_factory=dict)
     """Of the main metric, across clients."""
+    clients: tuple[str, ...] = ()
+    """Those who gave it."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.metrics and self.percent is None
 
     def value(self, metric: Metric | None) -> float | None:
         return self.metrics.get(metric.name) if metric else None
@@ -83,6 +89,8 @@ class Tally:
     bytes_up: int = 0
     implied_s: float = 0.0
     """By the clients' link and compute settings alone: each exchange waits for its slowest."""
+    missed_scoring: dict[str, str] = field(default_factory=dict)
+    """Those who were asked to score the round's model and have not answered."""
 
     def __add__(self, later: "Tally") -> "Tally":
         clients = later.clients or self.clients
@@ -97,6 +105,7 @@ class Tally:
             self.bytes_down + later.bytes_down,
             self.bytes_up + later.bytes_up,
             self.implied_s + later.implied_s,
+            self.missed_scoring,
         )
 
 

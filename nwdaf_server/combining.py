@@ -7,7 +7,7 @@ from statistics import fmean
 
 from nwdaf_ml.metrics import spread
 from nwdaf_ml.model import Arrays
-from nwdaf_ml.task import AnyTask, add_by_name
+from nwdaf_ml.task import AnyTask, Sums, add_by_name
 from nwdaf_ml.update_vector import moved_by
 from nwdaf_server.cohort import Collected, Order, Score
 from nwdaf_server.membership import Member
@@ -67,14 +67,28 @@ def mean_metrics(collected: Collected) -> dict[str, float]:
     return {name: fmean([each[name] for each in reported], weights) for name in shared}
 
 
-def score(task: AnyTask, collected: Collected) -> Score:
+def reported_sums(collected: Collected) -> dict[str, Sums]:
+    """By the name of each client that sent any."""
+    reports = {collected.members[key].name: each.report for key, each in collected.answers.items()}
+    return {name: report.sums for name, report in reports.items() if report.sums}
+
+
+def scores(task: AnyTask, collected: Collected) -> tuple[Score, ...]:
+    """The exact score from the sums, then that from the standard's whole percents, where given."""
     assert task.metric
-    metric, answers = task.metric, collected.answers.values()
-    sums = [answer.report.sums for answer in answers if answer.report.sums]
-    if sums:
-        metrics = exact_metrics(task, add_by_name(sums))
-        per_client = [exact_metrics(task, own)[metric.name] for own in sums]
-        return Score(metrics, task.percent(metrics), spread(per_client, metric.higher_is_better))
-    # Whole percents are all that the standard carries. Beside exact sums they would only blur.
-    percent = fmean(answer.percent or 0 for answer in answers)
-    return Score({metric.name: percent / 100} if metric.is_fraction else {}, round(percent))
+    metric, found = task.metric, []
+    if sums := reported_sums(collected):
+        metrics = exact_metrics(task, add_by_name(sums.values()))
+        per_client = [exact_metrics(task, own)[metric.name] for own in sums.values()]
+        across = spread(per_client, metric.higher_is_better)
+        found.append(Score(metrics, task.percent(metrics), across, tuple(sums)))
+    percents = {
+        collected.members[key].name: answer.percent
+        for key, answer in collected.answers.items()
+        if answer.percent is not None
+    }
+    if percents:
+        mean = fmean(percents.values())
+        metrics = {metric.name: mean / 100} if metric.is_fraction else {}
+        found.append(Score(metrics, round(mean), clients=tuple(percents)))
+    return tuple(found)

@@ -217,8 +217,6 @@ class ExchangeRunner:
             percent = notif.statusReport.mlModelAcc if notif.statusReport else None
             if report.sums:
                 exact_metrics(self._requests.task, report.sums)
-            elif percent is None:
-                raise InputError("it holds no score")
             return Answer(report, percent=percent)
         if not notif.mLModelInfos:
             raise InputError("it names no model")

@@ -30,6 +30,7 @@ from nwdaf_server.membership import (
     Member,
     Members,
     active,
+    after_answer,
     after_miss,
     leave_out,
     relist,
@@ -122,11 +123,11 @@ class Federation:
         self._leaving |= runner.leaving
         updated, rests_until = dict(members), order.round + self._rules.rest_rounds
         for key, reason in missed.items():
-            updated[key] = after_miss(members[key], reason, self._rules.max_misses, rests_until)
-        if order.kind == "train":
-            for key in answers:
-                updated[key] = replace(members[key], misses=0, last_seconds=runner.seconds[key])
+            updated[key] = after_miss(
+                members[key], order.kind, reason, self._rules.max_misses, rests_until
+            )
         for key in answers:
+            updated[key] = after_answer(members[key], order.kind, runner.seconds[key])
             if order.file and COMPRESSION in members[key].features:
                 updated[key] = replace(updated[key], holds=order.file.model_id)
         updated = self._without_leavers(updated, order.round)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from nwdaf_sbi.model_files import StoredFile
+from nwdaf_sbi.types.vendor import ExchangeKind
 
 UNREACHABLE = "unreachable"
 FORGOTTEN = "it no longer knows the subscription"
@@ -38,6 +39,9 @@ class Member:
     """Under compression, the ID of the last model that it worked on."""
     samples: int | None = None
     misses: int = 0
+    """Exchanges missed since its last update."""
+    missed_scores: int = 0
+    """Scorings missed in a row. An update in between does not reset this."""
     last_counted: int = 0
     last_round: int | None = None
     last_loss: float | None = None
@@ -68,7 +72,7 @@ def relist(members: Members, listings: Mapping[str, Listing]) -> dict[str, Membe
         before = member.listing
         if (before.api_root, before.capabilities) != (listing.api_root, listing.capabilities):
             # Preparing is safe to repeat, and the client keeps its state through it.
-            member = replace(member, subscription=None, rests_until=0, misses=0)
+            member = replace(member, subscription=None, rests_until=0, misses=0, missed_scores=0)
         member = replace(member, listing=listing)
         result[key] = leave_out(member, listing.objection) if listing.objection else member
     return result
@@ -83,13 +87,33 @@ def to_prepare(members: Members, round: int) -> dict[str, Member]:
 
 
 def leave_out(member: Member, reason: str, rests_until: int = 0) -> Member:
-    return replace(member, subscription=None, left_out=reason, rests_until=rests_until, misses=0)
+    return replace(
+        member,
+        subscription=None,
+        left_out=reason,
+        rests_until=rests_until,
+        misses=0,
+        missed_scores=0,
+    )
 
 
-def after_miss(member: Member, reason: str, max_misses: int, rests_until: int) -> Member:
+def after_answer(member: Member, kind: ExchangeKind, seconds: float) -> Member:
+    if kind == "train":
+        return replace(member, misses=0, last_seconds=seconds)
+    if kind == "evaluate":
+        return replace(member, missed_scores=0)
+    return member
+
+
+def after_miss(
+    member: Member, kind: ExchangeKind, reason: str, max_misses: int, rests_until: int
+) -> Member:
     if reason in (UNREACHABLE, FORGOTTEN):
         # Asking again costs nothing, and it may be back at any time.
         return leave_out(member, reason)
-    if member.misses + 1 >= max_misses:
+    member = replace(member, misses=member.misses + 1)
+    if kind == "evaluate":
+        member = replace(member, missed_scores=member.missed_scores + 1)
+    if max(member.misses, member.missed_scores) >= max_misses:
         return leave_out(member, f"missed {max_misses} times in a row", rests_until)
-    return replace(member, misses=member.misses + 1)
+    return member

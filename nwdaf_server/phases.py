@@ -98,7 +98,7 @@ class Phases:
             order = Order("statistics", state.round_ind, state.round + 1)
             collected = await self._cohort.exchange(order, members, asked)
             members, tally = collected.members, collected.tally
-            if not collected.answers:
+            if len(collected.answers) < min(self._cohort.min_clients, len(asked)):
                 return TooFewAnswers(members, tally)
             statistics = await asyncio.to_thread(combining.summed_statistics, collected)
         model = await self._nf.host.compute(self._task.initial_model, statistics, seed)
@@ -165,9 +165,9 @@ class Phases:
             trail=state.trail,
         )
         collected = await self._cohort.exchange(order, state.members, state.chosen)
-        if not collected.answers:
-            return TooFewAnswers(collected.members, collected.tally)
-        return Evaluated(collected.members, combining.score(self._task, collected), collected.tally)
+        scores = combining.scores(self._task, collected)
+        answered = tuple(collected.members[key].name for key in collected.answers)
+        return Evaluated(collected.members, scores, answered, collected.tally)
 
     async def _global_model(self, state: ProcessState) -> Model:
         assert state.model

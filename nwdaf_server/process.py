@@ -31,6 +31,7 @@ from nwdaf_server.process_events import (
     TooFewAnswers,
 )
 from nwdaf_server.process_state import Delivery, Goal, ProcessState, ScoredModel
+from nwdaf_server.quorum import accepted_score
 
 
 def open_goals(state: ProcessState, goals: Mapping[str, Goal]) -> dict[str, Goal]:
@@ -58,7 +59,10 @@ def _on_result(state: ProcessState, event: Event, context: Context) -> Step:
     if isinstance(event, Failed):
         return _fail(state, context, event.reason)
     assert not isinstance(event, Reviewed)
-    state = replace(state, round_ind=state.round_ind + 1, tally=state.tally + event.tally)
+    state = replace(state, round_ind=state.round_ind + 1)
+    if isinstance(event, Evaluated):
+        return _on_evaluated(state, event, context)
+    state = replace(state, tally=state.tally + event.tally)
     match event:
         case Initialised():
             return replace(state, phase="train", model=event.model, trail=event.trail), []
@@ -77,10 +81,8 @@ def _on_result(state: ProcessState, event: Event, context: Context) -> Step:
             )
             if context.metric is None:
                 return _on_scored(state, Score(), context)
-            answered = (key for key in state.chosen if _name(state, key) in event.tally.clients)
-            return replace(state, phase="evaluate", chosen=tuple(answered)), []
-        case Evaluated():
-            return _on_scored(state, event.score, context)
+            chosen = _first_scorers(state, context)
+            return replace(state, phase="evaluate", awaits_score=True, chosen=chosen), []
         case TooFewAnswers():
             return _try_again(state, context)
 
@@ -114,6 +116,7 @@ def _retrain(state: ProcessState, context: Context) -> Step:
         # What was derived from the old data would hold the new model back.
         model=None if context.learns_from_statistics else state.model,
         strategy=None,
+        awaits_score=False,
         scored=None,
         best_score=None,
         rounds_without_gain=0,
@@ -123,6 +126,13 @@ def _retrain(state: ProcessState, context: Context) -> Step:
 
 
 def _on_selected(state: ProcessState, event: Selected, context: Context) -> Step:
+    if state.awaits_score:
+        tally = (
+            state.tally if state.failed_attempts else replace(state.tally, started=event.started)
+        )
+        return replace(
+            state, phase="evaluate", chosen=tuple(active(state.members)), tally=tally
+        ), []
     limits = [_round_limit(goal, context) for goal in open_goals(state, context.goals).values()]
     state = replace(
         state,
@@ -137,18 +147,42 @@ def _on_selected(state: ProcessState, event: Selected, context: Context) -> Step
     return state, [Record("round_started", {"round": state.round + 1, "clients": names})]
 
 
+def _first_scorers(state: ProcessState, context: Context) -> tuple[str, ...]:
+    """Those who trained, and as many others as a quorum needs."""
+    members, trained = active(state.members), set(state.tally.clients)
+    chosen = [key for key, member in members.items() if member.name in trained]
+    others = [key for key, member in members.items() if member.name not in trained]
+    return (*chosen, *others[: max(0, context.min_clients - len(chosen))])
+
+
+def _on_evaluated(state: ProcessState, event: Evaluated, context: Context) -> Step:
+    missed, answered = event.tally.missed, set(event.answered)
+    earlier = {
+        name: why for name, why in state.tally.missed_scoring.items() if name not in answered
+    }
+    tally = state.tally + replace(event.tally, missed={})
+    state = replace(state, tally=replace(tally, missed_scoring=earlier | missed))
+    score = accepted_score(event.scores, len(answered), len(missed), context.min_clients)
+    if score is None:
+        return _try_again(state, context)
+    return _on_scored(state, score, context)
+
+
+def _missed(tally: Tally) -> dict[str, str]:
+    scoring = {name: f"no score: {why}" for name, why in tally.missed_scoring.items()}
+    return dict(sorted((scoring | tally.missed).items()))
+
+
 def _try_again(state: ProcessState, context: Context) -> Step:
-    missed = ", ".join(f"{name}: {why}" for name, why in list(state.tally.missed.items())[:5])
+    missed = ", ".join(f"{name}: {why}" for name, why in list(_missed(state.tally).items())[:5])
     # One more than it takes to drop the clients that miss, so that others get their turn.
     if state.failed_attempts >= context.options.max_misses:
         return _fail(state, context, f"too few clients answered ({missed})")
     state = replace(state, failed_attempts=state.failed_attempts + 1)
     everyone = tuple(active(state.members))
-    if state.phase == "evaluate" and everyone:
+    if state.phase == "evaluate" and len(everyone) >= context.min_clients:
         return replace(state, chosen=everyone), []
-    # A model that nobody scored is trained on, but never delivered.
-    effects = [_round_record(state, Score(), context)] if state.phase == "evaluate" else []
-    return replace(state, phase="select"), effects
+    return replace(state, phase="select"), []
 
 
 def _on_scored(state: ProcessState, score: Score, context: Context) -> Step:
@@ -167,7 +201,7 @@ def _on_scored(state: ProcessState, score: Score, context: Context) -> Step:
         return replace(state, chosen=(*state.chosen, *unasked)), []
 
     recent = (*state.recent, model.file)[-context.options.keep_models :]
-    state = replace(scored, phase="select", recent=recent)
+    state = replace(scored, phase="select", awaits_score=False, recent=recent)
     effects = [_round_record(state, score, context)]
     for key, ending in endings.items():
         effects.append(Report(key, model, previous, *(ending or (None, None))))
@@ -196,11 +230,23 @@ def _track_gain(state: ProcessState, context: Context) -> ProcessState:
 def _ending(
     state: ProcessState, model: ScoredModel, goal: Goal, context: Context
 ) -> tuple[Outcome, str] | None:
+    ending = _rule_that_ends(state, model, goal, context)
+    if ending and model.score.is_empty:
+        return ending[0], f"{ending[1]}; the model is unscored"
+    return ending
+
+
+def _rule_that_ends(
+    state: ProcessState, model: ScoredModel, goal: Goal, context: Context
+) -> tuple[Outcome, str] | None:
     metric, saturation = context.metric, context.options.saturation
     value, target = model.score.value(metric), goal.target
     if metric and value is not None and target is not None and metric.reaches(value, target):
         return "target_reached", f"{metric.name} {value:.4f} reached the target {target}"
     if state.trained_rounds >= (limit := _round_limit(goal, context)):
+        if (goal.max_rounds or 0) > limit:
+            asked = f"the consumer asked for {goal.max_rounds}"
+            return "max_rounds", f"the server's limit of {limit} rounds was reached ({asked})"
         return "max_rounds", f"the limit of {limit} rounds was reached"
     if state.spent and state.spent.exhausted:
         return "stopped", f"the privacy budget is spent: epsilon is {state.spent.epsilon:.3g}"
@@ -224,7 +270,7 @@ def _ending_of_finished(
 
 
 def _fail(state: ProcessState, context: Context, reason: str) -> Step:
-    effects: list[Effect] = []
+    effects = [_round_record(state, Score(), context)] if state.awaits_score else []
     for key, goal in open_goals(state, context.goals).items():
         last_good = state.scored or state.delivered
         state = _delivered(state, key, Delivery(goal, "failed", reason, last_good))
@@ -262,7 +308,8 @@ def _round_record(state: ProcessState, score: Score, context: Context) -> Effect
     fields = {
         "round": state.round,
         "clients": list(tally.clients),
-        "missed": tally.missed,
+        "missed": _missed(tally),
+        "scored_by": list(score.clients),
         "validation": score.value(context.metric),
         "bytes_down": tally.bytes_down,
         "bytes_up": tally.bytes_up,

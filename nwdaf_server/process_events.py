@@ -25,6 +25,7 @@ class Context:
     now: float
     is_due: Callable[["Report"], bool]
     """Whether a subscriber wants to hear a report."""
+    min_clients: int = 1
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,10 @@ class Aggregated:
 @dataclass(frozen=True)
 class Evaluated:
     members: dict[str, Member]
-    score: Score
+    scores: tuple[Score, ...]
+    """What the answers add up to, the most precise first."""
+    answered: tuple[str, ...]
+    """The names of those who answered, with a score or without."""
     tally: Tally
 
 

@@ -58,6 +58,8 @@ class ProcessState:
     pruned_after: int | None = None
     """The round after which the model was pruned. The rounds since then fine-tune it."""
     spent: Spent | None = None
+    awaits_score: bool = False
+    """Whether `model` must be scored before training goes on."""
     scored: ScoredModel | None = None
     best_score: float | None = None
     rounds_without_gain: int = 0

@@ -111,6 +111,7 @@ class ProcessRunner:
             goals,
             time.time(),
             lambda report: reports.is_due(report, wishes[report.subscriber]),
+            self.cohort.min_clients,
         )
         state, effects = advance(self.state, event, context)
         if not effects and state == self.state:

@@ -183,11 +183,11 @@ class _Completion:
             raise InputError(
                 f"{where}: a target or threshold needs the scores that `differential_privacy` stops"
             )
-        if (consumer.max_rounds or 0) > scenario.server.max_rounds:
-            # The server's default must not silently cut short what the scenario asks for.
-            for server in scenario.servers:
-                if "max_rounds" not in server.model_fields_set:
-                    server.max_rounds = consumer.max_rounds or server.max_rounds
+        # A server's default limit must not cut short what any consumer asks for.
+        longest = max(each.max_rounds or 0 for each in scenario.consumers)
+        for server in scenario.servers:
+            if "max_rounds" not in server.model_fields_set and longest > server.max_rounds:
+                server.max_rounds = longest
         if consumer.data is not None:
             consumer.data = self._data(task, consumer.data, self._base, f"{where}.data")
         elif task.name == self._main.name and not scenario.partition:

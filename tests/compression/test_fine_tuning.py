@@ -42,13 +42,16 @@ def test_a_process_prunes_once_and_fine_tunes_to_the_end_of_the_schedule(limit, 
         elif state.phase == "prune":
             prunings.append(len(schedule))
             event = process.Pruned(MEMBERS, file, Tally(), trail, "")
-        elif data.draw(st.integers(0, 7)) == 7:
+        elif state.phase == "train" and data.draw(st.integers(0, 7)) == 7:
             event = process.TooFewAnswers(MEMBERS, Tally())
         elif state.phase == "train":
             schedule.append(scheduled_round(state, options))
             event = process.Aggregated(MEMBERS, file, None, Tally(clients=("a",)), trail)
         else:
-            event = process.Evaluated(MEMBERS, Score({"m": data.draw(st.floats(0, 1))}), Tally())
+            score = Score({"m": data.draw(st.floats(0, 1))}, clients=("a",))
+            event = process.Evaluated(MEMBERS, (score,), ("a",), Tally())
+            if data.draw(st.integers(0, 7)) == 7:
+                event = process.Evaluated(MEMBERS, (), (), Tally(missed={"a": "deadline"}))
         state, _ = process.advance(state, event, context)
         stored = StoredState(state=state).model_dump_json(exclude_none=True)
         assert StoredState.model_validate_json(stored).state == state

@@ -10,7 +10,8 @@ from nwdaf_sbi.model_files import StoredFile
 from nwdaf_server import exchange, process, process_events, process_state
 from nwdaf_server.cohort import Score, Tally
 from nwdaf_server.ledger import StoredState
-from nwdaf_server.membership import Listing, Member
+from nwdaf_server.membership import Listing, Member, after_answer, after_miss
+from nwdaf_server.quorum import accepted_score
 from nwdaf_server.settings import MtlfOptions
 
 CLIENTS = ["a", "b", "c"]
@@ -56,6 +57,37 @@ def test_without_an_extension_a_client_keeps_the_time_that_it_has():
     assert exchange.step(state, exchange.Delayed("a", 1, 4), 7)[1] == [exchange.Skip("a")]
 
 
+@given(st.integers(0, 6), st.integers(0, 6), st.integers(0, 6), st.integers(1, 4))
+def test_a_score_needs_a_quorum_and_is_waived_only_where_none_can_come(
+    scorers, abstainers, missed, min_clients
+):
+    def enough(count):
+        return count >= min_clients and count > (scorers + abstainers + missed) / 2
+
+    given = Score({"m": 1}, clients=tuple(map(str, range(scorers))))
+    score = accepted_score([given], scorers + abstainers, missed, min_clients)
+    assert (score == given) == enough(scorers)
+    if score == Score():
+        assert abstainers
+        assert not enough(scorers + missed)
+    if not missed and enough(scorers + abstainers):
+        assert score is not None, "asking the same clients again would change nothing"
+
+
+@given(st.lists(st.booleans(), max_size=12))
+def test_a_client_is_dropped_when_it_misses_scorings_in_a_row_though_it_trains(scorings):
+    member, in_a_row = MEMBERS["a"], 0
+    for scores in scorings:
+        member = after_answer(member, "train", 1)
+        if scores:
+            member, in_a_row = after_answer(member, "evaluate", 1), 0
+        else:
+            member, in_a_row = after_miss(member, "evaluate", "deadline", 3, 9), in_a_row + 1
+        assert (member.subscription is None) == (in_a_row == 3)
+        if in_a_row == 3:
+            break
+
+
 MEMBERS = {name: Member(Listing(name, name, "http://x", ""), "url") for name in CLIENTS}
 goals = st.builds(
     process_state.Goal, st.none() | st.integers(1, 6), st.none() | st.floats(0.1, 0.9)
@@ -70,21 +102,25 @@ def outcome_of_phase(state, draw):
     if state.phase == "select":
         chosen = draw(st.lists(st.sampled_from(CLIENTS), min_size=1, unique=True))
         return process_events.Selected(MEMBERS, tuple(chosen), 0)
-    if mishap > 15:
+    if mishap > 15 and state.phase != "evaluate":
         return process_events.TooFewAnswers(state.members, Tally())
     if state.phase == "initialise":
         return process_events.Initialised(state.members, file, Tally())
     if state.phase == "train":
         return process_events.Aggregated(state.members, file, None, Tally(clients=state.chosen))
-    return process_events.Evaluated(state.members, Score({"m": draw(st.floats(0, 1))}), Tally())
+    missed = draw(st.sets(st.sampled_from(state.chosen))) if mishap > 10 else set()
+    answered = tuple(name for name in state.chosen if name not in missed)
+    scores = (Score({"m": draw(st.floats(0, 1))}, clients=answered),) if answered else ()
+    tally = Tally(missed=dict.fromkeys(missed, "deadline"))
+    return process_events.Evaluated(state.members, scores, answered, tally)
 
 
 @settings(max_examples=60)
 @given(st.data())
 def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_models(data):
-    wanted = {"first": data.draw(goals)}
+    wanted, min_clients = {"first": data.draw(goals)}, data.draw(st.integers(1, 3))
     context = process_events.Context(
-        MtlfOptions(max_rounds=5), Metric("m"), True, wanted, 0, lambda _: True
+        MtlfOptions(max_rounds=5), Metric("m"), True, wanted, 0, lambda _: True, min_clients
     )
     state, scored, finals, exchanges = process_state.ProcessState(), {}, [], []
     for step in range(400):
@@ -102,12 +138,16 @@ def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_mod
             state, more = process.advance(state, event, replace(context, now=step))
             effects += more
         for report in (effect for effect in effects if isinstance(effect, process_events.Report)):
-            assert report.model is None or report.model.file in scored
-            assert report.model is None or report.model.file in state.files()
+            if report.model:
+                givers, asked = len(report.model.score.clients), len(scored[report.model.file])
+                assert givers >= min_clients
+                assert givers > asked / 2
+                assert report.model.file in state.files()
+                assert report.model.round <= 5
             if report.outcome:
                 finals.append(report.subscriber)
             if report.outcome not in (None, "failed"):
-                assert scored[report.model.file] == set(CLIENTS), "the final score covers everyone"
+                assert scored[report.model.file] == set(CLIENTS), "everyone is asked at the end"
         # A restart at any point.
         stored = StoredState(state=state).model_dump_json(exclude_none=True)
         assert StoredState.model_validate_json(stored).state == state
