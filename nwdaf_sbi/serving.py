@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.ports import reserve_port
+from nwdaf_sbi.ports import lock_port, reserve_port
 from nwdaf_sbi.settings import NfSettings, SecuritySettings
 
 
@@ -24,6 +24,15 @@ async def listening(
     app: ASGIApp, host: str, port: int, security: SecuritySettings | None = None
 ) -> AsyncIterator[None]:
     """Answer requests for as long as the context lasts."""
+    with lock_port(host, port):
+        async with _listening_unlocked(app, host, port, security):
+            yield
+
+
+@asynccontextmanager
+async def _listening_unlocked(
+    app: ASGIApp, host: str, port: int, security: SecuritySettings | None
+) -> AsyncIterator[None]:
     reserve_port(host, port).close()
     security = security or SecuritySettings()
     server = Server(
@@ -58,14 +67,18 @@ def _let_threads_end() -> None:
 
 
 @asynccontextmanager
-async def serving(app: FastAPI) -> AsyncIterator[None]:
-    """Run an NF. It listens before it registers, and until it has said its farewells."""
+async def serving(app: FastAPI, *, port_is_locked: bool = False) -> AsyncIterator[None]:
+    """Run an NF. It listens before it registers, and until it has said its farewells.
+
+    With `port_is_locked`, the caller or its launcher holds `lock_port` for the NF.
+    """
     settings: NfSettings = app.state.nf.settings
     secured = settings.scheme == "https" and settings.needs_tokens
     if not (settings.on_loopback or secured or settings.insecure):
         raise SetupError(f"listening on {settings.host} needs TLS and tokens, or --insecure")
+    listen = _listening_unlocked if port_is_locked else listening
     async with (
-        listening(app, settings.host, settings.port, settings.security),
+        listen(app, settings.host, settings.port, settings.security),
         app.router.lifespan_context(app),
     ):
         yield

@@ -8,7 +8,8 @@ from typing import Any
 
 import orjson
 
-from nwdaf_sbi.ports import reserve_port
+from nwdaf_sbi.errors import SetupError
+from nwdaf_sbi.ports import lock_port, reserve_port
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_testbed.launcher.event_feed import EventFeed
 from nwdaf_testbed.launcher.plan import PlannedNf
@@ -46,7 +47,8 @@ class Core:
     async def prepare(self) -> None:
         """Give each NF its port and certificate. A port in use is found here, before any start."""
         await self._fork_server.start()
-        for nf in self.nfs.values():
+        # Fixed ports first, so that none of them is handed out as a free one.
+        for nf in sorted(self.nfs.values(), key=lambda nf: "port" not in nf.settings):
             self._assign_port(nf, nf.settings.get("port", 0))
         if self._scenario.security:
             self._issue_certificates(self.nfs.values())
@@ -137,8 +139,14 @@ class Core:
         return {name for name in self.running if self.nfs[name].process == label}
 
     def _assign_port(self, nf: PlannedNf, wanted: int) -> None:
-        holder = self._ports.enter_context(reserve_port(self._scenario.host, wanted))
-        nf.settings["port"] = holder.getsockname()[1]
+        """The run has it to the end, also while the NF is absent or restarts."""
+        host = self._scenario.host
+        try:
+            port = self._ports.enter_context(reserve_port(host, wanted)).getsockname()[1]
+            self._ports.enter_context(lock_port(host, port))
+        except SetupError as error:
+            raise SetupError(f"{nf.name}: {error}") from error
+        nf.settings["port"] = port
         self._addresses[self.url_of(nf.name).partition("://")[2]] = nf.name
 
     def _issue_certificates(self, nfs: Iterable[PlannedNf]) -> None:

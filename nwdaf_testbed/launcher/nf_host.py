@@ -119,7 +119,7 @@ class NfHost:
             app = self._apps[name] = create_app(
                 role, settings, self._host, *self._hooks(role, name)
             )
-            async with serving(app):
+            async with serving(app, port_is_locked=True):
                 nf = app.state.nf
                 nf.failure.add_done_callback(lambda _: stop.set())
                 await stop.wait()
