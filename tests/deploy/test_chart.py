@@ -118,6 +118,17 @@ def test_each_documented_set_of_values_installs_and_upgrades(cluster):
             assert after["fl-authority"]["data"] == before["fl-authority"]["data"]
 
 
+def test_uninstall_keeps_the_claim_with_the_model_and_a_new_install_takes_it_over(cluster):
+    cluster.kubectl("create", "namespace", "kept")
+    claim = ("get", "-n", "kept", "pvc", "fl-consumer", "-ojson")
+    cluster.helm("install", "fl", CHART, "-n", "kept")
+    before = json.loads(cluster.kubectl(*claim))["metadata"]
+    cluster.helm("uninstall", "fl", "-n", "kept")
+    assert "deletionTimestamp" not in json.loads(cluster.kubectl(*claim))["metadata"]
+    cluster.helm("install", "fl", CHART, "-n", "kept")
+    assert json.loads(cluster.kubectl(*claim))["metadata"]["uid"] == before["uid"]
+
+
 def test_a_new_count_restarts_no_pod():
     def templates(count, **more):
         manifests = rendered({"clients": [{"name": "a", "count": count}, {"name": "b"} | more]})

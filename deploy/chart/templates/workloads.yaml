@@ -10,6 +10,9 @@ kind: PersistentVolumeClaim
 metadata:
   name: {{ .resource }}
   labels: {{- $labels | nindent 4 }}
+  annotations:
+    # It holds the model, so it outlives the release, as the StatefulSets' claims do.
+    helm.sh/resource-policy: keep
 spec: {{- include "nwdaf-fl.claim" .pod | nindent 2 }}
 ---
 apiVersion: batch/v1
