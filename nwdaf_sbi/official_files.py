@@ -15,6 +15,7 @@ import yaml
 
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.problem import json_pointer
+from nwdaf_sbi.yaml_limits import check_expanded_size
 
 FILE_OF_API = {
     "nnrf-nfm": "TS29510_Nnrf_NFManagement.yaml",
@@ -212,12 +213,23 @@ class OfficialFiles:
         if file not in self._documents:
             path = self._folder / file
             try:
-                self._documents[file] = yaml.load(path.read_bytes(), yaml.CSafeLoader)
+                self._documents[file] = _parse_yaml(path.read_bytes())
             except OSError as error:
                 raise SetupError(f"cannot read the 3GPP file {path}: {error.strerror}") from error
-            except yaml.YAMLError as error:
-                raise SetupError(f"{path} is not YAML: {' '.join(str(error).split())}") from error
+            except (yaml.YAMLError, ValueError) as error:
+                raise SetupError(
+                    f"cannot read {path} as YAML: {' '.join(str(error).split())}"
+                ) from error
         return self._documents[file]
+
+
+def _parse_yaml(content: bytes) -> Any:
+    loader = yaml.CSafeLoader(content)
+    root = loader.get_single_node()
+    if root is None:
+        raise ValueError("it is empty")
+    check_expanded_size(root)
+    return loader.construct_document(root)  # type: ignore[no-untyped-call]
 
 
 def _json_or_text(text: str) -> Any:

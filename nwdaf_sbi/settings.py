@@ -3,12 +3,26 @@
 import re
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from platformdirs import user_state_path
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from nwdaf_sbi.types.common import FQDN_PATTERN, HttpUri, NfInstanceId, PlmnId, VendorId
+
+MAX_SECONDS = 1_000_000_000
+"""About 31 years. Timers and dates overflow not far above it."""
+
+_DURATION = re.compile(r"seconds|.*(?<!_per)_s")
+_INTEGERS = range(-(2**63), 2**64)
 
 IpAddress = Annotated[str, AfterValidator(lambda text: str(ip_address(text)))]
 
@@ -22,10 +36,32 @@ def _reachable(address: str) -> str:
         raise ValueError("a profile can hold only an IP address or a name with a domain") from None
 
 
+def _check_integers(value: Any, keys: tuple[object, ...] = ()) -> None:
+    """NFs exchange and store their settings as JSON, whose integers have 64 bits here."""
+    if isinstance(value, int) and value not in _INTEGERS:
+        raise ValueError(f"{'.'.join(map(str, keys)) or 'it'} must fit in 64 bits")
+    if isinstance(value, list | tuple):
+        value = dict(enumerate(value))
+    elif isinstance(value, BaseModel) and not isinstance(value, Settings):
+        value = dict(value)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _check_integers(item, (*keys, key))
+
+
 class Settings(BaseModel):
     """Something that a user writes: an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*")
+    @classmethod
+    def _within_range(cls, value: Any, info: ValidationInfo) -> Any:
+        is_duration = isinstance(value, int | float) and _DURATION.fullmatch(info.field_name or "")
+        if is_duration and value > MAX_SECONDS:
+            raise ValueError(f"it must be at most {MAX_SECONDS:,} seconds")
+        _check_integers(value)
+        return value
 
 
 class Limits(Settings):

@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import date
 from io import StringIO
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 from unicodedata import normalize
@@ -15,10 +14,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from nwdaf_ml.errors import InputError
+from nwdaf_sbi.yaml_limits import MAX_NESTING, check_expanded_size
 
 MAX_FILE_BYTES = 2_000_000
-MAX_VALUES = 1_000_000
-MAX_NESTING = 32
 
 _STRAY_CHARACTERS = {r"'\t'": "indent with spaces, not tabs", "'`'": "remove the code fence"}
 
@@ -108,20 +106,20 @@ def explain(error: ValidationError, model: type[BaseModel], where: str = "") -> 
 
 
 def parse_yaml(text: str, source: str) -> Any:
+    yaml = YAML(typ="safe", pure=True)
     try:
         # Text from a web page has no-break spaces, which YAML would take for letters.
-        parsed = YAML(typ="safe", pure=True).load(text.replace("\xa0", " "))
+        root = yaml.compose(text.replace("\xa0", " "))
+        if root is None:
+            return None
+        check_expanded_size(root)
+        parsed = yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
         raise InputError(source + _syntax_fault(error, text)) from error
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{source}: {str(error).splitlines()[0]}") from error
     except RecursionError:
         raise InputError(f"{source} is nested deeper than the limit of {MAX_NESTING}") from None
-    # Aliases can make a short file endless.
-    for count, depth in enumerate(islice(_depths(parsed, 0), MAX_VALUES + 1), 1):
-        if depth > MAX_NESTING or count > MAX_VALUES:
-            limits = f"{MAX_NESTING} levels or {MAX_VALUES} values"
-            raise InputError(f"{source} exceeds the limit of {limits}")
     try:
         return _unshared(parsed)
     except UnicodeDecodeError as error:
@@ -139,14 +137,6 @@ def _syntax_fault(error: MarkedYAMLError, text: str) -> str:
             return f", line {number}: a comment starts with #"
     causes = (cause for character, cause in _STRAY_CHARACTERS.items() if character in problem)
     return f", line {line}: {next(causes, problem)}"
-
-
-def _depths(value: Any, depth: int) -> Iterator[int]:
-    yield depth
-    for item in (
-        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    ):
-        yield from _depths(item, depth + 1)
 
 
 def _unshared(value: Any) -> Any:

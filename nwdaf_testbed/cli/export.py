@@ -23,13 +23,13 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 def export(model_file: Path, out: Path, task_file: Path | None, data: str) -> None:
     """Write a trained model as ONNX."""
-    import yaml
     from pydantic import ValidationError
 
     from nwdaf_ml.data import DataRequest, Samples
     from nwdaf_ml.model import decode_model
     from nwdaf_ml.onnx_export import export_model
     from nwdaf_ml.registry import TaskSpec, with_settings
+    from nwdaf_testbed.config_file import parse_yaml
 
     if out.exists() and out.samefile(model_file):
         raise InputError(f"{out}: --out would overwrite the model")
@@ -49,10 +49,7 @@ def export(model_file: Path, out: Path, task_file: Path | None, data: str) -> No
         raise InputError(f"the model is of task {model.task!r}, not {task_type.name!r}")
 
     def samples() -> Samples:
-        try:
-            settings = task.data_type.model_validate(yaml.safe_load(data))
-        except yaml.YAMLError as error:
-            raise InputError(f"--data is not YAML: {' '.join(str(error).split())}") from error
+        settings = task.data_type.model_validate(parse_yaml(data, "--data"))
         return task.load(settings, DataRequest(0, "export", "validation"))
 
     source = "the model's settings"

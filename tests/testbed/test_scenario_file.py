@@ -1,11 +1,17 @@
 """Reading a scenario: the same result however it is typed, or one line that names the cause."""
 
+from typing import get_args
+
 import pytest
 
 from nwdaf_ml.errors import InputError
+from nwdaf_sbi.errors import SetupError
+from nwdaf_sbi.official_files import OfficialFiles
 from nwdaf_testbed.config_file import to_yaml
 from nwdaf_testbed.launcher.plan import plan
+from nwdaf_testbed.roles import ROLES, settings_type
 from nwdaf_testbed.scenario.loading import load_scenario
+from nwdaf_testbed.standalone import load_settings
 from tests.support.runs import SCENARIOS
 
 PLAIN = "task: {name: synthetic}\nclients:\n  - {name: café}\n  - {name: b, count: 2}\n"
@@ -92,6 +98,61 @@ def test_an_alias_bomb_is_refused(load):
     levels = "".join(f"k{n}: &k{n} [{f'*k{n - 1}, ' * 20}]\n" for n in range(1, 12))
     with pytest.raises(InputError, match="1000000 values"):
         load("k0: &k0 1\n" + levels)
+
+
+NESTED_MERGES = "k0: &k0 {a: 1}\n" + "".join(
+    f"k{n}: &k{n} {{<<: [*k{n - 1}, *k{n - 1}]}}\n" for n in range(1, 22)
+)
+REPEATED_TEXT = f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 300}]\n"
+
+
+@pytest.mark.parametrize("text", [NESTED_MERGES, REPEATED_TEXT], ids=["merges", "text"])
+def test_what_aliases_expand_to_is_limited_wherever_yaml_is_read(load, tmp_path, text):
+    limit = "limit of 1000000 values or 20000000 characters"
+    with pytest.raises(InputError, match=limit):
+        load(text)
+    with pytest.raises(InputError, match=f"--set task: .*{limit}"):
+        load(PLAIN, f"task={text}")
+    (tmp_path / "TS29571_CommonData.yaml").write_text(text)
+    with pytest.raises(SetupError, match=limit):
+        OfficialFiles(tmp_path)._document("TS29571_CommonData.yaml")
+
+
+def test_merge_keys_share_settings(load):
+    clients = "- &a {name: a, load: 7}\n- &b {<<: *a, name: b}\n- {<<: [*b], name: c}\n"
+    scenario = load(f"task: {{name: synthetic}}\nclients:\n{clients}")
+    assert [(each.name, each.load) for each in scenario.clients] == [("a", 7), ("b", 7), ("c", 7)]
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        (f"seed={2**64}", "seed: it must fit in 64 bits"),
+        (f"consumer.max_rounds='{2**70}'", "consumer.max_rounds: it must fit in 64 bits"),
+        (f"clients.0.data.samples={2**70}", "clients.0.data: samples must fit in 64 bits"),
+        (f"server.strategy.sizes=[{-(2**70)}]", "server.strategy: sizes.0 must fit in 64 bits"),
+        ("seed=0x" + "f" * 5000, "--set seed: the integer in line 1 exceeds 64 bits"),
+        ("server.round_deadline_s=1e30", "server.round_deadline_s: it must be at most"),
+        ("clients.0.compute.seconds=1e30", "clients.0.compute.seconds: it must be at most"),
+        ("nrf.heartbeat_s=99999999999", "nrf.heartbeat_s: it must be at most"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_number_out_of_range_is_named_by_its_key(load, assignment, message):
+    with pytest.raises(InputError, match=message):
+        load(PLAIN, assignment)
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_every_number_of_every_nf_has_a_limit(role):
+    fields = settings_type(role).model_fields
+    numbers = {name: {each.annotation, *get_args(each.annotation)} for name, each in fields.items()}
+    too_large = [(name, 2**64) for name, types in numbers.items() if int in types]
+    too_large += [(name, 1e30) for name in numbers if name.endswith("_s")]
+    assert len(too_large) >= 5
+    for name, value in too_large:
+        with pytest.raises(InputError, match=f"^{name}: "):
+            load_settings(role, None, {"name": "nf", "port": 1} | {name: value}, [])
 
 
 def test_set_reaches_list_items_by_name_or_index(load):
