@@ -14,11 +14,19 @@ from nwdaf_ml.torch_task import TorchSettings
 
 MAX_SAMPLES = 2_000_000
 _DEFAULT_PORTS = 32
+_MODEL_SETTINGS = (
+    *("payload_bits", "rank", "ports", "subbands", "array"),
+    *("front_end", "peaks", "backbone", "width", "depth", "heads"),
+    *("decoder_depth", "decoder_backbone", "decoder_width"),
+    *("quantizer", "quantization", "latents", "segment_bits", "search", "augment"),
+)
 
 Backbone = Literal["mlp", "transformer", "cnn"]
 
 
 class CsiSettings(TorchSettings):
+    negotiable = TorchSettings.negotiable | dict.fromkeys(_MODEL_SETTINGS)
+
     payload_bits: int = Field(60, ge=40, le=320, description="Bits per layer, all told.")
     rank: int = Field(1, ge=1, le=MAX_RANK, description="Layers; one model serves them all.")
     ports: int | None = Field(

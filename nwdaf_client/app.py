@@ -6,12 +6,12 @@ from fastapi import APIRouter, FastAPI
 
 from nwdaf_client.api import sdm, training
 from nwdaf_client.consent import Consent
-from nwdaf_client.preparation import Capability, Preparation
+from nwdaf_client.preparation import Preparation
 from nwdaf_client.settings import ClientSettings
 from nwdaf_client.training import Training
 from nwdaf_ml.local_trainer import LocalTrainer
 from nwdaf_ml.own_data import OwnData
-from nwdaf_ml.task_catalog import tasks_by_analytics_id
+from nwdaf_ml.task_catalog import TaskCatalog
 from nwdaf_ml.trainer import Trainer
 from nwdaf_sbi import model_files
 from nwdaf_sbi.app import build_app
@@ -32,10 +32,12 @@ def create_app(
 ) -> FastAPI:
     """A client that trains on its own data. It registers once that is loaded."""
     nf = NetworkFunction("NWDAF", settings, host)
-    tasks = tasks_by_analytics_id([settings.task, *(other.task for other in settings.other_tasks)])
+    specs = [settings.task, *(other.task for other in settings.other_tasks)]
+    catalog = TaskCatalog(specs, settings, main_is_shared=settings.task_is_shared)
+    tasks = catalog.tasks
     sources = [(settings.data, settings.share), *((o.data, None) for o in settings.other_tasks)]
     consent = Consent(nf, settings.supis) if settings.supis else None
-    data, capabilities = {}, {}
+    data, trainers = {}, {}
     for task, (source, share) in zip(tasks.values(), sources, strict=True):
         own = data[task.analytics_id] = OwnData(
             source,
@@ -47,27 +49,27 @@ def create_app(
             emit=nf.emit,
         )
         trainer = LocalTrainer(own, nf.host.compute, consent.usable if consent else None)
-        capabilities[task.analytics_id] = Capability(task, wrap_trainer(trainer))
+        trainers[task.analytics_id] = wrap_trainer(trainer)
 
     async def load_data() -> None:
         for analytics_id, task in tasks.items():
+            await nf.host.compute(task.check_size)
             await data[analytics_id].samples(task, "train")
         nf.arrived("data")
 
     nf.wait_for("data")
     nf.background(load_data)
-    app = mount(nf, settings, capabilities)
+    app = mount(nf, settings, catalog, trainers)
     app.state.consent = consent
-    app.state.replace_data = lambda new: data[next(iter(tasks))].replace(
-        next(iter(tasks.values())), new
-    )
+    app.state.replace_data = lambda new: data[catalog.main.analytics_id].replace(catalog.main, new)
     return app
 
 
 def mount(
     nf: NetworkFunction,
     settings: ClientSettings,
-    capabilities: Mapping[str, Capability],
+    catalog: TaskCatalog,
+    trainers: Mapping[str, Trainer],
     *,
     fl_capability: str = FL_CLIENT,
     other_routers: Iterable[APIRouter] = (),
@@ -77,7 +79,7 @@ def mount(
     registration.offer(TRAINING, full_version="1.0.5")
     registration.set_load(settings.load)
     entry = MlAnalyticsInfo(
-        mlAnalyticsIds=list(capabilities),
+        mlAnalyticsIds=list(trainers),
         flCapabilityType=fl_capability,
         trackingAreaList=[Tai(plmnId=settings.plmn, tac=tac) for tac in settings.tacs] or None,
         snssaiList=settings.snssais or None,
@@ -89,6 +91,6 @@ def mount(
     registration.set_ml_analytics("client", [entry])
     app = build_app(nf, "FL client NWDAF", (*ROUTERS, *other_routers))
     app.state.registration = registration
-    app.state.training = Training(nf, settings, Preparation(nf, settings, capabilities))
+    app.state.training = Training(nf, settings, Preparation(nf, settings, catalog, trainers))
     app.state.consent = None
     return app

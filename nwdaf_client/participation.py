@@ -7,6 +7,7 @@ import time
 from nwdaf_client.local_round import Finished, LocalRounds
 from nwdaf_client.pace import Pace, TooSlow
 from nwdaf_client.record import TrainingSubscription
+from nwdaf_ml.task import ModelTooLarge
 from nwdaf_ml.trainer import CannotContribute
 from nwdaf_sbi.logs import correlation
 from nwdaf_sbi.model_files import DownloadRefused
@@ -22,6 +23,13 @@ _WARN_AT_SHARE = 0.7
 
 def lane_of(key: str) -> str:
     return f"server/{key}"
+
+
+def reason_to_tell(error: Exception) -> str:
+    """The server names a model's address, so it must not learn what that host told this client."""
+    if isinstance(error, PeerError) and error.status and error.status >= 300:
+        return f"the model's address answered {error.status}"
+    return str(error)
 
 
 class Participation:
@@ -71,8 +79,8 @@ class Participation:
         except TooSlow:
             delay = DelayEventNotif(delayEventInd=True, delayCause="NEED_MORE_TIME")
             self._send(subscription, delay, ExchangeReport(impliedSeconds=pace.implied))
-        except (CannotContribute, DownloadRefused, PeerError) as error:
-            self._report_failure(subscription, str(error))
+        except (CannotContribute, DownloadRefused, ModelTooLarge, PeerError) as error:
+            self._report_failure(subscription, reason_to_tell(error))
         except Exception as error:
             # The message may quote the data, so it stays in this NF's log.
             self._nf.log.exception("training failed")

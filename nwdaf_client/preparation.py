@@ -1,13 +1,12 @@
 """Whether this client can take part in a training (TS 23.288 clause 6.2C.2.1)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from nwdaf_client.settings import ClientSettings
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.task import AnyTask
-from nwdaf_ml.task_catalog import adjusted
+from nwdaf_ml.task import AnyTask, ModelTooLarge
+from nwdaf_ml.task_catalog import TaskCatalog
 from nwdaf_ml.trainer import CannotContribute, Trainer
 from nwdaf_sbi.matching import slice_key
 from nwdaf_sbi.network_function import NetworkFunction
@@ -16,13 +15,7 @@ from nwdaf_sbi.types.provision import MLEventSubscription
 from nwdaf_sbi.types.training import MLModelTrainInfo, NwdafMLModelTrainSubsc
 from nwdaf_sbi.types.vendor import COMPRESSION, SECURE_AGGREGATION, UPDATES_ONLY, TaskOffer
 
-
-@dataclass(frozen=True)
-class Capability:
-    """One Analytics ID that the client can train for."""
-
-    task: AnyTask
-    trainer: Trainer
+_PRIVACY_FEATURES = {"secure_aggregation": SECURE_AGGREGATION, "differential_privacy": UPDATES_ONLY}
 
 
 def requirements_not_met(unmet: Mapping[str, str]) -> Problem:
@@ -31,36 +24,40 @@ def requirements_not_met(unmet: Mapping[str, str]) -> Problem:
 
 class Preparation:
     def __init__(
-        self, nf: NetworkFunction, options: ClientSettings, capabilities: Mapping[str, Capability]
+        self,
+        nf: NetworkFunction,
+        options: ClientSettings,
+        catalog: TaskCatalog,
+        trainers: Mapping[str, Trainer],
     ) -> None:
         self._nf = nf
         self._options = options
-        self.capabilities = capabilities
+        self._catalog = catalog
+        self.trainers = trainers
+        """By Analytics ID."""
 
     def trainable_event(self, body: NwdafMLModelTrainSubsc) -> int:
         """The place of the event to train for. A subscription trains for one."""
         for index, event in enumerate(body.mLEventSubscs):
-            if event.mLEvent in self.capabilities:
+            if event.mLEvent in self.trainers:
                 return index
-        detail = f"it trains only for {', '.join(self.capabilities)}"
+        detail = f"it trains only for {', '.join(self.trainers)}"
         raise Problem(500, "UNAVAILABLE_ML_MODEL_TRAINING_FOR_ALLEVENTS", detail)
 
     def agreed_task(self, body: NwdafMLModelTrainSubsc) -> AnyTask:
-        """The task with the server's settings, unless they contradict the client's own."""
+        """The task with the server's settings, if the client's owner allows its terms."""
         index = self.trainable_event(body)
         event, pointer = body.mLEventSubscs[index], f"/mLEventSubscs/{index}/modelInterInfo"
-        own = self.capabilities[event.mLEvent].task
         offer = self._nf.vendor.read(event, TaskOffer)
         try:
-            task = adjusted(own, offer.taskSettings if offer else {})
+            task = self._catalog.agreed(event.mLEvent, offer.taskSettings if offer else {})
         except InputError as error:
-            reason = f"it runs {own.interoperability} ({error})"
-            raise requirements_not_met({pointer: reason}) from error
-        for name in (
-            () if self._options.any_task_settings else sorted(own.settings.model_fields_set)
-        ):
-            if getattr(task.settings, name) != (value := getattr(own.settings, name)):
-                raise requirements_not_met({pointer: f"it runs only with {name} = {value}"})
+            raise requirements_not_met({pointer: str(error)}) from error
+        features = self.agreed_features(body)
+        for setting in self._options.required_privacy or ():
+            if _PRIVACY_FEATURES[setting] not in features:
+                reason = f"it trains only for a server with `{setting}`"
+                raise requirements_not_met({f"/mLEventSubscs/{index}": reason})
         if event.modelInterInfo not in (None, task.interoperability):
             raise requirements_not_met({pointer: f"it runs {task.interoperability}"})
         return task
@@ -79,8 +76,10 @@ class Preparation:
         event = body.mLEventSubscs[index].wire()
         scope = {name: event[name] for name in event.keys() & {"mLEventFilter", "mLTargetPeriod"}}
         try:
-            samples = await self.capabilities[task.analytics_id].trainer.prepare(key, task, scope)
-        except CannotContribute as error:
+            if task is not self._catalog.tasks[task.analytics_id]:
+                await self._nf.host.compute(task.check_size)
+            samples = await self.trainers[task.analytics_id].prepare(key, task, scope)
+        except (CannotContribute, ModelTooLarge) as error:
             raise requirements_not_met({"/mLModelTrainInfos": str(error)}) from error
         except InputError as error:
             # The message may quote the data, so it stays in this NF's log.

@@ -1,6 +1,6 @@
 """The settings of an FL client."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -8,6 +8,7 @@ from nwdaf_client.link import Link
 from nwdaf_client.pace import Compute
 from nwdaf_ml.partition import Share
 from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.task_catalog import TaskRules
 from nwdaf_sbi.settings import NfSettings, Settings
 from nwdaf_sbi.types.common import Snssai, Tac, TimeWindow
 
@@ -17,7 +18,7 @@ class TaskData(Settings):
     data: dict[str, Any] = Field({}, description="The data for that task.")
 
 
-class ClientOptions(Settings):
+class ClientOptions(TaskRules, Settings):
     data: dict[str, Any] = Field({}, description="Its own data; the task defines the keys.")
     other_tasks: list[TaskData] = Field([], description="Tasks for further Analytics IDs.")
     tacs: list[Tac] = Field([], description="The service area. Empty means everywhere.")
@@ -28,6 +29,10 @@ class ClientOptions(Settings):
     available: TimeWindow | None = Field(None, description="When it can do FL. By default always.")
     allowed_vendors: list[str] | None = Field(
         None, description="Vendors whose servers may take its updates. By default its own."
+    )
+    required_privacy: list[Literal["secure_aggregation", "differential_privacy"]] | None = Field(
+        None,
+        description="Decline servers without these. By default what the scenario's servers have.",
     )
     link: Link = Field(Link(), description="Its emulated link to the server.")
     compute: Compute = Field(Compute(), description="Slows its training down.")
@@ -43,8 +48,8 @@ class ClientOptions(Settings):
 class ClientSettings(ClientOptions, NfSettings):
     name: str = Field("client", min_length=1)
     port: int = Field(29521, ge=1, le=65535)
-    task: TaskSpec = Field(
-        TaskSpec(), description="A server may choose any of its settings that are not given here."
+    task: TaskSpec = TaskSpec()
+    task_is_shared: bool = Field(
+        False, description="`task` is a scenario's, so peers may change its negotiable settings."
     )
-    any_task_settings: bool = Field(False, description="Let a server change those given, too.")
     share: Share | None = Field(None, description="Its part of a file that several NFs divide.")

@@ -7,7 +7,7 @@ import json_merge_patch
 
 from nwdaf_client.agreed_privacy import refuse_what_was_ruled_out
 from nwdaf_client.local_round import LocalRounds, files_of
-from nwdaf_client.participation import Participation, lane_of
+from nwdaf_client.participation import Participation, lane_of, reason_to_tell
 from nwdaf_client.preparation import Preparation, requirements_not_met
 from nwdaf_client.record import TrainingSubscription
 from nwdaf_client.settings import ClientOptions
@@ -115,7 +115,7 @@ class Training:
             try:
                 await rounds.global_model(new, announced.location)
             except (CannotContribute, DownloadRefused, PeerError) as error:
-                unmet = {"/mLModelInfos": f"it cannot use the model: {error}"}
+                unmet = {"/mLModelInfos": f"it cannot use the model: {reason_to_tell(error)}"}
                 raise requirements_not_met(unmet) from error
         return samples
 
@@ -175,7 +175,7 @@ class Training:
         return self._participations[key]
 
     def _rounds(self, key: str, task: AnyTask) -> LocalRounds:
-        trainer = self._preparation.capabilities[task.analytics_id].trainer
+        trainer = self._preparation.trainers[task.analytics_id]
         return LocalRounds(self._nf, self._options, key, task, trainer)
 
     async def _resume(self) -> None:

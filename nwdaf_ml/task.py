@@ -16,6 +16,9 @@ from nwdaf_ml.model import Arrays, Model
 Sums = dict[str, float]
 """Sufficient statistics of a score: those of two data sets add up to those of their union."""
 
+Negotiable = dict[str, tuple[float, float] | None]
+"""Settings by name, each with its least and greatest value or None."""
+
 _Addend = TypeVar("_Addend")
 
 _FRACTIONS = frozenset({"accuracy", "precision", "recall", "f1", "r2", "sgcs"})
@@ -25,6 +28,12 @@ class TaskSettings(BaseModel):
     """The keys of a scenario's `task`. They travel to the clients and into the model file."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    negotiable: ClassVar[Negotiable] = {}
+    """The settings that a peer may choose, and within which range.
+
+    List none that selects data or changes what a client reveals of it.
+    """
 
     analytics_id: str | None = Field(
         None, description="The Analytics ID to train for; each task has a default."
@@ -86,6 +95,10 @@ class TrainingResult:
     """Stays at the client, and comes back as the next job's `state`."""
 
 
+class ModelTooLarge(InputError):
+    """The model would have more weights than the NF's `max_weights`."""
+
+
 SettingsT = TypeVar("SettingsT", bound=TaskSettings)
 DataT = TypeVar("DataT", bound=DataSettings)
 
@@ -104,6 +117,8 @@ class Task(ABC, Generic[SettingsT, DataT]):
     """The event that yields the training data, as a DccfEvent (TS 29.574)."""
     needs_statistics: ClassVar[bool] = False
     """Whether the server gathers `statistics` before it builds the first model."""
+    max_weights: int | None = None
+    """The limit of the NF that runs the task, which sets it before the first call."""
 
     def __init__(self, settings: SettingsT) -> None:
         self.settings = settings
@@ -138,6 +153,16 @@ class Task(ABC, Generic[SettingsT, DataT]):
     def statistics(self, samples: Samples) -> Arrays:
         """Return sums over a client's training data. The server adds them up by name."""
         return {}
+
+    def check_size(self) -> None:
+        """Pass the model's size to `check_weight_count`, as far as the settings alone decide it."""
+
+    def check_weight_count(self, count: int) -> None:
+        if self.max_weights is not None and count > self.max_weights:
+            raise ModelTooLarge(
+                f"the model would have at least {count:,} weights, "
+                f"above the `max_weights` of {self.max_weights:,}"
+            )
 
     @abstractmethod
     def initial_model(self, statistics: Arrays, seed: int) -> Model:

@@ -16,6 +16,8 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import (
     DataT,
+    ModelTooLarge,
+    Negotiable,
     Sums,
     Task,
     TaskSettings,
@@ -23,6 +25,7 @@ from nwdaf_ml.task import (
     TrainingResult,
     add_by_name,
 )
+from nwdaf_ml.torch_size import CountedAllocations
 
 Batch = dict[str, Tensor]
 
@@ -30,6 +33,14 @@ _SCORING_BATCH = 1024
 
 
 class TorchSettings(TaskSettings):
+    # An update from a batch of one sample can give that sample away.
+    negotiable: ClassVar[Negotiable] = {
+        "local_steps": (1, 1000),
+        "batch_size": (8, 1024),
+        "learning_rate": None,
+        "weight_decay": None,
+    }
+
     local_steps: int = Field(20, ge=1, description="Optimizer steps per client and round.")
     batch_size: int = Field(64, ge=1, description="Samples per step.")
     learning_rate: float = Field(5e-3, gt=0, description="The peak of the schedule.")
@@ -97,18 +108,27 @@ class TorchTask(Task[TorchSettingsT, DataT]):
         optimizer.step()
         return loss
 
+    def check_size(self) -> None:
+        try:
+            self._built_within_limit(*self.derive({}))
+        except ModelTooLarge:
+            raise
+        except Exception:
+            # The module may need the clients' statistics. It is counted again when it is built.
+            return
+
     def initial_model(self, statistics: Arrays, seed: int) -> Model:
         fixed, info = self.derive(statistics)
         return self.new_model(self.initial_weights(fixed, info, seed), fixed, info)
 
     def initial_weights(self, fixed: Arrays, info: dict[str, Any], seed: int) -> Arrays:
         _make_reproducible(seed)
-        return weights_of(self.build_module(fixed, info))
+        return weights_of(self._built_within_limit(fixed, info))
 
     def module_of(self, model: Model) -> nn.Module:
         """The model as a torch module, in evaluation mode."""
         _make_reproducible(0)
-        module = self.build_module(model.fixed, model.info)
+        module = self._built_within_limit(model.fixed, model.info)
         try:
             module.load_state_dict({name: _tensor(w) for name, w in model.weights.items()})
         except RuntimeError as error:
@@ -144,6 +164,10 @@ class TorchTask(Task[TorchSettingsT, DataT]):
                 for at in range(0, len(samples), _SCORING_BATCH)
             )
         return {name: float(total) for name, total in sums.items()} | {"count": len(samples)}
+
+    def _built_within_limit(self, fixed: Arrays, info: dict[str, Any]) -> nn.Module:
+        with CountedAllocations(self.check_weight_count):
+            return self.build_module(fixed, info)
 
     def _batch(self, arrays: Arrays, rows: NDArray[Any] | slice) -> Batch:
         return {name: _tensor(array[rows]).to(self.device) for name, array in arrays.items()}

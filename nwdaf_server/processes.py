@@ -1,15 +1,16 @@
 """All the training processes of one MTLF."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.local_trainer import LocalTrainer
 from nwdaf_ml.model import decode_model
 from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
-from nwdaf_ml.task_catalog import adjusted, tasks_by_analytics_id
+from nwdaf_ml.task_catalog import TaskCatalog, adjusted
 from nwdaf_sbi.logs import correlation
 from nwdaf_sbi.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
@@ -39,8 +40,10 @@ class Processes:
         self._nf = nf
         self._settings = settings
         self._gate = gate
-        self.tasks = tasks_by_analytics_id([settings.task, *settings.other_tasks])
-        self._main_task = next(iter(self.tasks.values()))
+        specs = [settings.task, *settings.other_tasks]
+        self._catalog = TaskCatalog(specs, settings, main_is_shared=settings.task_is_shared)
+        self.tasks = self._catalog.tasks
+        self._main_task = self._catalog.main
         self.ledger = Ledger(nf.store)
         has_clients = settings.fl_server or settings.trained_by
         self.directory = ClientDirectory(nf, settings.max_load) if has_clients else None
@@ -63,6 +66,13 @@ class Processes:
         nf.background(self._run)
         nf.replicas.listen("training", self._on_notification)
         nf.replicas.listen("wake", lambda key: self._follow(key, self.ledger.specs.get(key)))
+
+    async def agreed_task(self, analytics_id: str, wanted: Mapping[str, Any]) -> AnyTask:
+        """The task with a consumer's settings, if the operator allows them and their size."""
+        task = self._catalog.agreed(analytics_id, wanted)
+        if task is not self.tasks[analytics_id]:
+            await self._nf.host.compute(task.check_size)
+        return task
 
     def specify(
         self, task: AnyTask, event_filter: EventFilter, period: TimeWindow | None
@@ -132,6 +142,8 @@ class Processes:
             federation.on_notification(client, NwdafMLModelTrainNotif.model_validate(wire), size)
 
     async def _run(self) -> None:
+        for task in self.tasks.values():
+            await self._nf.host.compute(task.check_size)
         if self._settings.data is not None:
             await self._data.samples(self._main_task, "train")
         spec = self.specify(self._main_task, EventFilter(), None)

@@ -3,7 +3,6 @@
 from pydantic import Field
 
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.task_catalog import adjusted
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem
 from nwdaf_sbi.sbi_client import PeerError
@@ -63,7 +62,7 @@ class Provision:
         failures: list[tuple[str, str]] = []
         for event in body.mLEventSubscs:
             try:
-                spec = self._specify(event)
+                spec = await self._specify(event)
                 if spec.decision.mode == "delegate":
                     models += await self._delegate(key, body, event, spec, old, new)
                     continue
@@ -79,6 +78,8 @@ class Provision:
             detail = "; ".join(reason for _, reason in failures[:5])
             raise Problem(500, "UNAVAILABLE_ML_MODEL_FOR_ALLEVENTS", detail)
 
+        # Another request may have replaced the subscription while this one waited.
+        old = self.subscriptions.get(key) or old
         self._processes.make_room([spec for spec, _ in wishes])
         new.process_keys = [spec.key for spec, _ in wishes]
         with self._nf.store.transaction() as transaction:
@@ -108,13 +109,12 @@ class Provision:
         for process_key in subscription.process_keys:
             self._processes.wake(process_key)
 
-    def _specify(self, event: MLEventSubscription) -> ProcessSpec:
-        task = self._processes.tasks.get(event.mLEvent)
-        if task is None:
+    async def _specify(self, event: MLEventSubscription) -> ProcessSpec:
+        if event.mLEvent not in self._processes.tasks:
             known = ", ".join(self._processes.tasks)
             raise InputError(f"this MTLF has no model for {event.mLEvent}, only for {known}")
         wanted = self._nf.vendor.read(event, ModelWish) or ModelWish()
-        task = adjusted(task, wanted.taskSettings or {})
+        task = await self._processes.agreed_task(event.mLEvent, wanted.taskSettings or {})
         if event.modelInterInfo not in (None, task.interoperability):
             raise InputError(f"its models for {event.mLEvent} are {task.interoperability}")
         if wanted.target is not None and task.metric is None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.task_catalog import TaskRules
 from nwdaf_sbi.settings import NfSettings, Settings
 from nwdaf_sbi.types.common import Snssai, Tac
 from nwdaf_sbi.types.vendor import COMPRESSION, SECURE_AGGREGATION, UPDATES_ONLY
@@ -67,7 +68,7 @@ class CohortRules(Settings):
         return []
 
 
-class MtlfOptions(CohortRules):
+class MtlfOptions(TaskRules, CohortRules):
     tacs: list[Tac] = Field([], description="The service area. Empty means everywhere.")
     dnais: list[str] = Field([], description="The DNAIs whose data this MTLF can reach.")
     snssais: list[Snssai] = Field([], description="The slices served. Empty means all.")
@@ -141,4 +142,7 @@ class ServerSettings(MtlfOptions, NfSettings):
     name: str = Field("server", min_length=1)
     port: int = Field(29520, ge=1, le=65535)
     task: TaskSpec = TaskSpec()
+    task_is_shared: bool = Field(
+        False, description="`task` is a scenario's, so peers may change its negotiable settings."
+    )
     other_tasks: list[TaskSpec] = Field([], description="Tasks for further Analytics IDs.")

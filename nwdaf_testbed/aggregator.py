@@ -5,8 +5,8 @@ from collections.abc import Callable
 from fastapi import FastAPI
 
 from nwdaf_client.app import mount
-from nwdaf_client.preparation import Capability
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.task_catalog import TaskCatalog
 from nwdaf_ml.trainer import Trainer
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.network_function import NetworkFunction
@@ -24,12 +24,14 @@ def create_app(
     assert settings.aggregates
     if not settings.tacs:
         raise InputError(f"{settings.name} needs `tacs`: it aggregates the clients in that area")
-    nf, task = NetworkFunction("NWDAF", settings, host), settings.task.build()
+    nf = NetworkFunction("NWDAF", settings, host)
+    catalog = TaskCatalog([settings.task], settings, main_is_shared=settings.task_is_shared)
     area = AreaTrainer(nf, settings.aggregates, settings.tacs)
     app = mount(
         nf,
         settings,
-        {task.analytics_id: Capability(task, wrap_trainer(area))},
+        catalog,
+        {catalog.main.analytics_id: wrap_trainer(area)},
         fl_capability=FL_SERVER_AND_CLIENT,
         other_routers=FEDERATION_ROUTERS,
     )

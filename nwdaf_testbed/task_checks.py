@@ -5,13 +5,22 @@ from typing import Any
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
-from nwdaf_ml.task import AnyTask
+from nwdaf_ml.task import AnyTask, ModelTooLarge
 from nwdaf_testbed.config_file import validated
 
 
 def checked_task(spec: TaskSpec, base: Path, where: str) -> AnyTask:
     task_type = spec.task_type()
     return task_type(validated(task_type.settings_type, spec.settings, base, where))
+
+
+def check_size(task: AnyTask, max_weights: int, where: str) -> None:
+    limited = type(task)(task.settings)
+    limited.max_weights = max_weights
+    try:
+        limited.check_size()
+    except ModelTooLarge as error:
+        raise InputError(f"{where}: {error}") from error
 
 
 def spec_of(task: AnyTask, spec: TaskSpec, *, with_defaults: bool) -> TaskSpec:

@@ -1,6 +1,7 @@
 """A tiny task in plain numpy, so that a scenario about a procedure takes seconds: fit a line."""
 
 import time
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from nwdaf_ml.task import Baseline, DataSettings, Metric, Task, TaskSettings, Tr
 
 
 class LineSettings(TaskSettings):
+    negotiable: ClassVar = {"features": (1, 1000), "learning_rate": None, "compute_s": (0, 60)}
+
     features: int = 8
     learning_rate: float = 0.1
     compute_s: float = 0.0

@@ -12,6 +12,12 @@ MAX_USERS = 100_000
 
 
 class SequenceSettings(TorchSettings):
+    negotiable = (
+        TorchSettings.negotiable
+        | dict.fromkeys(["rank", "ports", "subbands", "array", "width"])
+        | {"slots": (2, 256)}
+    )
+
     rank: int = Field(1, description="Layers; one model serves them all.")
     ports: int | None = Field(None, description="Default: a file's, or 32.")
     subbands: int | None = Field(None, description="Default: a file's, or 13.")
@@ -43,6 +49,10 @@ class SequenceSettings(TorchSettings):
 
 
 class TemporalSettings(SequenceSettings):
+    negotiable = SequenceSettings.negotiable | dict.fromkeys(
+        ["payload_bits", "paths", "search", "lost_reports"]
+    )
+
     payload_bits: int = Field(60, ge=24, le=320, description="Bits per slot and layer, all told.")
     paths: int | None = Field(None, ge=4, le=128, description="In the state. Default: by payload.")
     search: int = Field(4, ge=1, le=64, description="Codes that the UE follows at each scale.")
@@ -60,6 +70,8 @@ class TemporalSettings(SequenceSettings):
 
 
 class PredictionSettings(SequenceSettings):
+    negotiable = SequenceSettings.negotiable | dict.fromkeys(["observed", "predicted", "predictor"])
+
     observed: int = Field(4, ge=1, le=16, description="The slots of the observation window.")
     predicted: int = Field(1, ge=1, le=16, description="The slots of the prediction window.")
     predictor: Literal["network", "adaptive", "linear"] = Field(

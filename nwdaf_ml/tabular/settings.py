@@ -16,6 +16,7 @@ REGRESSION_METRICS = ("rmse", "mae", "mse", "r2")
 class TabularSettings(TorchSettings):
     # YAML reads a column called 2024 as a number.
     model_config = ConfigDict(coerce_numbers_to_str=True)
+    negotiable = TorchSettings.negotiable | {"hidden": (1, 4096), "metric": None, "positive": None}
 
     kind: Literal["regression", "forecasting", "classification"] = Field(
         description="What to learn."
@@ -33,7 +34,9 @@ class TabularSettings(TorchSettings):
     window: int = Field(24, ge=1, le=10_000, description="The past values that a forecast sees.")
     horizon: int = Field(6, ge=1, le=100, description="The steps that a forecast looks ahead.")
     hidden: tuple[PositiveInt, ...] = Field(
-        (64,), description="The width of each hidden layer. None gives a linear model."
+        (64,),
+        max_length=100,
+        description="The width of each hidden layer. None gives a linear model.",
     )
     weight_decay: float = Field(0.1, ge=0, description="AdamW's decoupled weight decay.")
 

@@ -1,6 +1,7 @@
 """The `tabular` task."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,11 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
             classes = ", ".join(info["classes"][:12])
             raise InputError(f"`positive` is {self._positive!r}, but the classes are {classes}")
         return fixed, info
+
+    def check_size(self) -> None:
+        """The columns are not known yet, so it counts one input and one output."""
+        widths = [1, *self.settings.hidden, 1]
+        self.check_weight_count(sum(before * after for before, after in pairwise(widths)))
 
     def build_module(self, fixed: Arrays, info: dict[str, Any]) -> nn.Module:
         settings = self.settings

@@ -15,7 +15,7 @@ from nwdaf_ml.partition import Partition, Share
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_testbed.roles import Role, settings_type
 from nwdaf_testbed.scenario.loading import roles_by_name
-from nwdaf_testbed.scenario.schema import Scenario
+from nwdaf_testbed.scenario.schema import ClientEntry, Scenario
 
 _FOR_ALL = {"seed", "plmn", "host", "advertise", "model_hosts", "insecure", "strict", "spec_dir"}
 
@@ -79,7 +79,7 @@ def _own_settings(scenario: Scenario) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "udm", {"consent": dict.fromkeys(supis, True)}
     yield "pcf", _json(scenario.pcf) if scenario.pcf else {}
     for server in scenario.servers:
-        yield server.name, task | _json(server, "server")
+        yield server.name, task | _json(server, "server") | {"task_is_shared": server.task is None}
     yield from clients
     for consumer in scenario.consumers:
         own = task | _json(consumer, "consumer") | {"models": consumer.models}
@@ -102,13 +102,25 @@ def _client_settings(
     sharers = {name: index for index, name in enumerate(_sharers(scenario))}
     prefix, users = f"imsi-{scenario.plmn.mcc}{scenario.plmn.mnc}", count(1)
     for client in scenario.clients:
-        alike = task | _json(client, "client") | {"any_task_settings": client.task is None}
+        alike = task | _json(client, "client") | {"task_is_shared": client.task is None}
+        alike.setdefault("required_privacy", _privacy_of_servers(scenario, client))
         for name in client.names:
             own = alike | (_share(scenario, sharers[name]) if name in sharers else {})
             if client.users:
                 digits = 20 - len(prefix)
                 own["supis"] = [f"{prefix}{next(users):0{digits}}" for _ in range(client.users)]
             yield name, own
+
+
+def _privacy_of_servers(scenario: Scenario, client: ClientEntry) -> list[str]:
+    """What every server of this client offers. An NWDAF that aggregates an area offers nothing."""
+    if any(other.aggregates and other is not client for other in scenario.clients):
+        return []
+    return [
+        setting
+        for setting in ("secure_aggregation", "differential_privacy")
+        if all(getattr(server, setting) and not server.external for server in scenario.servers)
+    ]
 
 
 def _sharers(scenario: Scenario) -> list[str]:

@@ -3,7 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from nwdaf_testbed.scenario.schema import (
     Scenario,
     ServerEntry,
 )
-from nwdaf_testbed.task_checks import checked_data, checked_task, spec_of
+from nwdaf_testbed.task_checks import check_size, checked_data, checked_task, spec_of
 
 _ACTIONS: dict[Role, tuple[Action, ...]] = {
     "client": (
@@ -83,6 +83,7 @@ class _Completion:
         self._base = base
         self._main = checked_task(scenario.task, base, "task")
         self._task_of: dict[str, AnyTask] = {}
+        self._check_size = cache(check_size)
 
     def complete(self) -> None:
         scenario = self._scenario
@@ -115,8 +116,12 @@ class _Completion:
         task = checked_task(spec, self._base, where)
         return task, spec_of(task, spec, with_defaults=False)
 
+    def _check_task_size(self, task: AnyTask, entry: ClientEntry | ServerEntry, where: str) -> None:
+        self._check_size(task, entry.max_weights, f"{where}.task" if entry.task else "task")
+
     def _client(self, client: ClientEntry, where: str) -> None:
         task = self._task(client, where)
+        self._check_task_size(task, client, where)
         self._task_of |= dict.fromkeys(client.names, task)
         if client.port and len(client.names) > 1:
             raise InputError(f"{where}: {client.count} clients cannot share one `port`")
@@ -128,14 +133,16 @@ class _Completion:
         for index, other in enumerate(client.other_tasks):
             place = f"{where}.other_tasks.{index}"
             task, other.task = self._own_task(other.task, f"{place}.task")
+            self._check_size(task, client.max_weights, f"{place}.task")
             other.data = self._data(task, other.data, self._base, f"{place}.data")
 
     def _server(self, server: ServerEntry, where: str) -> None:
         task, clients = self._task(server, where), self._scenario.clients
-        server.other_tasks = [
-            self._own_task(spec, f"{where}.other_tasks.{index}")[1]
-            for index, spec in enumerate(server.other_tasks)
-        ]
+        self._check_task_size(task, server, where)
+        for index, spec in enumerate(server.other_tasks):
+            place = f"{where}.other_tasks.{index}"
+            other, server.other_tasks[index] = self._own_task(spec, place)
+            self._check_size(other, server.max_weights, place)
         if server.data is not None:
             server.data = self._data(task, server.data, self._base, f"{where}.data")
         elif not clients:
