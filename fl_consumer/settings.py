@@ -41,8 +41,12 @@ class Replay(Settings):
 
 
 class AnalyticsOptions(Settings):
-    period_s: float = Field(
-        60, ge=0.01, le=86_400, description="The time between two rows of the training data."
+    period_s: float | None = Field(
+        None,
+        ge=0.01,
+        le=86_400,
+        description="The time between two load samples. By default that between two rows of "
+        "the training data if they have dates, or else 60.",
     )
     nf_types: list[str] = Field(
         ["AMF", "SMF", "UPF", "PCF", "UDM", "NWDAF"],

@@ -47,6 +47,7 @@ def create_app(
             share=share,
             compute=nf.host.compute,
             emit=nf.emit,
+            check_file=consent.check_file if consent else None,
         )
         trainer = LocalTrainer(own, nf.host.compute, consent.usable if consent else None)
         trainers[task.analytics_id] = wrap_trainer(trainer)

@@ -4,11 +4,14 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nwdaf_ml.data import Samples
+from nwdaf_ml.data import Samples, Split
+from nwdaf_ml.errors import InputError
 from nwdaf_sbi.discovery import Discovery, Peer
 from nwdaf_sbi.idempotency import idempotency_header
 from nwdaf_sbi.network_function import NetworkFunction
@@ -28,6 +31,7 @@ CALLBACK_PATH = "/callbacks/consent"
 _TRUSTED_S = 60
 _PARALLEL_QUERIES = 16
 _TIMEOUT_S = 5
+_UNLISTED = -1
 
 
 class Consent:
@@ -43,14 +47,47 @@ class Consent:
         self._consenting: int | None = None
         nf.on_stop(self._unsubscribe)
 
+    def check_file(self, file: Path, split: Split, samples: Samples) -> None:
+        """Refuse a file in which a user's rows could not be found after a withdrawal."""
+        if samples.users is None:
+            raise InputError(
+                f"{file}: consent needs the user of each sample, and the file names none. "
+                "Give it a user column, or remove the client's `users` and `supis`"
+            )
+        if samples.user_ids is None:
+            beyond = samples.users[(samples.users < 0) | (samples.users >= len(self._supis))]
+            if beyond.size:
+                raise InputError(
+                    f"{file}: there is no user {beyond[0]}: the client has {len(self._supis)} "
+                    "`users` or `supis`, which the file must number from 0"
+                )
+        elif (self._places_of(samples.user_ids) == _UNLISTED).all():
+            raise InputError(
+                f"{file}: none of its users is among the client's `supis`, such as {self._supis[0]}"
+            )
+        elif unlisted := int((self._places(samples) == _UNLISTED).sum()):
+            self._nf.emit("users_unlisted", split=split, dropped=unlisted, samples=len(samples))
+
     async def usable(self, samples: Samples) -> Samples:
-        """Keep the samples of users who consent. Where the data names no users, they take turns."""
+        """Keep the samples of users who consent."""
         given = await self._given()
         if (count := int(given.sum())) != self._consenting:
             self._consenting = count
             self._nf.emit("consent", consenting=count, users=len(given))
+        places = self._places(samples)
+        kept = given[places] & (places != _UNLISTED)
+        return samples if kept.all() else samples.select(kept)
+
+    def _places(self, samples: Samples) -> NDArray[np.intp]:
+        """The place in `supis` of each sample's user. Generated samples are dealt out in turn."""
         users = np.arange(len(samples)) if samples.users is None else samples.users
-        return samples if given.all() else samples.select(given[users % len(given)])
+        if samples.user_ids is None:
+            return (users % len(self._supis)).astype(np.intp)
+        return np.where(users < 0, _UNLISTED, self._places_of(samples.user_ids)[users])
+
+    def _places_of(self, user_ids: Sequence[str]) -> NDArray[np.intp]:
+        places = {_comparable(supi): place for place, supi in enumerate(self._supis)}
+        return np.array([places.get(_comparable(each), _UNLISTED) for each in user_ids], np.intp)
 
     def on_change(self, notification: ModificationNotification) -> None:
         """Whatever changed, the user is asked about again before the next use."""
@@ -60,7 +97,7 @@ class Consent:
                 del self._trusted_until[supi]
         self._nf.emit("consent_changed", users=len(notification.notifyItems))
 
-    async def _given(self) -> np.typing.NDArray[np.bool_]:
+    async def _given(self) -> NDArray[np.bool_]:
         """No answer means no consent."""
         with suppress(PeerError):  # The last known UDM serves while the NRF is down.
             self._udm = next(iter(await self._discovery.find("UDM", SDM)), None)
@@ -118,6 +155,11 @@ class Consent:
     async def _unsubscribe(self) -> None:
         for url, access in self._subscriptions.values():
             await self._nf.client.call("DELETE", url, access=access)
+
+
+def _comparable(supi: str) -> str:
+    """Files often hold a bare IMSI, and spreadsheets remove its leading zeros."""
+    return supi.casefold().removeprefix("imsi-").lstrip("0")
 
 
 def _resource(supi: str) -> str:

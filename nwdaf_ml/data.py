@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from nwdaf_ml.data_notes import DataNotes
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.partition import Share, groups_of
@@ -33,6 +34,9 @@ class Samples:
     """The number of the user behind each sample, where the data says."""
     info: dict[str, Any] = field(default_factory=dict)
     """What holds for all samples, such as column names or the antenna geometry."""
+    user_ids: Sequence[str] | None = field(default=None, kw_only=True)
+    """The SUPI of each number in `users`, where the data names its users."""
+    notes: DataNotes | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(next(iter(self.arrays.values())))
@@ -51,7 +55,7 @@ def joined(parts: Sequence[Samples]) -> Samples:
     """The rows of all parts, in the arrays that they all have, with the first one's `info`."""
     names = [name for name in parts[0].arrays if all(name in part.arrays for part in parts)]
     arrays = {name: np.concatenate([part.arrays[name] for part in parts]) for name in names}
-    return replace(parts[0], arrays=arrays, users=None)
+    return replace(parts[0], arrays=arrays, users=None, user_ids=None, notes=None)
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,9 @@ class DataRequest:
         if count < 2:
             raise InputError(f"{count} sample(s) are too few to split: at least 2 are needed")
         if not in_time_order:
-            random = np.random.default_rng(derive_seed(self.seed, "split", self.owner))
+            # NFs that read one whole file split it alike: none validates on what another trains on.
+            owner = self.owner if self.share else ""
+            random = np.random.default_rng(derive_seed(self.seed, "split", owner))
             return samples.select(np.sort(random.permutation(count)[self._part(count)]))
         if series is None:
             return samples.select(self._part(count))

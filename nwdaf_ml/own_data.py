@@ -1,10 +1,13 @@
 """The data that one NF holds for one task."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from nwdaf_ml.data import DataRequest, Samples, Split
+from nwdaf_ml.data_files import content_digest, files_of
 from nwdaf_ml.partition import Share
 from nwdaf_ml.task import AnyTask
 
@@ -32,7 +35,10 @@ class OwnData:
         share: Share | None,
         compute: Compute,
         emit: Callable[..., None],
+        check_file: Callable[[Path, Split, Samples], None] | None = None,
     ) -> None:
+        """`check_file` may refuse a split that was read from a file."""
+        self._check_file = check_file
         self._data = data
         self._splits = splits
         self._request = partial(DataRequest, seed, owner, share=share)
@@ -61,10 +67,23 @@ class OwnData:
                 split: task.load(data, self._request(split, partial(self._report, split)))
                 for split in self._splits
             }
+            files = files_of(data)
+            if files and self._check_file:
+                for split, samples in loaded.items():
+                    self._check_file(files[0], split, samples)
             self._loaded = dict([*self._loaded.items(), (key, loaded)][-_KEPT_VARIANTS:])
-            counts = {split: len(samples) for split, samples in loaded.items()}
-            self._emit("data_ready", analytics_id=task.analytics_id, samples=counts)
+            self._emit("data_ready", analytics_id=task.analytics_id, **_description(loaded, files))
         return self._loaded[key]
 
     def _report(self, split: Split, done: int, total: int) -> None:
         self._emit("data_progress", split=split, done=done, total=total)
+
+
+def _description(loaded: dict[Split, Samples], files: list[Path]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"samples": {split: len(each) for split, each in loaded.items()}}
+    if notes := next(iter(loaded.values())).notes:
+        fields["notes"] = asdict(notes)
+    if "test" in loaded:
+        # A comparison tells by them whether two runs had the same test data.
+        fields["file_sha256"] = [content_digest(file) for file in files if file.exists()]
+    return fields

@@ -8,6 +8,7 @@ from rich.filesize import decimal
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from nwdaf_testbed.data_lines import DataLines
 from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.summary import metric_label
 
@@ -37,6 +38,7 @@ class Terminal:
         self._first_round: dict[str, int] = {}
         self._samples: dict[tuple[str, str], tuple[int, int]] = {}
         self._load_names: dict[str, str] = {}
+        self._data_lines = DataLines()
         self._bar: Progress | None = None
         self._ready = self._stopping = False
 
@@ -95,8 +97,25 @@ class Terminal:
             self._bar.start()
         self._bar.update(self._bar.task_ids[0], completed=done, total=total)
 
+    def _on_data_ready(self, event: Event) -> None:
+        self._data_lines.add(event)
+        if self._ready:
+            self._tell_data()
+
+    def _on_users_unlisted(self, event: Event) -> None:
+        self._say(
+            f"{event['nf']} drops {event['dropped']:,} of {event['samples']:,} {event['split']} "
+            "samples: their users are not among its `supis`",
+            "yellow",
+        )
+
+    def _tell_data(self) -> None:
+        for line, is_loss in self._data_lines.take():
+            self._say(line, "yellow" if is_loss else "")
+
     def _on_core_ready(self, event: Event) -> None:
         self._end_bar()
+        self._tell_data()
         self._ready, urls = True, event["urls"]
         self._say(f"All NFs are registered{' at ' + urls['nrf'] if 'nrf' in urls else ''}")
         if self._list_urls:

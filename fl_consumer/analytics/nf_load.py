@@ -58,7 +58,7 @@ class NfLoad:
     """A sample stands for the period after it. So does a forecast's step for the one before."""
 
     def __init__(self, period_s: float, history: LoadHistory) -> None:
-        self._period_s = period_s
+        self.period_s = period_s
         self.history = history
         self.forecast: Forecast | None = None
         """From the last sample on, with the history's rows."""
@@ -96,7 +96,7 @@ class NfLoad:
         times = self.history.times
         first, stop = np.searchsorted(times, (period.start, period.end), side="right")
         # The sample before the period still holds at its start, unless sampling had stopped.
-        if first and period.start - times[first - 1] < 2 * self._period_s:
+        if first and period.start - times[first - 1] < 2 * self.period_s:
             first -= 1
         if first == stop:
             return None
@@ -106,11 +106,11 @@ class NfLoad:
         if self.forecast is None:
             return None
         origin, horizon = self.history.times[-1], self.forecast.loads.shape[1]
-        start, end = max(period.start, now), min(period.end, origin + horizon * self._period_s)
+        start, end = max(period.start, now), min(period.end, origin + horizon * self.period_s)
         if end < start:
             return None
-        stop = min(max(math.ceil((end - origin) / self._period_s - _ROUNDING), 1), horizon)
-        first = min(max(math.floor((start - origin) / self._period_s + _ROUNDING), 0), stop - 1)
+        stop = min(max(math.ceil((end - origin) / self.period_s - _ROUNDING), 1), horizon)
+        first = min(max(math.floor((start - origin) / self.period_s + _ROUNDING), 0), stop - 1)
         steps = slice(first, stop)
         return self.forecast.loads[:, steps], self.forecast.confidence[:, steps], start, end
 

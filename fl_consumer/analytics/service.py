@@ -17,6 +17,8 @@ from nwdaf_ml.model import Model
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.types.analytics import ANALYTICS_INFO, EVENTS_SUBSCRIPTION, NF_LOAD
 
+_DEFAULT_PERIOD_S = 60
+
 
 class Analytics:
     def __init__(self, anlf: Anlf, options: AnalyticsOptions) -> None:
@@ -29,7 +31,8 @@ class Analytics:
         self._has_model = asyncio.Event()
         self._updating = asyncio.Lock()
         self._replayed = asyncio.Event()
-        self.load = NfLoad(options.period_s, LoadHistory(max(options.history, task.window)))
+        self._history_length = max(options.history, task.window)
+        self.load = NfLoad(options.period_s or _DEFAULT_PERIOD_S, LoadHistory(self._history_length))
         self.subscriptions = EventSubscriptions(nf, self.load)
         anlf.registration.offer(ANALYTICS_INFO, full_version="1.3.5")
         anlf.registration.offer(EVENTS_SUBSCRIPTION, full_version="1.3.3")
@@ -37,6 +40,12 @@ class Analytics:
         nf.background(self._play if self._replay else self._follow_nrf)
 
     async def use_model(self, task: AnyTask, model: Model, progress: Progress) -> None:
+        period_s = self._options.period_s or model.info.get("period_s", _DEFAULT_PERIOD_S)
+        if period_s != self.load.period_s:
+            # The model cannot forecast from samples that were taken at another period.
+            async with self._updating:
+                self.load.period_s, self.load.forecast = period_s, None
+                self.load.history = LoadHistory(self._history_length)
         self._forecaster = Forecaster(task, model, progress.metrics, self._options.tolerance)
         self._has_model.set()
         self._nf.spawn(self._start_predicting())
@@ -53,17 +62,17 @@ class Analytics:
 
     async def _follow_nrf(self) -> None:
         await self._nf.ready_but_for()
-        nrf, period_s = NrfLoads(self._nf, self._options.nf_types), self._options.period_s
+        nrf = NrfLoads(self._nf, self._options.nf_types)
         while True:
             began = time.monotonic()
             await self._update(await nrf.sample())
-            await asyncio.sleep(began + period_s - time.monotonic())
+            await asyncio.sleep(began + self.load.period_s - time.monotonic())
 
     async def _play(self) -> None:
         """The first window is the past. The rest unfolds once there is a model to foresee it."""
         assert self._replay and self._options.replay
-        replay, period_s = self._replay, self._options.period_s
         await self._has_model.wait()
+        replay, period_s = self._replay, self.load.period_s
         await self._update(*map(replay.sample, range(self._window)))
         rows = (
             count(self._window) if self._options.replay.loop else range(self._window, replay.rows)
@@ -82,7 +91,7 @@ class Analytics:
         async with self._updating:
             now, history, forecast = time.time(), copy(self.load.history), None
             for age, sample in zip(range(len(samples) - 1, -1, -1), samples, strict=True):
-                history.add(now - age * self._options.period_s, sample)
+                history.add(now - age * self.load.period_s, sample)
             if self._forecaster and history.nfs:
                 # Not `host.compute`, where it would wait for another NF's training.
                 forecast = await asyncio.to_thread(self._forecaster.forecast, history)

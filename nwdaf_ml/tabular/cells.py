@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 _MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"})
 _BRACKETED_OR_TRAILING_MINUS = re.compile(r"\((.+)\)|(.+)-")
+_HEXADECIMAL = re.compile(r"(0x)?[0-9a-f]+")
 _UNIT = r"[%$€£¥]|[mμn]?[sw]|min|h|k?m|kg|°?c|db[mi]?|[kmg]?(?:hz|bps|bit/s|b|wh)|count|units?"
 _QUANTITY = re.compile(rf"[$€£¥] ?-?[\d.,]+|-?\d[\d.,]*(?:(?![a-z]$)(?:{_UNIT})| \S{{1,6}})")
 _NUMBER = {
@@ -52,6 +53,14 @@ def looks_numeric(text: str) -> bool:
     """Whether a number was meant, even one that will be refused for its unit."""
     readable = any(number_of(text, decimal) is not None for decimal in ".,")
     return readable or _QUANTITY.fullmatch(canonical(text)) is not None
+
+
+def hexadecimal_count(cells: Iterable[str]) -> int:
+    """How many cells can only be hexadecimal. None counts if any cell cannot be."""
+    filled = [canonical(cell) for cell in cells if not is_missing(cell)]
+    if not all(map(_HEXADECIMAL.fullmatch, filled)):
+        return 0
+    return sum(number_of(cell, ".") is None for cell in filled)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

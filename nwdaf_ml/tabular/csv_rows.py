@@ -2,7 +2,6 @@
 
 import csv
 import difflib
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -25,8 +24,6 @@ _HEADER_WITHIN_LINES = 50
 _MAX_LINE = 1_000_000
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Block:
@@ -39,7 +36,8 @@ class CsvRows:
     """The header is the row that names the `anchor` column. That also settles the separator."""
 
     def __init__(self, file: TextIO, anchor: str) -> None:
-        self._name = file.name
+        self.dropped: dict[str, int] = {}
+        """How many rows that might pass for data were left out, by reason."""
         lines = _lines(file)
         head = list(islice(lines, _HEADER_WITHIN_LINES))
         self.separator, self._skipped, self._header = _find_header(head, anchor)
@@ -83,7 +81,7 @@ class CsvRows:
         except csv.Error as error:
             raise InputError(f"row {end + 1} has a stray or unclosed quote ({error})") from error
         if len(rows) > 1 and _is_summary(rows[-1], rows[:-1]):
-            logger.warning("%s: row %d is left out as a row of totals", self._name, lines.pop())
+            self.dropped[f"row {lines.pop()} holds totals"] = 1
             rows.pop()
         if not rows:
             raise InputError("there are no rows below the column names")

@@ -4,8 +4,7 @@
 window. A text column holds places in `info["categories"]`, a class its place in `info["classes"]`.
 """
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -14,22 +13,24 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.data_notes import DataNotes
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.partition import Rows, groups_of
 from nwdaf_ml.tabular.cells import canonical
 from nwdaf_ml.tabular.csv_rows import CsvRows
+from nwdaf_ml.tabular.features import candidate_features, sparse_features
+from nwdaf_ml.tabular.limits import check_values, checked_line_count
+from nwdaf_ml.tabular.series import read_time_series, values_by_series
 from nwdaf_ml.tabular.settings import TabularData, TabularSettings
-from nwdaf_ml.tabular.table import Table, TableReader, bad_value
-from nwdaf_ml.tabular.times import read_times
+from nwdaf_ml.tabular.table import NOT_NUMERIC, Table, TableReader, labels_of
 
 MAX_LABELS = 1000
 
-_TIME_NAMES = ("timestamp", "datetime", "time", "date")
-_NOT_FEATURES = ("id", "index", "unnamed: 0", *_TIME_NAMES)
+_USER_NAMES = ("supi", "imsi")
+_NOT_NAMED = "not in `features`"
+_GAP_ADVICE = "; check `time_format`, or take the rows as evenly spaced with `time: false`"
 _ROW, _SERIES = "#row", "#series"
-
-logger = logging.getLogger(__name__)
 
 
 def load_samples(settings: TabularSettings, data: TabularData, request: DataRequest) -> Samples:
@@ -40,15 +41,8 @@ def load_samples(settings: TabularSettings, data: TabularData, request: DataRequ
 
 def read_series(target: str, data: TabularData) -> dict[str, NDArray[np.float64]]:
     """All values of one column in time order, by the label of their `series`, or else by ""."""
-    column, series = canonical(target), [canonical(data.series)] if data.series else []
     with _opened(data, target) as reader:
-        clock = _time_columns(reader.names, data, [column])
-        table = reader.read([column], series, clock)
-        codes = table.labels[series[0]].codes if series else np.zeros(len(table.lines), np.intp)
-        order = _time_order(table, clock, codes, data.time_format)
-    names = table.labels[series[0]].values if series else [""]
-    runs = (order[run] for run in groups_of(codes[order]))
-    return {names[codes[rows[0]]]: table.numbers[column][rows] for rows in runs}
+        return values_by_series(reader, data, canonical(target))
 
 
 @contextmanager
@@ -57,9 +51,10 @@ def _opened(data: TabularData, target: str) -> Iterator[TableReader]:
     try:
         if data.file.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip"):
             raise InputError("this is not a CSV file: save or unpack it as one")
+        line_count = checked_line_count(data.file)
         with data.file.open(encoding=data.encoding, newline="") as file:
             rows = CsvRows(file, target)
-            yield TableReader(rows, data.decimal, drop_missing=data.missing == "drop")
+            yield TableReader(rows, line_count, data.decimal, drop_missing=data.missing == "drop")
     except InputError as error:
         raise InputError(f"{data.file}: {error}") from error
     except OSError as error:
@@ -79,20 +74,31 @@ def _rows(
     reader: TableReader, settings: TabularSettings, data: TabularData, request: DataRequest
 ) -> Samples:
     target, key = canonical(settings.target), _partition_column(request)
-    if settings.features is not None:
-        features = sorted(set(map(canonical, settings.features)))
+    others = sorted(set(reader.names) - {"", target})
+    automatic = settings.features is None
+    if automatic:
+        divider = _partition_column(request, "column")
+        features, unused = candidate_features(reader, [name for name in others if name != divider])
+        unused |= {divider: "it divides the file"} if divider in others and divider else {}
     else:
-        others = set(reader.names) - {"", target, _partition_column(request, "column")}
-        features = sorted(filter(reader.is_numeric, others.difference(_NOT_FEATURES)))
-        if not features:
-            raise InputError("no numeric column is left to predict from; name some in `features`")
-        if (unused := sorted(others - set(features))) and request.split in ("train", "test"):
-            logger.warning("%s: not using %s; see `features`", data.file, ", ".join(unused))
+        features = sorted(set(map(canonical, settings.features or ())))
+        unused = {name: _NOT_NAMED for name in others if name not in features}
     columns = {target, *features, *filter(None, [key])}
     labels = {name for name in columns - {target} if not reader.is_numeric(name)}
     if settings.kind == "classification":
         labels.add(target)
-    table = reader.read(sorted(columns - labels), sorted(labels), [])
+    user = _user_column(reader.names, data)
+    optional = [name for name in features if automatic and name != key]
+    table = reader.read(sorted(columns - labels), sorted(labels), [user] if user else [], optional)
+    unused |= {name: NOT_NUMERIC for name in optional if name not in table.numbers}
+    unused |= sparse_features(table, [name for name in optional if name not in unused])
+    features = [name for name in features if name not in unused]
+    if not features:
+        reasons = "".join(f"; {name!r} is left out: {why}" for name, why in unused.items())
+        advice = "no numeric column is left to predict from: name some in `features`"
+        raise InputError(advice + reasons[:500])
+    table = table.without(unused.keys() - {key})
+    table = table.select(reader.complete_rows(table))
     for name in sorted(labels & {target, *features}):
         if (count := len(table.labels[name].values)) > MAX_LABELS:
             raise InputError(f"column {name!r} has {count} different labels; {MAX_LABELS} at most")
@@ -106,7 +112,14 @@ def _rows(
         "categories": {name: table.labels[name].values for name in features if name in labels},
         "classes": table.labels[target].values if target in labels else [],
     }
-    return Samples({"inputs": inputs, "target": _column(table, target)[rows]}, info=info)
+    users = labels_of(table.texts[user]) if user else None
+    return Samples(
+        {"inputs": inputs, "target": _column(table, target)[rows]},
+        users.codes[rows] if users else None,
+        info,
+        user_ids=users.values if users else None,
+        notes=_notes(reader, table, target, features, unused),
+    )
 
 
 def _windows(
@@ -116,11 +129,9 @@ def _windows(
     columns = [target, *sorted(set(map(canonical, settings.features or ())) - {target})]
     key = _partition_column(request, "column")
     series = canonical(data.series) if data.series else key
-    clock = _time_columns(reader.names, data, columns)
-    table = reader.read(columns, sorted(set(filter(None, [series, key]))), clock)
-    series_of = table.labels[series].codes if series else np.zeros(len(table.lines), np.intp)
-    order = _time_order(table, clock, series_of, data.time_format)
-    keys = {_SERIES: series_of} | (_partition_keys(table, request) if key else {})
+    found = read_time_series(reader, data, columns, series, key)
+    table, order = found.table, found.order
+    keys = {_SERIES: found.series} | (_partition_keys(table, request) if key else {})
     ordered = Samples({name: values[order] for name, values in keys.items()} | {_ROW: order})
     # A window may look back into this NF's earlier split, but never at another NF's rows.
     owned = request.owned(ordered, in_time_order=True, series=_SERIES)
@@ -135,45 +146,56 @@ def _windows(
             last := scored[-1] + 1 - window - horizon
         ):
             runs.append(np.arange(first, last + 1))
-    if not runs:
+    starts = np.concatenate([np.empty(0, np.intp), *runs])
+    # A window counts rows, so one across a gap would forecast for the wrong time.
+    gaps_so_far = np.cumsum(found.after_gap[owned.arrays[_ROW]])
+    starts = starts[gaps_so_far[starts + window + horizon - 1] == gaps_so_far[starts]]
+    gaps = int(found.after_gap.sum())
+    if not len(starts):
+        about_gaps = f". No window may span one of the {gaps:,} gap(s) in time{_GAP_ADVICE}"
         raise InputError(
             f"{len(owned)} rows leave no {request.split} window of {window} past and {horizon} "
             "future values: supply more rows, or lower `window` and `horizon`"
+            + (about_gaps if gaps else "")
         )
+    size = len(starts) * (window + horizon) * len(columns)
+    check_values(size, f"{len(starts):,} windows", "lower `window`, or supply fewer rows")
     values = np.stack([table.numbers[name][owned.arrays[_ROW]] for name in columns], axis=1)
     spans = sliding_window_view(values, window + horizon, axis=0).transpose(0, 2, 1)
-    # One series stays a view, so a long one takes no more memory than its rows.
-    spans = spans[runs[0][0] : runs[0][-1] + 1] if len(runs) == 1 else spans[np.concatenate(runs)]
-    arrays = {"inputs": spans[:, :window], "target": spans[:, window:, 0]}
-    return Samples(arrays, info={"columns": columns, "categories": {}, "classes": []})
+    # Consecutive windows stay a view, so a long series takes no more memory than its rows.
+    are_consecutive = starts[-1] - starts[0] + 1 == len(starts)
+    spans = spans[starts[0] : starts[-1] + 1] if are_consecutive else spans[starts]
+    others = sorted(set(reader.names) - {"", *columns, *found.clock, series})
+    remarks = [f"uses no window across its {gaps:,} gap(s) in time"] if gaps else []
+    notes = _notes(reader, table, target, columns, dict.fromkeys(others, _NOT_NAMED), remarks)
+    period = {"period_s": found.period_s} if found.period_s else {}
+    # A window has one user only where each user is a series.
+    users = table.labels[series] if series and series == _user_column(reader.names, data) else None
+    return Samples(
+        {"inputs": spans[:, :window], "target": spans[:, window:, 0]},
+        owned.arrays[_SERIES][starts] if users else None,
+        {"columns": columns, "categories": {}, "classes": []} | period,
+        user_ids=users.values if users else None,
+        notes=notes,
+    )
 
 
-def _time_columns(names: list[str], data: TabularData, used: list[str]) -> list[str]:
-    if data.time is not None:
-        return [canonical(data.time)] if data.time else []
-    found = [name for name in _TIME_NAMES if name in names and name not in used]
-    return ["date", "time"] if found == ["time", "date"] else found[:1]
+def _notes(
+    reader: TableReader,
+    table: Table,
+    target: str,
+    features: list[str],
+    unused: dict[str, str],
+    remarks: Sequence[str] = (),
+) -> DataNotes:
+    rows = len(table.lines) + sum(reader.dropped.values())
+    return DataNotes(rows, target, features, unused, reader.dropped, list(remarks))
 
 
-def _time_order(table: Table, clock: list[str], series: Rows, time_format: str | None) -> Rows:
-    """The rows by series, and within each by time."""
-    if not clock:
-        return np.argsort(series, kind="stable")
-    parts = zip(*(table.texts[name] for name in clock), strict=True)
-    cells = [" ".join(map(str.strip, each)) for each in parts]
-    times = read_times(clock[0], cells, table.lines, time_format)
-    order = np.lexsort((times, series))
-    repeats = (np.diff(times[order]) == 0) & (np.diff(series[order]) == 0)
-    if repeats.any():
-        earlier, row = order[repeats.argmax() :][:2]
-        raise bad_value(
-            table.lines[row],
-            clock[0],
-            cells[row],
-            f"repeats row {table.lines[earlier]}; in `data`, name the column that tells the "
-            "series apart as `series`, or keep the file's order with `time: false`",
-        )
-    return order
+def _user_column(names: list[str], data: TabularData) -> str | None:
+    if data.user is not None:
+        return canonical(data.user)
+    return next((name for name in _USER_NAMES if name in names), None)
 
 
 def _column(table: Table, name: str) -> NDArray[np.float64] | Rows:

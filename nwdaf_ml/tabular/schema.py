@@ -14,6 +14,9 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.metrics import Moments, moment_sums
 from nwdaf_ml.model import Arrays
 
+# Months differ in length by up to 11 %.
+_MOST_PERIOD_RATIO = 1.15
+
 logger = logging.getLogger(__name__)
 
 
@@ -29,6 +32,8 @@ def local_statistics(samples: Samples) -> Arrays:
         else:
             sums[_key("number", name)] = 1
             sums |= moment_sums(f"column/{name}", values)
+    if "period_s" in info:
+        sums[_key("period", str(info["period_s"]))] = 1
     if info["classes"]:
         sums |= _counts(target, info["classes"], "class")
     else:
@@ -54,11 +59,14 @@ def derive_schema(statistics: Arrays, first: str | None) -> tuple[Arrays, dict[s
         "scale": np.array([_scale(column) for column in columns]),
     }
     classes = counts["class",]
-    info = {
+    info: dict[str, Any] = {
         "columns": numbers + texts,
         "categories": {name: list(counts["category", name]) for name in texts},
         "classes": list(classes),
     }
+    if periods := sorted(map(float, counts["period",])):
+        _check_periods("some clients", periods[0], "others", periods[-1])
+        info["period_s"] = periods[len(periods) // 2]
     if classes:
         return fixed, info | {"majority": max(classes, key=classes.__getitem__)}
     target = Moments.of("target", sums)
@@ -69,13 +77,19 @@ def derive_schema(statistics: Arrays, first: str | None) -> tuple[Arrays, dict[s
 def model_inputs(info: dict[str, Any], samples: Samples) -> NDArray[np.float64]:
     """The samples' inputs in the model's column order, and with its category numbers."""
     inputs, own = samples.arrays["inputs"], samples.info
+    if "period_s" in own and "period_s" in info:
+        _check_periods("the data", own["period_s"], "the model", info["period_s"])
     if own["columns"] == info["columns"] and own["categories"] == info["categories"]:
         return inputs
     places = {name: at for at, name in enumerate(own["columns"])}
     for name in info["columns"]:
         if name not in places or (name in own["categories"]) != (name in info["categories"]):
             kind = "text" if name in info["categories"] else "numeric"
-            raise InputError(f"the data has no {kind} column {name!r}, which the model needs")
+            reason = samples.notes and samples.notes.unused.get(name)
+            advice = f" ({reason}); list the `features` with it or without it" if reason else ""
+            raise InputError(
+                f"the data has no {kind} column {name!r}, which the model needs{advice}"
+            )
     inputs = inputs[..., [places[name] for name in info["columns"]]]
     for at, name in enumerate(info["columns"]):
         if name in info["categories"]:
@@ -91,6 +105,15 @@ def recoded(codes: NDArray[Any], own: list[str], shared: list[str]) -> NDArray[n
     return np.array([places.get(label, -1) for label in own], np.int64)[codes.astype(np.intp)]
 
 
+def _check_periods(one: str, period_s: float, other: str, other_period_s: float) -> None:
+    """A forecast counts rows, so they must mean the same time everywhere."""
+    if max(period_s, other_period_s) > _MOST_PERIOD_RATIO * min(period_s, other_period_s):
+        raise InputError(
+            f"the rows of {one} are {period_s:g} s apart, and those of {other} "
+            f"{other_period_s:g} s: sample all files at one period"
+        )
+
+
 def _shared_columns(
     numbers: dict[str, float], texts: dict[str, float], clients: float
 ) -> tuple[list[str], list[str]]:
@@ -100,7 +123,7 @@ def _shared_columns(
     for name, holders in (numbers | texts).items():
         held = f"only {holders:.0f} of {clients:.0f} clients have a numeric column {name!r}"
         if clients / 2 < holders < clients:
-            raise InputError(f"{held}: add it to the others, or list the `features` without it")
+            raise InputError(f"{held}: fill it in at the others, or list the `features` without it")
         if holders < clients:
             logger.warning("Not using a column: %s", held)
     shared = [[name for name in kind if kind[name] == clients] for kind in (numbers, texts)]

@@ -24,8 +24,8 @@ class TabularSettings(TorchSettings):
     target: str = Field(min_length=1, description="The column to predict.")
     features: tuple[str, ...] | None = Field(
         None,
-        description="The columns to predict from. By default: every other numeric column, "
-        "or for forecasting only the target's own past.",
+        description="The columns to predict from. By default: the numeric ones but for "
+        "identifiers, times and sparse ones, or for forecasting only the target's own past.",
     )
     metric: str | None = Field(None, description="What steers training: accuracy or rmse if unset.")
     positive: str | None = Field(
@@ -75,4 +75,9 @@ class TabularData(DataSettings):
     time_format: str | None = Field(None, description="Such as %d/%m/%Y %H:%M.")
     series: str | None = Field(
         None, description="The column that tells apart several time series in one file."
+    )
+    user: str | None = Field(
+        None,
+        description="The column with each row's SUPI, for consent. By default one called supi "
+        "or imsi.",
     )

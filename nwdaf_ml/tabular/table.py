@@ -1,6 +1,7 @@
 """Reads the columns that a task needs from a CSV file, and names any bad value's place."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.tabular.cells import (
     decimal_mark,
+    hexadecimal_count,
     is_missing,
     is_unit,
     label_of,
@@ -18,9 +20,14 @@ from nwdaf_ml.tabular.cells import (
     number_of,
 )
 from nwdaf_ml.tabular.csv_rows import Block, CsvRows
+from nwdaf_ml.tabular.limits import check_values
 
 LARGEST_NUMBER = 1e20
+NOT_NUMERIC = "not numeric"
+
 _TYPING_ROWS = 100
+# One such cell among whole numbers is more likely a slip, and stays an error.
+_FEWEST_HEXADECIMAL = 2
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,26 @@ class Table:
     labels: dict[str, Labels]
     texts: dict[str, list[str]]
 
+    def gaps(self) -> dict[str, NDArray[np.bool_]]:
+        """Where each column of numbers or labels lacks its value."""
+        gaps = {name: np.isnan(values) for name, values in self.numbers.items()}
+        return gaps | {name: labels.codes < 0 for name, labels in self.labels.items()}
+
+    def without(self, columns: Collection[str]) -> "Table":
+        numbers = {name: each for name, each in self.numbers.items() if name not in columns}
+        labels = {name: each for name, each in self.labels.items() if name not in columns}
+        return Table(self.lines, numbers, labels, self.texts)
+
+    def select(self, kept: NDArray[np.bool_]) -> "Table":
+        if kept.all():
+            return self
+        return Table(
+            self.lines[kept],
+            {name: values[kept] for name, values in self.numbers.items()},
+            {name: Labels(each.codes[kept], each.values) for name, each in self.labels.items()},
+            {name: [cells[at] for at in kept.nonzero()[0]] for name, cells in self.texts.items()},
+        )
+
 
 def bad_value(line: int, column: str, cell: str, problem: str) -> InputError:
     return InputError(f"row {line}, column {column!r}: {cell.strip()[:60]!r} {problem}")
@@ -46,23 +73,46 @@ def bad_value(line: int, column: str, cell: str, problem: str) -> InputError:
 class TableReader:
     """Look at `names` and `is_numeric`, then `read` once."""
 
-    def __init__(self, rows: CsvRows, decimal: str | None, *, drop_missing: bool) -> None:
+    def __init__(
+        self, rows: CsvRows, line_count: int, decimal: str | None, *, drop_missing: bool
+    ) -> None:
+        self._line_count = line_count
         self._rows, self._decimal, self._drop_missing = rows, decimal, drop_missing
         self._blocks = rows.blocks()
         self._first = next(self._blocks)
         self.names = rows.names
+        self.dropped = rows.dropped
+        """How many rows were left out so far, by reason."""
+
+    def first_cells(self, name: str) -> list[str]:
+        at = self._rows.position(name)
+        return [row[at] for row in self._first.rows]
 
     def is_numeric(self, name: str) -> bool:
         """Most of its first values are numbers. The others are then errors, not categories."""
-        at = self._rows.position(name)
-        cells = (row[at] for row in self._first.rows)
+        cells = self.first_cells(name)
+        if hexadecimal_count(cells) >= _FEWEST_HEXADECIMAL:
+            return False
         filled = (cell for cell in cells if not is_missing(cell))
         votes = [looks_numeric(cell) for _, cell in zip(range(_TYPING_ROWS), filled, strict=False)]
         return any(votes) and 2 * sum(votes) >= len(votes)
 
-    def read(self, numbers: Sequence[str], labels: Sequence[str], texts: Sequence[str]) -> Table:
-        """Read some columns as numbers, some as labels and some as they stand."""
+    def read(
+        self,
+        numbers: Sequence[str],
+        labels: Sequence[str],
+        texts: Sequence[str],
+        optional: Collection[str] = (),
+    ) -> Table:
+        """Read some columns as numbers, some as labels and some as they stand.
+
+        An `optional` column of numbers is left out if later rows show it to be hexadecimal.
+        """
         at = {name: self._rows.position(name) for name in (*numbers, *labels, *texts)}
+        what = f"{self._line_count:,} lines of {len(at):,} columns"
+        check_values(self._line_count * len(at), what, "name fewer `features`")
+        hexadecimal: Counter[str] = Counter()
+        first_errors: dict[str, InputError] = {}
         self._skip_units(numbers)
         lines = []
         numeric: dict[str, list[NDArray[np.float64]]] = {name: [] for name in numbers}
@@ -74,12 +124,22 @@ class TableReader:
             lines.append(np.array(block.lines))
             self._settle_decimal(block, {name: columns[at[name]] for name in numbers})
             for name, parts in numeric.items():
-                parts.append(self._numbers(name, columns[at[name]], block.lines))
+                try:
+                    parts.append(self._numbers(name, columns[at[name]], block.lines))
+                except InputError as error:
+                    if name not in optional or not (count := hexadecimal_count(columns[at[name]])):
+                        raise
+                    hexadecimal[name] += count
+                    first_errors.setdefault(name, error)
             for name, seen in spellings.items():
                 codes = [seen.setdefault(cell, len(seen)) for cell in columns[at[name]]]
                 coded[name].append(np.array(codes))
             for name, cells in plain.items():
                 cells.extend(columns[at[name]])
+        for name, first_error in first_errors.items():
+            if hexadecimal[name] < _FEWEST_HEXADECIMAL:
+                raise first_error
+            del numeric[name]
         table = Table(
             np.concatenate(lines),
             {name: np.concatenate(numeric.pop(name)) for name in list(numeric)},
@@ -87,7 +147,30 @@ class TableReader:
             plain,
         )
         _refuse_totals(table)
-        return self._complete_rows(table)
+        return table
+
+    def complete_rows(self, table: Table) -> NDArray[np.bool_]:
+        """Which rows have all their values. Any other is an error, unless it may be dropped."""
+        gaps = table.gaps()
+        kept: NDArray[np.bool_] = ~np.any(list(gaps.values()), axis=0)
+        if kept.all():
+            return kept
+        row = kept.argmin()
+        name = next(name for name, gap in gaps.items() if gap[row])
+        place = f"row {table.lines[row]}, column {name!r}: the value is missing"
+        if not kept.any():
+            raise InputError(f"{place}, and every other row lacks one too")
+        if not self._drop_missing:
+            raise InputError(
+                f"{place}; fill it in, or set `missing: drop` in `data` to lose "
+                f"{(~kept).sum():,} of {len(kept):,} rows"
+            )
+        uncounted = ~kept
+        for name, gap in sorted(gaps.items(), key=lambda item: -item[1].sum()):
+            if count := int((gap & uncounted).sum()):
+                self.dropped[f"no value of {name}"] = count
+            uncounted &= ~gap
+        return kept
 
     def _skip_units(self, numeric: Sequence[str]) -> None:
         """A row such as `ms, %, dBm` may follow the header. One bad value does not make one."""
@@ -96,6 +179,7 @@ class TableReader:
             return
         # Among many words, one known unit is enough.
         if all(map(is_unit, row)) or (len(numeric) > 1 and any(map(is_unit, row))):
+            self.dropped[f"row {self._first.lines[0]} holds units"] = 1
             del self._first.rows[0], self._first.lines[0]
 
     def _settle_decimal(self, block: Block, columns: dict[str, tuple[str, ...]]) -> None:
@@ -137,25 +221,11 @@ class TableReader:
                 raise bad_value(line, name, cell, f"is beyond ±{LARGEST_NUMBER:g}")
         return np.array([known[cell] for cell in cells], np.float64)
 
-    def _complete_rows(self, table: Table) -> Table:
-        gaps = {name: np.isnan(values) for name, values in table.numbers.items()}
-        gaps |= {name: labels.codes < 0 for name, labels in table.labels.items()}
-        kept = ~np.any(list(gaps.values()), axis=0)
-        if kept.all():
-            return table
-        row = kept.argmin()
-        name = next(name for name, gap in gaps.items() if gap[row])
-        place = f"row {table.lines[row]}, column {name!r}: the value is missing"
-        if not kept.any():
-            raise InputError(f"{place}, and every other row lacks one too")
-        if not self._drop_missing:
-            raise InputError(f"{place}; fill it in, or set `missing: drop` in `data`")
-        return Table(
-            table.lines[kept],
-            {name: values[kept] for name, values in table.numbers.items()},
-            {name: Labels(each.codes[kept], each.values) for name, each in table.labels.items()},
-            {name: [cells[at] for at in kept.nonzero()[0]] for name, cells in table.texts.items()},
-        )
+
+def labels_of(cells: Sequence[str]) -> Labels:
+    seen: dict[str, int] = {}
+    codes = np.array([seen.setdefault(cell, len(seen)) for cell in cells])
+    return _labels(codes, list(seen))
 
 
 def _labels(codes: NDArray[np.intp], spellings: list[str]) -> Labels:

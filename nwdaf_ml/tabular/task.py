@@ -34,6 +34,8 @@ _INPUT_EVENTS = {
     "classification": {"afEvent": "EXCEPTIONS"},
 }
 _PREDICTION_BATCH = 8192
+# These assume independent samples, but a forecast's windows overlap.
+_NEED_INDEPENDENCE = ("adjusted_r2", "mae_low", "mae_high", "rmse_low", "rmse_high")
 
 
 class TabularTask(TorchTask[TabularSettings, TabularData]):
@@ -124,11 +126,14 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
         if self._classifies:
             return scores.classification_metrics(sums, self._positive)
         regressors = round(sums["regressors"] / sums["count"]) if "regressors" in sums else None
-        return scores.regression_metrics(sums, regressors) | {
+        found = scores.regression_metrics(sums, regressors)
+        if not self._forecasts:
+            return found
+        return {name: found[name] for name in found if name not in _NEED_INDEPENDENCE} | {
             interval_name(step, level): scores.prediction_interval(
                 f"step_{step}", sums, level / 100
             )
-            for step in range(1, self.settings.horizon + 1 if self._forecasts else 0)
+            for step in range(1, self.settings.horizon + 1)
             for level in LEVELS
         }
 

@@ -23,11 +23,11 @@ _Parser = Callable[[str], float]
 
 def read_times(
     name: str, cells: Sequence[str], lines: NDArray[np.intp], time_format: str | None
-) -> NDArray[np.float64]:
-    """Numbers that order the rows. The whole column must be written in one way."""
+) -> NDArray[np.float64] | None:
+    """Numbers that order the rows, if the column can. All of it must be written in one way."""
     cells = [cell.strip() for cell in cells]
     if time_format is None and any(_fits(partial(_formatted, each), cells[0]) for each in _CLOCKS):
-        return np.arange(len(cells), dtype=np.float64)  # A time of day starts again every day.
+        return None  # A time of day starts again every day.
     parsers = [partial(_formatted, time_format)] if time_format else _parsers(cells[0])
     readings, furthest = [], 0
     for parser in parsers:
@@ -47,7 +47,13 @@ def read_times(
             row = max(first[(other != first).argmax()], other[(other != first).argmax()])
             problem = "may be day first or month first: set `time_format`, such as '%d/%m/%Y %H:%M'"
             raise bad_value(lines[row], name, cells[row], problem)
-    return readings[0]
+    # The wrong one of the two would turn each day's end into a gap of a month.
+    return min(readings, key=lambda reading: float(np.ptp(reading)))
+
+
+def is_in_seconds(cell: str, time_format: str | None) -> bool:
+    """Whether `read_times` gives seconds for such a cell. A bare number has no known unit."""
+    return time_format is not None or not _fits(_number, cell)
 
 
 def _parsers(first: str) -> list[_Parser]:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from nwdaf_ml.errors import InputError
+from tests.ml.federation import write_csv
 from tests.support.official_schemas import check_trace
 from tests.support.runs import SCENARIOS, run_scenario
 
@@ -232,3 +233,15 @@ def test_the_pcf_is_warned_before_the_overload(tmp_path, test_data):
     assert run.stdout.index("WARNED that smf-busy") < run.stdout.index("smf-busy is OVERLOADED")
     assert run.summary["test"] < run.summary["baseline"] / 2
     assert check_trace(run.trace, test_data)["callback NnwdafEventsSubscriptionNotification"] > 2
+
+
+async def test_the_load_is_sampled_at_the_period_of_the_training_data(fl_core, tmp_path):
+    start = datetime(2024, 1, 1, tzinfo=UTC)
+    times = [(start + timedelta(minutes=15 * row)).isoformat() for row in range(100)]
+    data = write_csv(tmp_path / "load.csv", {"time": times, "load": [40, 50, 60, 50] * 25})
+    await fl_core.start("server", min_clients=1, task=TASK)
+    await fl_core.start("client", task=TASK, data=data)
+    consumer = await fl_core.start("consumer", task=TASK, max_rounds=1, analytics={})
+    while not fl_core.events("analytics_ready"):  # noqa: ASYNC110
+        await asyncio.sleep(0.03)
+    assert consumer.state.analytics.load.period_s == 900
