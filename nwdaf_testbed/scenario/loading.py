@@ -22,6 +22,7 @@ from nwdaf_testbed.scenario.schema import (
     Scenario,
     ServerEntry,
 )
+from nwdaf_testbed.scenario.shared_data import refuse_shared_test_data
 from nwdaf_testbed.task_checks import check_size, checked_data, checked_task, spec_of
 
 _ACTIONS: dict[Role, tuple[Action, ...]] = {
@@ -57,6 +58,8 @@ def scenario_from(content: dict[str, Any], base: Path, *, data_is_here: bool = T
     content = {key: value for key, value in content.items() if value is not None}
     scenario = validated(Scenario, content, base).model_copy(deep=True)
     _Completion(scenario, base, data_is_here).complete()
+    if data_is_here:
+        refuse_shared_test_data(scenario)
     return scenario
 
 
