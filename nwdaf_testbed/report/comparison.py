@@ -9,14 +9,20 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from nwdaf_ml.metrics import spread
-from nwdaf_testbed.report.comparison_runs import ComparedRun, Values, label_of, read_runs
-from nwdaf_testbed.report.run_report import ALONE, POOLED
+from nwdaf_testbed.report.comparison_runs import TEST_DATA, ComparedRun, Values, label_of, read_runs
+from nwdaf_testbed.report.run_report import ALONE, BEST_ALONE, POOLED, WORST_ALONE
 from nwdaf_testbed.report.table import Row, Table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 STATISTICS = ("mean", "mean_low", "mean_high", "median", "iqr", "worst", "cvar")
+REFERENCES = {
+    "pooled": POOLED,
+    "alone_best": BEST_ALONE,
+    "alone": ALONE,
+    "alone_worst": WORST_ALONE,
+}
 COSTS = {
     "bytes": ("bytes_down", "bytes_up"),
     "seconds": ("seconds",),
@@ -44,6 +50,8 @@ class Comparison:
         is_tested = all(run.summary["test"] is not None for run in good)
         self.score = "test" if is_tested else "validation"
         """The score that stands for a run: the consumer's test, if every run has one."""
+        self.test_data_sets = len({run.test_data for run in good})
+        """Scores can be compared only within one set."""
         has_curves = all(len(_scores(run, "test")) >= min(2, len(run.rounds)) for run in good)
         self.curve_score = "test" if is_tested and has_curves else "validation"
 
@@ -87,9 +95,10 @@ class Comparison:
 
     @cached_property
     def setting_rows(self) -> list[Row]:
-        rows, first = [], next(iter(self.by_setting.values()))
-        first_scores = self._final_scores(first)
+        rows, firsts = [], dict[int, list[ComparedRun]]()
         for runs in self.by_setting.values():
+            first = firsts.setdefault(runs[0].test_data, runs)
+            first_scores = self._final_scores(first)
             good, scores = _succeeded(runs), self._final_scores(runs)
             paired = [] if runs is first else scores.keys() & first_scores.keys()
             gaps = self._statistics(scores[seed] - first_scores[seed] for seed in paired)
@@ -97,7 +106,8 @@ class Comparison:
             row |= self._statistics(scores.values())
             row |= {f"difference{end}": gaps[f"mean{end}"] for end in ("", "_low", "_high")}
             row["rounds"] = _mean(len(run.rounds) for run in good)
-            rows.append(_of_setting(runs[0].values, row | _mean_costs(good)))
+            row = _of_setting(runs[0].values, row | _mean_costs(good))
+            rows.append(row | {TEST_DATA: runs[0].test_data})
         return rows
 
     @cached_property
@@ -127,15 +137,19 @@ class Comparison:
     def run_rows(self) -> list[Row]:
         rows = []
         for run in self.members:
-            summary, (pooled, alone) = run.summary, map(run.references.get, (POOLED, ALONE))
+            summary = run.summary
             row = {"seed": run.seed, "outcome": summary["outcome"], "test": summary["test"]}
             row |= {"validation": _last(run, "validation"), "baseline": summary["baseline"]}
-            row |= {"pooled": pooled, "alone": alone, "rounds": len(run.rounds)}
+            row |= {column: run.references.get(name) for column, name in REFERENCES.items()}
+            row |= {"rounds": len(run.rounds)}
             row |= _mean_costs([run]) | {"epsilon": (summary["privacy"] or {}).get("epsilon")}
             row |= {f"test_{name}": value for name, value in summary["test_metrics"].items()}
             row.pop(f"test_{summary['metric']}", None)
             row |= {"failure": summary["reason"] if run.failed else None}
-            rows.append(_of_setting(run.values, row | {"folder": str(run.folder)}))
+            rows.append(
+                _of_setting(run.values, row | {"folder": str(run.folder)})
+                | {TEST_DATA: run.test_data}
+            )
         return rows
 
     @cached_property

@@ -3,17 +3,19 @@
 import json
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
+from nwdaf_ml.data_notes import DataNotes
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import Metric
 from nwdaf_testbed.config_file import read_mapping
+from nwdaf_testbed.report.comparison_test_data import ScoredData
 from nwdaf_testbed.report.record import RunRecord
 from nwdaf_testbed.report.run_report import reference_scores
 from nwdaf_testbed.report.run_tables import round_rows
@@ -31,6 +33,7 @@ Values = dict[str, Any]
 
 NAME = "setting"
 """The key of a name, among values that are too long to serve as one."""
+TEST_DATA = "test_data"
 _LONGEST_LABEL = 40
 # Text that says nothing without its key.
 _NAMELESS = re.compile(r"|null|\[.*\]|#\d+")
@@ -57,6 +60,11 @@ class ComparedRun:
     rounds: list[Row]
     metric: Metric | None
     references: dict[str, float]
+    scored_data: ScoredData
+    row_notes: list[str]
+    """What its NFs left out of their files."""
+    test_data: int = 1
+    """Runs with the same number were scored on the same test data."""
 
     @classmethod
     def read(cls, folder: Path, values: Values) -> Self:
@@ -66,7 +74,15 @@ class ComparedRun:
         # Training can run on for other consumers after this one's model.
         own = {each["round"] for each in summary.pop("rounds")}
         rounds = [row for row in round_rows(record) if row["round"] in own]
-        return cls(folder, values, summary, rounds, metric, reference_scores(folder))
+        references = reference_scores(folder, record.higher_is_better)
+        scored_data = ScoredData.of(read_mapping(folder / "scenario.yaml"), record)
+        row_notes = [
+            f"{event['nf']} {line}."
+            for event in record["data_ready"]
+            if "notes" in event
+            for line in DataNotes(**event["notes"]).row_lines()
+        ]
+        return cls(folder, values, summary, rounds, metric, references, scored_data, row_notes)
 
     @property
     def seed(self) -> int:
@@ -102,7 +118,41 @@ def read_runs(folders: Iterable[Path]) -> tuple[list[ComparedRun], int]:
             f"cannot compare {runs[0].folder}, which measures {first}, "
             f"with {other.folder}, which measures {second}"
         )
-    return runs, waiting
+    return _by_test_data(runs), waiting
+
+
+def _by_test_data(runs: list[ComparedRun]) -> list[ComparedRun]:
+    """Number the sets of test data, and split a setting whose runs have more than one."""
+    tested = [run for run in runs if not run.failed]
+    if any(run.summary["test"] is None for run in tested):
+        return runs
+    # A set is known by one of its runs for each seed.
+    sets: list[dict[int, ScoredData]] = []
+    numbers: dict[Path, int] = {}
+    by_setting: dict[str, list[int]] = defaultdict(list)
+    for run in tested:
+        usual = by_setting[label_of(run.values)]
+        fitting = (n for n in [*usual, *range(1, len(sets) + 1)] if _belongs_to(run, sets[n - 1]))
+        number = numbers[run.folder] = next(fitting, len(sets) + 1)
+        if number > len(sets):
+            sets.append({})
+        sets[number - 1].setdefault(run.seed, run.scored_data)
+        if number not in usual:
+            usual.append(number)
+    is_split = any(len(usual) > 1 for usual in by_setting.values())
+    numbered = []
+    for run in runs:
+        number = numbers.get(run.folder) or next(iter(by_setting[label_of(run.values)]), 1)
+        values = run.values | ({TEST_DATA: number} if is_split else {})
+        if is_split and NAME in values:
+            values[NAME] += f", {TEST_DATA}={number}"
+        numbered.append(replace(run, values=values, test_data=number))
+    return numbered
+
+
+def _belongs_to(run: ComparedRun, by_seed: dict[int, ScoredData]) -> bool:
+    known = by_seed.get(run.seed) or next(iter(by_seed.values()))
+    return run.scored_data.is_same_as(known, same_seed=run.seed in by_seed)
 
 
 def as_cell(value: Any) -> Any:

@@ -11,15 +11,16 @@ from rich.table import Table as TerminalTable
 
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_testbed.launcher.summary import metric_label
-from nwdaf_testbed.report.comparison import COSTS, STATISTICS, Comparison
-from nwdaf_testbed.report.comparison_runs import NAME, ComparedRun, label_of
+from nwdaf_testbed.report.comparison import COSTS, REFERENCES, STATISTICS, Comparison
+from nwdaf_testbed.report.comparison_runs import NAME, TEST_DATA, ComparedRun, label_of
 from nwdaf_testbed.report.page import WEB, View, html_page
 from nwdaf_testbed.report.run_figures import byte_unit
-from nwdaf_testbed.report.run_report import counted
+from nwdaf_testbed.report.run_report import ALONE, WORST_ALONE, counted
 from nwdaf_testbed.report.table import Row, Table
 
 _LINES_IN_A_FIGURE = 6
 _MOST_PANELS = 12
+_MOST_ROW_NOTES = 5
 _GREY = 6
 _LEVEL_COLOURS = (_GREY, 7, 5)
 _AGAINST = {
@@ -68,16 +69,18 @@ def _page_tables(comparison: Comparison) -> list[Table]:
 
     settings, costs = comparison.setting_rows, ("rounds", *COSTS)
     differences = ("difference", "difference_low", "difference_high")
-    scores = ("test", "validation", "baseline", "pooled", "alone", "epsilon")
+    scores = ("test", "validation", "baseline", *REFERENCES, "epsilon")
+    counts = ("runs", TEST_DATA) if comparison.test_data_sets > 1 else ("runs",)
     caption = (
         "Low and high bound a mean's 95 % confidence interval across seeds. CVaR is the mean of "
-        "the worst tenth. The difference is from the first setting, seed by seed."
+        "the worst tenth. The difference is from the first setting with the same test data, "
+        "seed by seed."
     )
     runs = only(comparison.run_rows, "seed", "outcome", *scores, *costs, "failure")
     values = (own[0].values for own in comparison.by_setting.values())
     return [
         Table("settings", "Settings", [{NAME: own[NAME]} | own for own in values if NAME in own]),
-        Table("scores", "Scores", only(settings, "runs", *STATISTICS, *differences), caption),
+        Table("scores", "Scores", only(settings, *counts, *STATISTICS, *differences), caption),
         Table("references", "References", comparison.reference_rows),
         Table("costs", "Costs", only(settings, *costs), "Means of a run."),
         Table("runs", "Runs", runs),
@@ -119,7 +122,7 @@ def print_comparison(comparison: Comparison) -> None:
         console.print(f"{_metric(comparison)} on {_MEASURED_ON[comparison.score]}", style="bold")
     console.print(table)
     for remark in _omissions(comparison):
-        console.print(remark, style="yellow")
+        console.print(printable(remark), style="yellow")
 
 
 def printable(text: str) -> str:
@@ -131,12 +134,23 @@ def _omissions(comparison: Comparison) -> list[str]:
         "Failed, and left out of the means": sum(run.failed for run in comparison.members),
         "Still to run": comparison.waiting,
     }
-    return [f"{what}: {counted(count, 'run')}." for what, count in counts.items() if count]
+    remarks = [f"{what}: {counted(count, 'run')}." for what, count in counts.items() if count]
+    if comparison.test_data_sets > 1:
+        sets: dict[int, list[str]] = defaultdict(list)
+        for row in comparison.setting_rows:
+            sets[row[TEST_DATA]].append(row["setting"])
+        listed = " ".join(f"Set {number}: {'; '.join(names)}." for number, names in sets.items())
+        remarks.append(f"The test data differ, so compare scores only within a set. {listed}")
+    notes = list(dict.fromkeys(note for run in comparison.members for note in run.row_notes))
+    remarks += notes[:_MOST_ROW_NOTES]
+    if len(notes) > _MOST_ROW_NOTES:
+        remarks.append("The runs' events.jsonl list further rows that were left out.")
+    return remarks
 
 
 def _facts(comparison: Comparison) -> list[tuple[str, str]]:
     scored = [row for row in comparison.setting_rows if row["mean"] is not None]
-    if not (scored and comparison.metric):
+    if not (scored and comparison.metric) or comparison.test_data_sets > 1:
         return []
     best = (max if comparison.metric.higher_is_better else min)(scored, key=lambda row: row["mean"])
     references = [row for row in comparison.reference_rows if row["of"] is None]
@@ -199,7 +213,11 @@ def _panels(comparison: Comparison) -> list[tuple[str, Comparison]]:
 
 def _curve_figures(comparison: Comparison, panel: str, suffix: str) -> list[Figure]:
     figures, on_test_data = [], comparison.curve_score == "test"
-    shared = [row for row in comparison.reference_rows if row["of"] is None]
+    shared = [
+        row
+        for row in comparison.reference_rows
+        if row["of"] is None and row["reference"] not in (ALONE, WORST_ALONE)
+    ]
     levels = [
         Series(kind="level", label=row["reference"], y=[row["mean"]], colour=colour)
         for row, colour in zip(shared, cycle(_LEVEL_COLOURS))

@@ -15,7 +15,8 @@ from nwdaf_testbed.report.run_figures import run_figures
 from nwdaf_testbed.report.run_tables import run_tables
 
 REFERENCES_FILE = "references.json"
-POOLED, ALONE = "Pooled data", "Each client alone"
+POOLED = "Pooled data"
+BEST_ALONE, ALONE, WORST_ALONE = "Best client alone", "Mean client alone", "Worst client alone"
 
 _HEADLINES = {
     "target_reached": "The target was reached",
@@ -36,8 +37,9 @@ def write_report(folder: Path, out: Path | None = None, record: RunRecord | None
 
 
 def run_view(folder: Path, record: RunRecord) -> View:
-    summary, references = record.summary(), reference_scores(folder)
+    summary, references = record.summary(), reference_scores(folder, record.higher_is_better)
     facts = _scores(summary) + [(f"{value:.4f}", label) for label, value in references.items()]
+    levels = {label: references[label] for label in (POOLED, BEST_ALONE) if label in references}
     if privacy := summary["privacy"]:
         facts.append((f"{privacy['epsilon']:.2f}", f"epsilon, at delta {privacy['delta']:g}"))
     headline, remark = _verdict(summary, record)
@@ -52,7 +54,7 @@ def run_view(folder: Path, record: RunRecord) -> View:
             (counted(len(summary["rounds"]), "round"), f"in a run of {summary['seconds']:g}\xa0s"),
             *traffic_facts(record),
         ],
-        figures=run_figures(record, references),
+        figures=run_figures(record, levels),
         tables=run_tables(record),
     )
 
@@ -62,11 +64,17 @@ def traffic_facts(record: RunRecord) -> list[tuple[str, str]]:
     return [(decimal(total), "between server and clients")] if total else []
 
 
-def reference_scores(folder: Path) -> dict[str, float]:
+def reference_scores(folder: Path, higher_is_better: bool) -> dict[str, float]:
     if not (folder / REFERENCES_FILE).is_file():
         return {}
     scores = json.loads((folder / REFERENCES_FILE).read_bytes())
-    return {POOLED: scores["pooled"], ALONE: fmean(scores["alone"].values())}
+    alone = sorted(scores["alone"].values(), reverse=higher_is_better)
+    return {
+        POOLED: scores["pooled"],
+        BEST_ALONE: alone[0],
+        ALONE: fmean(alone),
+        WORST_ALONE: alone[-1],
+    }
 
 
 def _verdict(summary: dict[str, Any], record: RunRecord) -> tuple[str, str]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.launcher.plan import core_count
@@ -73,7 +72,9 @@ class Execution:
             self.failures.append(printable(f"{job.title}: {failure}"))
             outcome = f"FAILED: {failure}"
         elif job.kind == "references":
-            outcome = f"pooled {result['pooled']:.4f}, alone {fmean(result['alone'].values()):.4f}"
+            alone = sorted((score, name) for name, score in result["alone"].items())
+            ends = " to ".join(f"{score:.4f} ({name})" for score, name in (alone[0], alone[-1]))
+            outcome = f"pooled {result['pooled']:.4f}, clients alone from {ends}"
         else:
             outcome = counted(len(result["rounds"]), "round")
             if result["test"] is not None:

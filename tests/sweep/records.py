@@ -5,7 +5,17 @@ import json
 from nwdaf_testbed.config_file import to_yaml
 
 
-def write_run(folder, seed, scores, scenario, *, outcome="max_rounds", metric="rmse", alone=None):
+def write_run(
+    folder,
+    seed,
+    scores,
+    scenario,
+    *,
+    outcome="max_rounds",
+    metric="rmse",
+    alone=None,
+    test_data=None,
+):
     """A round for each score. Each takes half a second and 1,000 bytes, and the test adds 1."""
     own = {"nf": "consumer", "process": "p", "metric": metric}
     started = {"seed": seed, "metric": metric, "higher_is_better": metric != "rmse", "roles": {}}
@@ -14,6 +24,7 @@ def write_run(folder, seed, scores, scenario, *, outcome="max_rounds", metric="r
     result |= {"test": metric and scores[-1] + 1, "baseline": metric and 20 + seed}
     events = [
         {"event": "run_started", "consumers": ["consumer"]} | started,
+        {"event": "data_ready", "samples": {"test": 80}} | (test_data or {}),
         *(
             {"event": "round_finished", "round": number, "validation": metric and score} | costs
             for number, score in enumerate(scores, 1)

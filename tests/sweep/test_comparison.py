@@ -56,13 +56,68 @@ def test_a_reference_is_listed_once_for_the_settings_that_share_it(tmp_path):
     results = compare(tmp_path)
     assert [(row["reference"], row["of"], row["mean"]) for row in results.reference_rows] == [
         ("Pooled data", None, 1),
-        ("Each client alone", "alpha=1", 3),
-        ("Each client alone", "alpha=2", 3.5),
+        ("Best client alone", "alpha=1", 1),
+        ("Best client alone", "alpha=2", 2),
+        ("Mean client alone", "alpha=1", 3),
+        ("Mean client alone", "alpha=2", 3.5),
+        ("Worst client alone", None, 5),
         ("Baseline: mean", None, 21),
     ]
     last = comparison_figures(results)[-1]
     assert last.title == "Accuracy against time: alpha=2"
-    assert {series.label: series.y for series in last.series}["Each client alone"] == [3.5]
+    assert {series.label: series.y for series in last.series}["Best client alone"] == [2]
+
+
+def test_the_best_client_alone_is_given_beside_the_mean(tmp_path):
+    write_run(tmp_path / "a", 1, [0.1], {}, metric="r2", alone={"a": 0.9, "b": 0.5, "c": 0.4})
+    (row,) = compare(tmp_path).run_rows
+    assert [row["alone_best"], row["alone"], row["alone_worst"]] == pytest.approx([0.9, 0.6, 0.4])
+
+
+def on_file(path):
+    return {"consumer": {"data": {"file": path}}}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "test_data", "is_paired"),
+    [
+        (on_file("/a.csv"), {"file_sha256": ["1"]}, True),
+        (on_file("/copy.csv"), {"file_sha256": ["1"]}, True),
+        (on_file("/a.csv"), {"file_sha256": ["edited"]}, False),
+        (on_file("/a.csv"), {"file_sha256": ["1"], "samples": {"test": 8}}, False),
+        (on_file("/a.csv") | {"task": {"target": "other"}}, {"file_sha256": ["1"]}, False),
+        ({"consumer": {"data": {"slope": 2}}}, {"file_sha256": []}, False),
+        # Release 0.1.0 recorded no digests.
+        (on_file("/a.csv"), {}, True),
+        (on_file("/b.csv"), {}, False),
+    ],
+)
+def test_only_runs_with_the_same_test_data_are_paired(tmp_path, scenario, test_data, is_paired):
+    first = strategy("A") | on_file("/a.csv")
+    write_run(tmp_path / "a", 1, [3], first, test_data={"file_sha256": ["1"]})
+    write_run(tmp_path / "b", 1, [2], strategy("B") | scenario, test_data=test_data)
+    assert compare(tmp_path).setting_rows[1]["difference"] == (-1 if is_paired else None)
+    done = CliRunner().invoke(report, [str(tmp_path), "--out", str(tmp_path / "out")])
+    assert ("The test data differ" not in done.output) == is_paired
+    assert (b"Best mean" in (tmp_path / "out" / "report.html").read_bytes()) == is_paired
+
+
+def test_seeds_on_an_edited_test_file_are_not_averaged(tmp_path):
+    for seed, digest in enumerate(["old", "old", "new"]):
+        test_data = {"file_sha256": [digest]}
+        write_run(tmp_path / str(seed), seed, [seed], on_file("/a.csv"), test_data=test_data)
+    rows = compare(tmp_path).setting_rows
+    assert [(row["setting"], row["mean"]) for row in rows] == [
+        ("test_data=1", 1.5),
+        ("test_data=2", 3),
+    ]
+
+
+def test_a_comparison_tells_of_dropped_rows(tmp_path):
+    notes = {"rows": 100, "dropped": {"no value of rsrp": 7}}
+    folders = [write_run(tmp_path / str(n), n, [3], {}, test_data={"notes": notes}) for n in (1, 2)]
+    done = CliRunner().invoke(report, [*map(str, folders), "--out", str(tmp_path / "out")])
+    assert done.output.count("consumer drops 7 of 100 rows: no value of rsrp.") == 1
 
 
 def test_the_same_seed_again_is_no_second_sample(tmp_path):

@@ -1,0 +1,58 @@
+"""Tells from their records whether two runs were scored on the same test data."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from nwdaf_testbed.report.record import RunRecord
+
+
+@dataclass(frozen=True)
+class ScoredData:
+    """A consumer's test data, but for the seed, which draws or splits it."""
+
+    keys: Any
+    """The scenario's keys that choose it, without the paths."""
+    paths: list[str]
+    counts: list[int | None]
+    """The test samples at the start, and after each drift."""
+    digests: list[Any] | None
+    """Of the files' content. Records of release 0.1.0 have none."""
+
+    @classmethod
+    def of(cls, scenario: dict[str, Any], record: RunRecord) -> Self:
+        consumer, partition = scenario.get("consumer") or {}, scenario.get("partition") or {}
+        data = consumer.get("data")
+        if data is None and partition:
+            data = {key: partition.get(key) for key in ("data", "test_share")}
+        events = scenario.get("events") or []
+        drifts = [e["data"] for e in events if e.get("data") and e["nf"] == record.consumer]
+        task = consumer.get("task") or scenario.get("task") or {}
+        # What the tabular task predicts.
+        labels = [task.get(key) for key in ("target", "horizon")]
+        paths: list[str] = []
+        keys = _without_paths([data, drifts, labels], paths)
+        loads = record.of_consumer("data_ready")
+        counts = list(dict.fromkeys(load["samples"].get("test") for load in loads))
+        digests = [digest for load in loads for digest in load.get("file_sha256", [])]
+        return cls(keys, paths, counts, list(dict.fromkeys(digests)) or None)
+
+    def is_same_as(self, other: Self, *, same_seed: bool) -> bool:
+        if self.digests and other.digests:
+            same_files = self.digests == other.digests
+        else:
+            same_files = self.paths == other.paths
+        # Dropped rows show in the count. So does the seed, where it splits a file by user.
+        same_rows = not same_seed or self.counts == other.counts
+        return bool(self.keys == other.keys) and same_files and same_rows
+
+
+def _without_paths(value: Any, paths: list[str]) -> Any:
+    """A checked scenario's paths are absolute. They are added to `paths`."""
+    if isinstance(value, dict):
+        return {key: _without_paths(value[key], paths) for key in sorted(value)}
+    if isinstance(value, list):
+        return [_without_paths(item, paths) for item in value]
+    if isinstance(value, str) and value.startswith("/"):
+        paths.append(value)
+        return None
+    return value
