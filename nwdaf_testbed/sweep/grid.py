@@ -11,12 +11,14 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from nwdaf_ml.data_files import content_digest
 from nwdaf_ml.errors import InputError
 from nwdaf_server.strategy_spec import StrategySpec
 from nwdaf_testbed.config_file import set_key
 from nwdaf_testbed.report.comparison_runs import NAME, Values, as_cell, label_of
 from nwdaf_testbed.scenario.loading import scenario_from
 from nwdaf_testbed.scenario.schema import Scenario
+from nwdaf_testbed.sweep.code_files import dependencies
 from nwdaf_testbed.sweep.definition import MAX_RUNS, Axis, Changes, Sweep
 
 
@@ -65,18 +67,23 @@ class Fingerprints:
         text = json.dumps([self._version, self._with_content(inputs)], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:10]
 
-    def _with_content(self, value: Any) -> Any:
+    def _with_content(self, value: Any, is_data: bool = False) -> Any:
+        """Only in `data` is a folder an input. Elsewhere it may be written to."""
         if isinstance(value, dict):
-            return {key: self._with_content(item) for key, item in value.items()}
+            return {
+                key: self._with_content(item, is_data or key == "data")
+                for key, item in value.items()
+            }
         if isinstance(value, list):
-            return [self._with_content(item) for item in value]
+            return [self._with_content(item, is_data) for item in value]
         if not (isinstance(value, str) and value.startswith("/")):
             return value
         # A checked scenario's paths are absolute. Other text may only look like one.
         with suppress(OSError):
-            if value not in self._files and Path(value).is_file():
-                with Path(value).open("rb") as file:
-                    self._files[value] = hashlib.file_digest(file, "sha256").hexdigest()
+            path = Path(value)
+            if value not in self._files and (path.is_file() or (is_data and path.is_dir())):
+                used = dependencies(path) if path.suffix == ".py" else []
+                self._files[value] = "".join(map(content_digest, [path, *used]))
         return self._files.get(value, value)
 
 

@@ -13,7 +13,7 @@ from nwdaf_testbed.report.comparison_runs import ENDED_FILE
 from nwdaf_testbed.sweep import sweep
 from nwdaf_testbed.sweep.definition import load_sweep
 from nwdaf_testbed.sweep.folder import SweepFolder
-from nwdaf_testbed.sweep.grid import settings_of
+from nwdaf_testbed.sweep.grid import Fingerprints, settings_of
 from tests.support.runs import SCENARIOS
 
 SCENARIO = "task: {file: task.py}\nclients: [{name: cell, count: 2}]\n"
@@ -136,6 +136,29 @@ def test_a_result_is_reused_until_something_that_went_into_it_changes(tmp_path):
     with (tmp_path / "task.py").open("a") as task:
         task.write("# A new idea.\n")
     assert open_jobs()
+
+
+@pytest.mark.parametrize("edited", ["shapes/__init__.py", "shapes/line.py", "slopes.txt", "set/a"])
+def test_an_edit_to_a_file_that_the_code_uses_is_seen(tmp_path, edited):
+    files = {
+        "idea.py": "def build():\n    import shapes\n    return open('slopes.txt')\n",
+        "shapes/__init__.py": "from .line import SLOPE\n",
+        "shapes/line.py": "SLOPE = 1\n",
+        "slopes.txt": "1\n",
+        "set/a": "1\n",
+        "unrelated.py": "",
+    }
+
+    def fingerprint(changes):
+        for name, text in (files | changes).items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(text)
+        inputs = {"file": str(tmp_path / "idea.py"), "data": {"folder": str(tmp_path / "set")}}
+        return Fingerprints()(inputs)
+
+    before = fingerprint({})
+    assert fingerprint({"unrelated.py": "# More.\n"}) == before
+    assert fingerprint({edited: files[edited] + "# More.\n"}) != before
 
 
 @pytest.mark.parametrize("name", ["churn", "compression", "strategies"])

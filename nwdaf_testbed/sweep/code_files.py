@@ -1,0 +1,45 @@
+"""The files that a user's Python file depends on, as far as its text shows."""
+
+import ast
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def dependencies(code: Path) -> list[Path]:
+    """The modules that it imports from its folder or PYTHONPATH, and the files that they name."""
+    on_path = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    roots = [code.parent, *map(Path, on_path)]
+    found = [code]
+    for file in found:
+        if file.suffix == ".py":
+            for candidate in _candidates(file, roots):
+                # Unlike Path.is_file, this accepts any text, however long.
+                if os.path.isfile(candidate) and candidate.resolve() not in found:  # noqa: PTH113
+                    found.append(candidate.resolve())
+    return found[1:]
+
+
+def _candidates(file: Path, roots: list[Path]) -> Iterator[Path]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):
+        return  # The run that imports it reports that.
+    for node in ast.walk(tree):
+        match node:
+            case ast.Constant(value=str(text)):
+                yield from (file.parent / text, Path(text))
+            case ast.Import():
+                for alias in node.names:
+                    yield from _module_files(alias.name, roots)
+            case ast.ImportFrom():
+                bases = list(file.parents[node.level - 1 : node.level]) if node.level else roots
+                for alias in node.names:
+                    yield from _module_files(f"{node.module or ''}.{alias.name}", bases)
+
+
+def _module_files(name: str, roots: list[Path]) -> Iterator[Path]:
+    for path in roots:
+        for part in filter(None, name.split(".")):
+            path = path / part
+            yield from (path / "__init__.py", path.with_name(f"{part}.py"))
