@@ -75,11 +75,13 @@ def _rows(
 ) -> Samples:
     target, key = canonical(settings.target), _partition_column(request)
     others = sorted(set(reader.names) - {"", target})
-    automatic = settings.features is None
+    automatic, user = settings.features is None, _user_column(reader.names, data)
     if automatic:
-        divider = _partition_column(request, "column")
-        features, unused = candidate_features(reader, [name for name in others if name != divider])
-        unused |= {divider: "it divides the file"} if divider in others and divider else {}
+        roles = {user: "an identifier", _partition_column(request, "column"): "it divides the file"}
+        features, unused = candidate_features(
+            reader, [name for name in others if name not in roles]
+        )
+        unused |= {name: roles[name] for name in others if name in roles}
     else:
         features = sorted(set(map(canonical, settings.features or ())))
         unused = {name: _NOT_NAMED for name in others if name not in features}
@@ -87,7 +89,6 @@ def _rows(
     labels = {name for name in columns - {target} if not reader.is_numeric(name)}
     if settings.kind == "classification":
         labels.add(target)
-    user = _user_column(reader.names, data)
     optional = [name for name in features if automatic and name != key]
     table = reader.read(sorted(columns - labels), sorted(labels), [user] if user else [], optional)
     unused |= {name: NOT_NUMERIC for name in optional if name not in table.numbers}

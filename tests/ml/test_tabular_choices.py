@@ -67,6 +67,10 @@ def test_imsis_under_any_name_are_no_feature(load):
     assert load(table() | {"who": imsis})[0].info["columns"] == ["rsrp"]
 
 
+def test_the_user_column_is_no_feature(load):
+    assert load(table() | {"who": np.arange(ROWS) % 36}, user="Who")[0].info["columns"] == ["rsrp"]
+
+
 @pytest.mark.parametrize("missing", ["error", "drop"])
 def test_a_sparse_column_is_left_out_and_costs_no_row(load, missing):
     train, validation = load(table() | {"ping": every(10)}, missing=missing)

@@ -47,7 +47,7 @@ def test_the_tutorial_works_as_written(tmp_path):
 
     for named in re.findall(r"`(runs/[^`]*)`", page):
         assert (tmp_path / named).exists(), named
-    for said in ("Live page: http://127.0.0.1", "eType II", "cell-8 joins", "Each client alone"):
+    for said in ("Live page: http://127.0.0.1", "eType II", "cell-8 joins", "Best client alone"):
         assert said in done.stdout
     sweep = tmp_path / "runs" / "sweep-turns"
     (run,) = sweep.glob("in-turn-*/seed-1")
