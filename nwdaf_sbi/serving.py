@@ -17,6 +17,9 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.ports import lock_port, reserve_port
 from nwdaf_sbi.settings import NfSettings, SecuritySettings
+from nwdaf_sbi.threads import check_room_for_threads
+
+_GRANIAN_THREADS = 3
 
 
 @asynccontextmanager
@@ -34,6 +37,8 @@ async def _listening_unlocked(
     app: ASGIApp, host: str, port: int, security: SecuritySettings | None
 ) -> AsyncIterator[None]:
     reserve_port(host, port).close()
+    # Without them granian aborts the process, or hangs.
+    check_room_for_threads(_GRANIAN_THREADS)
     security = security or SecuritySettings()
     server = Server(
         app,

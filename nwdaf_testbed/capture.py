@@ -18,7 +18,7 @@ from dpkt import ip, pcap, pcapng, tcp
 from hpack import Encoder
 from hyperframe.frame import DataFrame, HeadersFrame, RstStreamFrame, SettingsFrame
 
-from nwdaf_testbed.report.messages import Message, parsed, trace_lines
+from nwdaf_testbed.report.messages import Message, trace_entries
 
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _CANCEL = 8  # RFC 9113 section 7
@@ -37,8 +37,9 @@ _CALLER, _CALLED = 0, 1
 
 def write_capture(folder: Path, out: Path | None = None) -> Path:
     out = out or folder / "trace.pcapng"
-    lines = sorted(trace_lines(folder), key=lambda line: parsed(line)["time"])
-    names = dict.fromkeys(each[end] for each in map(parsed, lines) for end in ("from", "to"))
+    timed = ((message["time"], line) for line, message in trace_entries(folder))
+    lines = [line for _, line in sorted(timed)]
+    names = dict.fromkeys(each[end] for each in map(orjson.loads, lines) for end in ("from", "to"))
     addresses = {name: (_FIRST_ADDRESS + at).packed for at, name in enumerate(names)}
     connections: dict[tuple[str, str], _Connection] = {}
     with out.open("wb") as file:
@@ -59,7 +60,7 @@ def write_capture(folder: Path, out: Path | None = None) -> Path:
 def _in_time_order(lines: list[bytes]) -> Iterator[tuple[float, int, Message, bool]]:
     """Requests, which are sorted, with their replies in between."""
     replies: list[tuple[float, int, Message, bool]] = []
-    for number, message in enumerate(map(parsed, lines)):
+    for number, message in enumerate(map(orjson.loads, lines)):
         while replies and replies[0][0] <= message["time"]:
             yield heapq.heappop(replies)
         yield message["time"], number, message, False

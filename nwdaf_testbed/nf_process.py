@@ -2,12 +2,24 @@
 
 import os
 import resource
+import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, NoReturn
 
 import uvloop
+
+from nwdaf_sbi.threads import NO_THREAD
+
+# In the words of Python, and of pyreqwest.
+_THREAD_REFUSED = ("can't start new thread", "Failed to spawn tokio runtime thread")
+
+
+def stop_signals() -> list[signal.Signals]:
+    """Those that stop a run. Under `nohup`, SIGHUP is not among them."""
+    hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])]
 
 
 def allow_many_sockets() -> None:
@@ -33,5 +45,7 @@ def run_and_exit(main: Callable[[], Coroutine[Any, Any, int]]) -> NoReturn:
 def one_line(error: BaseException) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
+    if isinstance(error, RuntimeError) and str(error).startswith(_THREAD_REFUSED):
+        return NO_THREAD
     text = " ".join(str(error).split())
     return text if isinstance(error, ValueError) else f"{type(error).__name__}: {text}"

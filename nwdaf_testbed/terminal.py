@@ -68,6 +68,8 @@ class Terminal:
             self._say(f"  {labels[0]:{width}}  {test:.4f}{gain}", "bold")
             if baseline is not None:
                 self._say(f"  {labels[1]:{width}}  {baseline:.4f}")
+        elif result["model_sha256"] and result.get("model_delivered") is False:
+            self._say("The model was not tested: the run ended before the consumer could do so.")
         elif result["model_sha256"] and result["metric"]:
             self._say("The model was not tested: the consumer has no data.")
 

@@ -80,10 +80,14 @@ def _launch(
     import signal
 
     from nwdaf_sbi.ports import reserve_port
+    from nwdaf_testbed.closed_output import survive_closed_output
     from nwdaf_testbed.launcher.run import Run, new_run_folder
+    from nwdaf_testbed.launcher.scored_models import kept_models
+    from nwdaf_testbed.nf_process import stop_signals
     from nwdaf_testbed.scenario.loading import load_scenario
     from nwdaf_testbed.terminal import Terminal
 
+    survive_closed_output()
     scenario = load_scenario(path, overrides, base)
     if watch_port:
         reserve_port("127.0.0.1", watch_port).close()  # Refuse before the run folder is taken.
@@ -101,6 +105,8 @@ def _launch(
         failure = next((each["reason"] for each in results if each["outcome"] == "failed"), None)
         if summary["rounds"] or not failure:
             terminal.conclude(summary, folder)
+        for kept in kept_models(folder):
+            click.echo(f"Last scored model: {kept.path}")
         click.echo(f"Report: {folder / 'report.html'}")
         if failure:
             click.echo(f"Error: {failure}", err=True)
@@ -110,8 +116,9 @@ def _launch(
         return int(with_consumers and not summary["model_sha256"])
 
     async def execute() -> int:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, launched.interrupt)
+        for number in stop_signals():
+            stop = launched.interrupt if number == signal.SIGINT else launched.terminate
+            asyncio.get_running_loop().add_signal_handler(number, stop)
         if not (watch or watch_port):
             return conclude(await launched.execute())
         from nwdaf_testbed.live.server import LivePage

@@ -54,6 +54,7 @@ def sweep(
     import signal
 
     from nwdaf_ml.errors import InputError
+    from nwdaf_testbed.closed_output import survive_closed_output
     from nwdaf_testbed.config_file import parse_yaml, split_assignment
     from nwdaf_testbed.report.comparison_view import print_comparison
     from nwdaf_testbed.report.run_report import counted
@@ -76,6 +77,7 @@ def sweep(
     if dry_run:
         execution.list_open_jobs()
         return
+    survive_closed_output()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         comparison = execution.execute(jobs)

@@ -11,13 +11,18 @@ import orjson
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.ports import lock_port, reserve_port
 from nwdaf_sbi.settings import NfSettings
+from nwdaf_sbi.threads import NO_THREAD
 from nwdaf_testbed.launcher.event_feed import EventFeed
 from nwdaf_testbed.launcher.plan import PlannedNf
-from nwdaf_testbed.launcher.processes import ForkServer, Process
+from nwdaf_testbed.launcher.processes import ForkServer, Notice, Process
+from nwdaf_testbed.nf_process import one_line
 from nwdaf_testbed.scenario.schema import Scenario
 
 _STOP_PATIENCE_S = 10
 _MAX_REVIVALS = 3
+_LOG_POLL_S = 1
+# Rust's words. granian then aborts the process, or hangs with the interpreter locked.
+_THREAD_PANIC = b"failed to spawn thread"
 
 
 class Core:
@@ -28,12 +33,14 @@ class Core:
         folder: Path,
         feed: EventFeed,
         on_failure: Callable[[str], None],
+        on_notice: Notice,
     ) -> None:
         self._scenario = scenario
         self.nfs = nfs
         self._folder = folder
         self._feed = feed
         self._on_failure = on_failure
+        self._on_notice = on_notice
         self._ports = ExitStack()
         self._fork_server = ForkServer(folder)
         self._processes: dict[str, Process] = {}
@@ -120,6 +127,7 @@ class Core:
         """Servers first, so that they see no clients leave, and the NRF last."""
         for watcher in self._watchers:
             watcher.cancel()
+        self._fork_server.resume_all()
         for roles in (("server", "pcf"), ("client", "consumer"), ("udm", "nrf")):
             labels = {nf.process for nf in self.nfs.values() if nf.role in roles}
             stopping = [self._processes.pop(label) for label in labels & self._processes.keys()]
@@ -163,7 +171,7 @@ class Core:
             self.nfs[name].settings["security"] = security.model_dump(mode="json")
 
     async def _spawn(self, label: str) -> None:
-        process = self._processes[label] = await self._fork_server.fork(label)
+        process = self._processes[label] = await self._fork_server.fork(label, self._on_notice)
         self._feed.emit("process_started", process=label, pid=process.pid)
         self._send(label, {"do": "names", "names": self._addresses})
         if self._going:
@@ -174,16 +182,36 @@ class Core:
 
     async def _watch(self, label: str, process: Process) -> None:
         """Start a process again that died unbidden, as an orchestrator would."""
-        status = await process.wait()
+        status, lacks_threads = await self._await_death(label, process)
         if self._processes.get(label) is not process:
             return
         del self._processes[label]
         self._feed.emit("process_died", process=label, status=status)
         self._revivals += 1
-        if self._revivals > _MAX_REVIVALS:
-            self._on_failure(f"process {label} keeps dying (status {status}); see logs/{label}.log")
+        victims = self._running_in(label)
+        if lacks_threads:
+            failure = f"process {label}: {NO_THREAD}"
+        elif self._revivals > _MAX_REVIVALS:
+            failure = f"process {label} keeps dying (status {status}); see logs/{label}.log"
         else:
-            await self.launch(self.nfs[name] for name in sorted(self._running_in(label)))
+            try:
+                await self.launch(self.nfs[name] for name in sorted(victims))
+                return
+            except (SetupError, OSError) as error:
+                failure = one_line(error)
+        self.running -= victims
+        self._on_failure(failure)
+
+    async def _await_death(self, label: str, process: Process) -> tuple[int | None, bool]:
+        """Return its exit status, and whether it ended for want of a thread."""
+        ended, lacks_threads = asyncio.ensure_future(process.wait()), False
+        with (self._folder / "logs" / f"{label}.log").open("rb") as log:
+            while not ended.done():
+                await asyncio.wait([ended], timeout=_LOG_POLL_S)
+                if any(line.startswith(_THREAD_PANIC) for line in log):
+                    lacks_threads = True
+                    process.kill()
+        return ended.result(), lacks_threads
 
     def _send(self, label: str, command: dict[str, Any]) -> None:
         if process := self._processes.get(label):

@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import orjson
-
-from nwdaf_sbi.record import RecordFile
+from nwdaf_sbi.record import RecordFile, whole_entries
 
 Event = dict[str, Any]
 
@@ -18,12 +16,13 @@ _POLL_S = 0.01
 
 def read_events(folder: Path) -> Iterator[Event]:
     with (folder / "events.jsonl").open("rb") as lines:
-        yield from (orjson.loads(line) for line in lines if line.endswith(b"\n"))
+        yield from (event for _, event in whole_entries(lines))
 
 
 class EventFeed:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, on_error: Callable[[str], None]) -> None:
         self._record = RecordFile(folder / "events.jsonl")
+        self._record.on_error = on_error
         self._file = (folder / "events.jsonl").open("rb")
         self._unfinished = b""
         self._waiting: dict[tuple[str, str], list[asyncio.Future[Event]]] = {}
@@ -46,7 +45,7 @@ class EventFeed:
 
     def catch_up(self) -> None:
         *lines, self._unfinished = (self._unfinished + self._file.read()).split(b"\n")
-        for event in map(orjson.loads, lines):
+        for _, event in whole_entries(line + b"\n" for line in lines):
             for listener in self.listeners:
                 listener(event)
             for future in self._waiting.pop((event["nf"], event["event"]), ()):

@@ -2,7 +2,8 @@
 
 A request is one byte on its standard input, with two descriptors: the new process's log, and a
 socket. The process reads its commands from that socket, and the launcher reads from it the
-process ID and later the exit status, a line each.
+process ID and later the exit status, a line each. A byte without descriptors ends the requests.
+If they end without it, the launcher was killed, and this process concludes the run in its place.
 """
 
 import gc
@@ -10,17 +11,21 @@ import os
 import signal
 import socket
 import sys
+import time
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 from nwdaf_testbed.garbage import collect_garbage_less_often
+from nwdaf_testbed.nf_process import stop_signals
+
+_STOP_PATIENCE_S = 10
 
 # Nothing that starts a thread or seeds a generator: privacy noise must differ after a restart.
 _SHARED = ("nwdaf_sbi.app", "nwdaf_sbi.registration", "nwdaf_testbed.launcher.nf_host")
 
 
-def _fork_on_request(requests: socket.socket) -> None:
+def _fork_on_request(requests: socket.socket, folder: Path) -> None:
     """Returns in each new process, and exits at the end of the requests."""
     children: dict[int, int] = {}
 
@@ -33,10 +38,18 @@ def _fork_on_request(requests: socket.socket) -> None:
                 os.close(channel)
 
     signal.signal(signal.SIGCHLD, report_exits)
-    while descriptors := socket.recv_fds(requests, 1, 2)[1]:
-        log, channel = descriptors
+    while (request := socket.recv_fds(requests, 1, 2))[1]:
+        log, channel = request[1]
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
-        if pid := os.fork():
+        try:
+            pid = os.fork()
+        except OSError as error:
+            os.write(channel, f"{error.strerror} (see `ulimit -u`)\n".encode())
+            os.close(channel)
+            os.close(log)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+            continue
+        if pid:
             children[pid] = channel
             os.close(log)
             with suppress(OSError):
@@ -51,16 +64,35 @@ def _fork_on_request(requests: socket.socket) -> None:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
         if not pid:
             return
+    _end_children(children)
+    if not request[0]:
+        with suppress(OSError, ValueError):  # Nobody is left to tell.
+            conclusion = import_module("nwdaf_testbed.launcher.conclusion")
+            conclusion.conclude_run(folder, "failed", "the launcher was killed")
     os._exit(0)
 
 
+def _end_children(children: dict[int, int]) -> None:
+    """They stop by themselves at the end of their input, unless they are stuck."""
+    give_up = time.monotonic() + _STOP_PATIENCE_S
+    while children:
+        if time.monotonic() > give_up:
+            for pid in list(children):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+
+
 def main() -> None:
+    # A signal to every process of the run is for the launcher to act on.
+    for number in stop_signals():
+        signal.signal(number, lambda *_: None)
     collect_garbage_less_often()
     for name in _SHARED:
         import_module(name)
     # A collection would copy the pages that the processes share.
     gc.freeze()
-    _fork_on_request(socket.socket(fileno=0))
+    _fork_on_request(socket.socket(fileno=0), Path(sys.argv[1]))
     import_module(_SHARED[-1]).main(Path(sys.argv[1]))
 
 

@@ -6,8 +6,12 @@ which is also what the launcher's death looks like, it stops its NFs and exits.
 
 import asyncio
 import logging
+import os
+import signal
 import socket
 import sys
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,13 +22,18 @@ from nwdaf_sbi.host import Host
 from nwdaf_sbi.logs import log_to_stderr
 from nwdaf_sbi.serving import serving
 from nwdaf_testbed.launcher.externals import await_external_clients
-from nwdaf_testbed.nf_process import one_line, run_and_exit
+from nwdaf_testbed.launcher.scored_models import keep_model
+from nwdaf_testbed.nf_process import one_line, run_and_exit, stop_signals
 from nwdaf_testbed.roles import Role, create_app, settings_type
 
 
 class NfHost:
     def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._host = Host(folder)
+        for record in (self._host.events, self._host.trace):
+            assert record
+            record.on_error = partial(_tell_launcher, "fault")
         self._apps: dict[str, FastAPI] = {}
         self._serving: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
         self._faults: dict[str, Any] = {}
@@ -119,6 +128,8 @@ class NfHost:
             app = self._apps[name] = create_app(
                 role, settings, self._host, *self._hooks(role, name)
             )
+            if role == "server":
+                app.state.nf.on_event.append(partial(self._after_server_event, app))
             async with serving(app, port_is_locked=True):
                 nf = app.state.nf
                 nf.failure.add_done_callback(lambda _: stop.set())
@@ -128,6 +139,22 @@ class NfHost:
                 await nf.outbox.flush()
         except Exception as error:
             self._fail(name, error)
+
+    def _after_server_event(self, app: FastAPI, event: str, fields: dict[str, Any]) -> None:
+        # The server stores its state just after the event. The next round's start catches up on a
+        # model that a kill in between has left out.
+        if event in ("round_finished", "round_started"):
+            asyncio.get_running_loop().call_soon(self._keep_scored_models, app)
+
+    def _keep_scored_models(self, app: FastAPI) -> None:
+        models = app.state.nf.settings.state_path / "models"
+        for runner in app.state.processes.runners.values():
+            if (scored := runner.state.scored) and scored.round:
+                process = runner.spec.correlation_id
+                try:
+                    keep_model(self._folder, process, scored.round, models / scored.file.name)
+                except OSError as error:
+                    _tell_launcher("fault", f"cannot keep the model: {error.strerror}")
 
     def _hooks(self, role: Role, name: str) -> list[Any]:
         if role == "client":
@@ -159,6 +186,20 @@ class NfHost:
         self._host.events.append({"nf": name, "event": event} | fields)
 
 
+def _tell_launcher(kind: str, text: str) -> None:
+    """Through the socket of the commands, which also works on a full disk."""
+    with suppress(OSError):
+        os.write(sys.stdin.fileno(), f"{kind} {text}\n".encode())
+
+
+def _leave_signals_to_launcher() -> None:
+    """It stops the NFs in an order that lets the consumers take and test their models."""
+    for number in stop_signals():
+        signal.signal(number, lambda got, _: _tell_launcher("signal", signal.Signals(got).name))
+        # A task may start workers of its own, and must be able to end them.
+        os.register_at_fork(after_in_child=partial(signal.signal, number, signal.SIG_DFL))
+
+
 def main(folder: Path) -> NoReturn:
     async def obey() -> int:
         channel = socket.socket(fileno=sys.stdin.fileno())
@@ -167,4 +208,5 @@ def main(folder: Path) -> NoReturn:
         return 0
 
     log_to_stderr()
+    _leave_signals_to_launcher()
     run_and_exit(obey)

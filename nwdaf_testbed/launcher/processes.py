@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,12 +19,21 @@ _MALLOC = {"mmap_threshold": 32 << 20, "trim_threshold": 128 << 20, "hugetlb": 1
 _TUNING = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _MALLOC.items())}
 
 
+Notice = Callable[[str, str], None]
+"""Takes what a process says past the record: `signal` and its name, or `fault` and the cause."""
+
+
 class Process:
     def __init__(
-        self, pid: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self,
+        pid: int,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        on_notice: Notice,
     ) -> None:
         self.pid = pid
         self._writer = writer
+        self._on_notice = on_notice
         self._ended = asyncio.create_task(self._exit_status(reader))
 
     def send(self, line: bytes) -> None:
@@ -45,7 +55,9 @@ class Process:
 
     async def _exit_status(self, reader: asyncio.StreamReader) -> int | None:
         try:
-            return int(await reader.readline())
+            while b" " in (line := await reader.readline()):
+                self._on_notice(*line.decode().strip().split(" ", 1))
+            return int(line)
         except (ConnectionError, ValueError):
             return None
         finally:
@@ -70,20 +82,31 @@ class ForkServer:
                 process_group=0,
             )
 
-    async def fork(self, label: str) -> Process:
+    async def fork(self, label: str, on_notice: Notice) -> Process:
         ours, theirs = socket.socketpair()
         with theirs, (self._folder / "logs" / f"{label}.log").open("ab") as log:
             socket.send_fds(self._requests, [b"+"], [log.fileno(), theirs.fileno()])
         reader, writer = await asyncio.open_unix_connection(sock=ours)
+        answer = b""
         try:
-            return Process(int(await reader.readline()), reader, writer)
+            answer = await reader.readline()
+            return Process(int(answer), reader, writer, on_notice)
         except BaseException as error:
             writer.close()
             if isinstance(error, ConnectionError | ValueError):
-                raise SetupError(f"cannot start process {label}") from error
+                cause = answer.decode().strip() or "the fork server has ended"
+                raise SetupError(f"cannot start process {label}: {cause}") from error
             raise
 
+    def resume_all(self) -> None:
+        """A process that somebody has frozen could not stop in order."""
+        if self._server:
+            with suppress(ProcessLookupError):
+                os.killpg(self._server.pid, signal.SIGCONT)
+
     async def stop(self) -> None:
+        with suppress(OSError):
+            self._requests.send(b".")
         self._requests.close()
         if self._server:
             await self._server.wait()

@@ -1,8 +1,6 @@
 """One run of a scenario, from an empty folder to its summary."""
 
 import asyncio
-import json
-import shutil
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import datetime
@@ -13,13 +11,14 @@ from typing import Any
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.errors import SetupError
 from nwdaf_testbed.config_file import to_yaml
+from nwdaf_testbed.launcher.conclusion import conclude_run
 from nwdaf_testbed.launcher.core import Core
-from nwdaf_testbed.launcher.event_feed import Event, EventFeed, read_events
+from nwdaf_testbed.launcher.event_feed import Event, EventFeed
+from nwdaf_testbed.launcher.open_files import ensure_open_files
 from nwdaf_testbed.launcher.plan import plan
+from nwdaf_testbed.launcher.scored_models import SCORED_FOLDER
 from nwdaf_testbed.launcher.strikes import Strikes
-from nwdaf_testbed.launcher.summary import summarise
-from nwdaf_testbed.nf_process import allow_many_sockets, one_line
-from nwdaf_testbed.report.run_report import write_report
+from nwdaf_testbed.nf_process import one_line
 from nwdaf_testbed.scenario.schema import EventEntry, Scenario
 
 _NRF_PATIENCE_S = 30
@@ -29,17 +28,29 @@ _LAST_MODEL_PATIENCE_S = 60
 def new_run_folder(out: Path | None) -> Path:
     """Create the folder. One that holds anything is refused, so that no result is overwritten."""
     if out is None:
-        stamp = f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
-        names = (stamp if number == 1 else f"{stamp}_{number}" for number in count(1))
-        out = next(path for name in names if not (path := Path("runs", name)).exists())
+        return _unused_folder()
     out.mkdir(parents=True, exist_ok=True)
-    if (out / "events.jsonl").exists() or (out / "model.safetensors").exists():
+    if (out / "events.jsonl").exists() or any(out.glob("model*.safetensors")):
         raise InputError(f"{out} already holds a run: choose another --out")
-    if taken := [name for name in ("state", "scenario.yaml") if (out / name).exists()]:
+    if taken := [
+        name for name in ("state", "scenario.yaml", SCORED_FOLDER) if (out / name).exists()
+    ]:
         raise InputError(
             f"{out} holds a {taken[0]} that the run would replace: choose another --out"
         )
     return out
+
+
+def _unused_folder() -> Path:
+    """Creating it is the test, since another run may start in the same second."""
+    stamp = f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
+    Path("runs").mkdir(exist_ok=True)
+    for number in count(1):
+        folder = Path("runs", stamp if number == 1 else f"{stamp}_{number}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
 
 
 class Run:
@@ -47,14 +58,16 @@ class Run:
         """Without consumers it stays up until it is interrupted."""
         self.scenario = scenario
         self.folder = folder = folder.resolve()
+        nfs = plan(scenario, folder, with_consumers=with_consumers)
+        ensure_open_files(nfs.values(), secured=scenario.security)
         (folder / "logs").mkdir(exist_ok=True)
         (folder / "state").mkdir(mode=0o700)
+        (folder / SCORED_FOLDER).mkdir()
         (folder / "trace.jsonl").touch()
         self.save_scenario()
-        self.feed = EventFeed(folder)
+        self.feed = EventFeed(folder, self._abort)
         self.feed.listeners.append(self._on_event)
-        nfs = plan(scenario, folder, with_consumers=with_consumers)
-        self.core = Core(scenario, nfs, folder, self.feed, self._fail)
+        self.core = Core(scenario, nfs, folder, self.feed, self._fail, self._on_notice)
         self.strikes = Strikes(self.core, self.feed)
         self._unfinished = {name for name, nf in nfs.items() if nf.role == "consumer"}
         self._pending = list(scenario.events)
@@ -70,7 +83,6 @@ class Run:
 
     async def execute(self) -> dict[str, Any]:
         """Run to the end, stop every process, and return the summary."""
-        allow_many_sockets()
         metric = self.scenario.task.build().metric
         consumers = [each.name for each in self.scenario.consumers if each.name in self._unfinished]
         self.feed.emit(
@@ -79,6 +91,9 @@ class Run:
             metric=metric.name if metric else None,
             higher_is_better=metric is None or metric.higher_is_better,
             consumers=consumers,
+            model_files={
+                name: Path(self.core.nfs[name].settings["out"]).name for name in consumers
+            },
             roles={name: nf.role for name, nf in self.core.nfs.items()},
         )
         self._spawn(self.feed.follow())
@@ -92,19 +107,30 @@ class Run:
             outcome, reason = self._ending or ("stopped", "the launcher was cancelled")
             self.feed.emit("run_stopping")
             await self.core.stop()
-            self.feed.emit("run_finished", outcome=outcome, reason=reason)
-            self.feed.close()
-            # It holds keys and callback secrets, and nothing that outlives the run.
-            shutil.rmtree(self.folder / "state")
-            summary = summarise(read_events(self.folder))
-            (self.folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
-            write_report(self.folder)
+            summary = self._conclude(outcome, reason)
         return summary
 
+    def _conclude(self, outcome: str, reason: str) -> dict[str, Any]:
+        try:
+            return conclude_run(self.folder, outcome, reason)
+        except (OSError, InputError) as error:
+            cause = f"{reason}; " if outcome == "failed" else ""
+            raise SetupError(
+                f"{cause}the report is not written ({one_line(error)}). Any scored model is kept "
+                f"in {self.folder}, and `nwdaf-fl report` can write the report later"
+            ) from error
+        finally:
+            self.feed.close()
+
     def interrupt(self) -> None:
-        """The first time, consumers keep the last scored model. The second time, nothing waits."""
+        """The first time, consumers take and test the last scored model. Then nothing waits."""
         again, self.interrupted = self.interrupted, True
         (self._end if again else self._wind_down)("stopped", "stopped by the user")
+
+    def terminate(self) -> None:
+        """Like a first `interrupt`, however often: such a signal may reach several processes."""
+        if not self.interrupted:
+            self.interrupt()
 
     def strike(self, events: list[EventEntry], *, now: bool) -> None:
         """Add events while the run is on. Unless `now`, they wait for their round to be held."""
@@ -200,12 +226,23 @@ class Run:
             if error := task.exception():
                 self._fail(one_line(error))
 
+    def _on_notice(self, kind: str, text: str) -> None:
+        if kind == "signal":
+            self.terminate()
+        else:
+            self._abort(text)
+
+    def _abort(self, reason: str) -> None:
+        """The folder cannot be written, so the consumers' last events would never be seen."""
+        self._end("failed", reason)
+
     def _fail(self, reason: str) -> None:
         self._ending = self._ending or ("failed", reason)
         self._wind_down(*self._ending)
 
     def _wind_down(self, outcome: str, reason: str) -> None:
         """End once the consumers have taken the last scored model."""
+        self._unfinished &= self.core.running
         if not (self._training and self._unfinished):
             self._end(outcome, reason)
             return

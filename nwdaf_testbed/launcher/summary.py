@@ -20,7 +20,16 @@ _ROUND_KEYS = (
     "metrics",
     "spread",
 )
-_KEPT = ("run_started", "run_finished", "round_finished", "progress", "tested", "finished")
+_KEPT = (
+    "run_started",
+    "run_finished",
+    "round_finished",
+    "progress",
+    "tested",
+    "finished",
+    "model_received",
+    "model_kept",
+)
 
 
 def summarise(events: Iterable[Event]) -> dict[str, Any]:
@@ -45,13 +54,15 @@ def _consumer_summary(
     def own(kind: str) -> list[Event]:
         return [event for event in kept[kind] if event["nf"] == name]
 
-    result = (own("finished") or [{}])[0]
+    ending = (own("finished") or [{}])[0]
+    # Of a consumer that was cut off, the model in the folder counts.
+    result = (own("model_kept") or own("finished") or own("model_received") or [{}])[-1]
     # A consumer that heard nothing followed the first process there was, if any.
     heard = [*own("progress"), result, *kept["round_finished"]]
     process = next((event["process"] for event in heard if event.get("process")), None)
     # A restart can repeat a line, and training can run on for others after this model.
     finished = {e["round"]: e for e in kept["round_finished"] if e["process"] == process}
-    last = result.get("round") if result.get("outcome") != "failed" else None
+    last = ending.get("round") if ending.get("outcome") != "failed" else None
     tests = {event["round"]: {"test": event["test"]} for event in own("tested")}
     rounds = [
         {key: event[key] for key in (*_ROUND_KEYS, "privacy") if key in event}
@@ -59,7 +70,7 @@ def _consumer_summary(
         for number, event in sorted(finished.items())
         if last is None or number <= last
     ]
-    verdict = ended if ended["outcome"] == "failed" or not result else result
+    verdict = ended if ended["outcome"] == "failed" or not ending else ending
     return {
         "outcome": verdict["outcome"],
         "reason": verdict["reason"],
@@ -72,6 +83,8 @@ def _consumer_summary(
         "privacy": finished[max(finished)].get("privacy") if finished else None,
         "test_metrics": result.get("test_metrics", {}),
         "model_sha256": result.get("model_sha256"),
+        "model_round": result.get("round"),
+        "model_delivered": bool(result.get("model_sha256")) and not own("model_kept"),
         "rounds": rounds or _as_heard(own("progress"), tests),
     }
 

@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 
 from nwdaf_ml.errors import InputError
+from nwdaf_sbi.record import whole_entries
 from nwdaf_testbed.report.record import RunRecord
 
 Message = dict[str, Any]
@@ -44,18 +45,15 @@ _ON_OTHERS = {
 }
 
 
-def trace_lines(folder: Path) -> Iterator[bytes]:
-    if (folder / "trace.jsonl").is_file():
-        with (folder / "trace.jsonl").open("rb") as lines:
-            yield from (line for line in lines if line.endswith(b"\n"))
-
-
-def parsed(line: bytes) -> Message:
+def trace_entries(folder: Path) -> Iterator[tuple[bytes, Message]]:
+    """Each line of the trace, with its message."""
+    if not (folder / "trace.jsonl").is_file():
+        return
     try:
-        message: Message = orjson.loads(line)
+        with (folder / "trace.jsonl").open("rb") as lines:
+            yield from whole_entries(lines)
     except orjson.JSONDecodeError as error:
         raise InputError(f"trace.jsonl is damaged: {error}") from error
-    return message
 
 
 def packed_trace(folder: Path, record: RunRecord) -> tuple[dict[str, Any], list[str]]:
@@ -64,10 +62,11 @@ def packed_trace(folder: Path, record: RunRecord) -> tuple[dict[str, Any], list[
     times = [turn["time"] for turn in turns]
     rounds = [0, *(turn["round"] if turn["event"] == "round_started" else 0 for turn in turns)]
     words: dict[str, int] = {}
-    rows, blocks, lines = [], [], trace_lines(folder)
-    while block := list(islice(lines, _BLOCK)):
-        blocks.append(b64encode(gzip.compress(b"".join(block), 6, mtime=0)).decode())
-        for message in map(parsed, block):
+    rows, blocks, entries = [], [], trace_entries(folder)
+    while block := list(islice(entries, _BLOCK)):
+        lines = b"".join(line for line, _ in block)
+        blocks.append(b64encode(gzip.compress(lines, 6, mtime=0)).decode())
+        for _, message in block:
             texts = message["from"], message["to"], *operation_of(message)
             rows.append(
                 (

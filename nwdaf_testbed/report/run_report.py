@@ -1,12 +1,14 @@
 """`report.html` of one run."""
 
 import json
+import os
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from rich.filesize import decimal
 
+from nwdaf_testbed.launcher.scored_models import kept_models
 from nwdaf_testbed.launcher.summary import metric_label
 from nwdaf_testbed.report.messages import packed_trace
 from nwdaf_testbed.report.page import WEB, View, html_page
@@ -32,8 +34,19 @@ def write_report(folder: Path, out: Path | None = None, record: RunRecord | None
     data = {"view": run_view(folder, record).as_json(), "messages": index}
     out = out or folder / "report.html"
     scripts = [WEB / "sequence.js", WEB / "report.js"]
-    out.write_bytes(html_page(scripts, data, late_data={"blocks": blocks}))
+    write_whole(out, html_page(scripts, data, late_data={"blocks": blocks}))
     return out
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A full disk leaves the earlier file, or none, and never a part of the new one."""
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def run_view(folder: Path, record: RunRecord) -> View:
@@ -43,6 +56,8 @@ def run_view(folder: Path, record: RunRecord) -> View:
     if privacy := summary["privacy"]:
         facts.append((f"{privacy['epsilon']:.2f}", f"epsilon, at delta {privacy['delta']:g}"))
     headline, remark = _verdict(summary, record)
+    if kept := [str(each.path.relative_to(folder)) for each in kept_models(folder)]:
+        remark += f" Last scored, in the run folder: {', '.join(kept)}."
     clients = sum(role == "client" for role in record.roles.values())
     return View(
         name=f"{folder.resolve().name} · {counted(clients, 'client')} · seed {summary['seed']}",

@@ -7,6 +7,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from nwdaf_testbed.sweep.jobs import Job
 from nwdaf_testbed.sweep.references import Inputs
 
 _LOCK_FILE = ".lock"
+_UNFINISHED_FOLDER = "unfinished"
 
 
 class SweepFolder:
@@ -78,8 +80,14 @@ class SweepFolder:
         ]
 
     def make_room(self, job: Job) -> None:
+        """An earlier attempt is deleted, or set aside if it has a model."""
         job.out.parent.mkdir(exist_ok=True)
-        if job.out.is_dir():
+        if any(job.out.glob("**/*.safetensors")):
+            aside = self.path / _UNFINISHED_FOLDER / job.out.parent.name
+            aside.mkdir(parents=True, exist_ok=True)
+            places = (aside / f"{job.out.name}-attempt-{number}" for number in count(1))
+            job.out.rename(next(place for place in places if not place.exists()))
+        elif job.out.is_dir():
             shutil.rmtree(job.out)
 
     def hand_out_references(self, job: Job) -> None:

@@ -21,7 +21,10 @@ from nwdaf_testbed.sweep.references import Inputs, References
 
 
 def _run(content: dict[str, Any], folder: Path) -> None:
-    asyncio.run(Run(scenario_from(content, folder), new_run_folder(folder)).execute())
+    run = Run(scenario_from(content, folder), new_run_folder(folder))
+    asyncio.run(run.execute())
+    if run.interrupted:
+        sys.exit("a signal stopped it")  # Its result must not pass for that of a whole run.
     (folder / ENDED_FILE).touch()
 
 

@@ -1,0 +1,82 @@
+"""Completes a run's folder once its NFs have ended: the models, the summary and the report."""
+
+import filecmp
+import hashlib
+import json
+import shutil
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from nwdaf_sbi.record import RecordFile
+from nwdaf_testbed.launcher.event_feed import LAUNCHER, Event
+from nwdaf_testbed.launcher.scored_models import SCORED_FOLDER, KeptModel, kept_models, link_or_copy
+from nwdaf_testbed.report.record import RunRecord
+from nwdaf_testbed.report.run_report import write_report, write_whole
+
+
+def conclude_run(folder: Path, outcome: str, reason: str) -> dict[str, Any]:
+    """Return the summary. What needs no space comes first, as the disk may be full."""
+    # It holds keys and callback secrets. Its scored models have a second name in the folder.
+    shutil.rmtree(folder / "state", ignore_errors=True)
+    for partial in (*folder.glob("model*.partial"), *folder.glob(f"{SCORED_FOLDER}/*.partial")):
+        partial.unlink()
+    record = RunRecord.of(folder)
+    files = {name: folder / file for name, file in record["run_started"][0]["model_files"].items()}
+    events = [each for name, file in files.items() if (each := _supply(record, name, file))]
+    events.append({"event": "run_finished", "outcome": outcome, "reason": reason})
+    with closing(RecordFile(folder / "events.jsonl")) as lines:
+        for event in events:
+            record.add(lines.append({"nf": LAUNCHER} | event))
+    _remove_duplicates(folder, [file for file in files.values() if file.exists()])
+    summary = record.summary()
+    write_whole(folder / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+    write_report(folder, record=record)
+    return summary
+
+
+def _supply(record: RunRecord, consumer: str, file: Path) -> Event | None:
+    """Give a consumer without a model the server's. Return an event if the record needs one."""
+    process = _process_of(record, consumer)
+    kept = next((e for e in reversed(kept_models(file.parent)) if e.process == process), None)
+    if kept and not file.exists():
+        link_or_copy(kept.path, file)
+    if not file.exists():
+        return None
+    with file.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    results = (each for each in record.in_order("model_received", "finished"))
+    if any(each["nf"] == consumer and each["model_sha256"] == digest for each in results):
+        return None
+    return {
+        "nf": consumer,
+        "event": "model_kept",
+        "process": process,
+        "round": kept.round if kept and _is_among(kept, [file]) else None,
+        "model_sha256": digest,
+    }
+
+
+def _process_of(record: RunRecord, consumer: str) -> str | None:
+    """The FL process that it heard from, or else the only one that can have been its own."""
+    own = [e for e in record.in_order("progress", "subscribed") if e["nf"] == consumer]
+    heard = [event["process"] for event in own if event.get("process")]
+    wanted = {event["analytics_id"] for event in own if event["event"] == "subscribed"}
+    candidates = set(heard[-1:]) or {
+        event["process"]
+        for event in record["decision"]
+        if "process" in event and event["analytics_id"] in wanted
+    }
+    return candidates.pop() if len(candidates) == 1 else None
+
+
+def _remove_duplicates(folder: Path, files: list[Path]) -> None:
+    for kept in kept_models(folder):
+        if _is_among(kept, files):
+            kept.path.unlink()
+    with suppress(OSError):
+        (folder / SCORED_FOLDER).rmdir()  # Only if it is empty.
+
+
+def _is_among(kept: KeptModel, files: list[Path]) -> bool:
+    return any(filecmp.cmp(kept.path, file, shallow=False) for file in files)
