@@ -36,7 +36,8 @@ class Anlf:
             raise ProvisionError(
                 f"`report_threshold` is a percentage, and task {self.task.name} defines none"
             )
-        self.subscriptions.append(ModelSubscription(self.nf, self.task, request))
+        taken = {each.key for each in self.subscriptions}
+        self.subscriptions.append(ModelSubscription(self.nf, self.task, request, taken))
         return self.subscriptions[-1]
 
     async def subscribe(

@@ -39,6 +39,9 @@ class Result:
     baseline: float | None = None
     baseline_label: str | None = None
     model_sha256: str | None = None
+    trained_at: str | None = None
+    stored: bool = False
+    """The model was there before this start of the consumer asked for it."""
 
 
 class _Received(BaseModel):
@@ -70,7 +73,9 @@ class Procedure:
         )
         self._tests = settings.data is not None and anlf.task.metric is not None
         self._documents = Documents(nf.store, "received", _Received)
-        self._received = self._documents.get("") or _Received()
+        # What was received under another request is no answer to this one.
+        resumed = self._documents.get("") if self._subscription.is_open else None
+        self._received = resumed or _Received()
         self._chores: set[asyncio.Task[None]] = set()
         self._monitor: asyncio.Task[None] | None = None
         self._stopped = asyncio.Event()
@@ -94,6 +99,9 @@ class Procedure:
         self._stopped.set()
 
     async def _run(self) -> None:
+        self._subscription.close_others()
+        if not self._subscription.is_open:
+            self._forget_received()
         if self._tests:
             await self.data.samples(self._anlf.task, "test")
         self._nf.arrived("data")
@@ -116,9 +124,12 @@ class Procedure:
             await asyncio.wait([in_use, stopped], return_when=asyncio.FIRST_COMPLETED)
         self._nf.emit("finished", **asdict(result))
         self._anlf.close()
+        self._forget_received()
+        self.finished.set()
+
+    def _forget_received(self) -> None:
         with self._nf.store.transaction() as transaction:
             self._documents.delete(transaction, "")
-        self.finished.set()
 
     async def _follow(self) -> Result:
         # After a restart the subscription goes on, also while the NRF is down.
@@ -221,6 +232,8 @@ class Procedure:
         metric = task.metric.name if task.metric else None
         result = Result(progress.outcome, progress.reason, metric, progress.process, progress.round)
         result = replace(result, validation=progress.score, model_sha256=digest)
+        trained_at = progress.trained_at.isoformat() if progress.trained_at else None
+        result = replace(result, trained_at=trained_at, stored=progress.stored)
         for listener in self.on_model:
             await listener(task, model, progress)
         if not (self._tests and metric):

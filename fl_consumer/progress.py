@@ -1,6 +1,7 @@
 """One report from the MTLF, as the consumer reads it."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from fl_consumer.settings import ModelRequest
 from nwdaf_ml.task import Metric
@@ -26,6 +27,9 @@ class Progress:
     """The model in use has become worse, and retraining begins."""
     process: str | None = None
     sequence: int = 0
+    trained_at: datetime | None = None
+    stored: bool = False
+    """The MTLF had the model before this subscription asked for it."""
 
 
 def read_progress(
@@ -52,6 +56,8 @@ def read_progress(
             degraded,
             ours.process,
             ours.sequence,
+            ours.trainedAt,
+            ours.stored,
         )
     round = number * (request.report_every or 1)
     # A percentage says nothing about a score in another unit, nor about a target in that unit.

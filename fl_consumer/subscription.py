@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import EllipsisType
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
 
 from fl_consumer.progress import Progress, read_progress
@@ -16,6 +17,7 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model, decode_model
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.discovery import Discovery, Peer
+from nwdaf_sbi.file_folder import write_durably
 from nwdaf_sbi.idempotency import derived_secret, idempotency_header
 from nwdaf_sbi.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
@@ -62,9 +64,7 @@ class ReceivedModel:
 
     def save(self, path: str | Path) -> None:
         """Write the file. Nobody sees a part of it."""
-        partial = Path(f"{path}.partial")
-        partial.write_bytes(self.content)
-        partial.replace(path)
+        write_durably(Path(path), self.content)
 
 
 class _Stored(BaseModel):
@@ -79,19 +79,27 @@ class _Stored(BaseModel):
 class ModelSubscription:
     """Iterate over it for the reports of one training; again for those of a retraining."""
 
-    def __init__(self, nf: NetworkFunction, task: AnyTask, request: ModelRequest) -> None:
+    def __init__(
+        self, nf: NetworkFunction, task: AnyTask, request: ModelRequest, taken: Collection[str] = ()
+    ) -> None:
+        """`taken` holds the keys of the NF's other subscriptions."""
         self._nf = nf
         self.task = task
         self._request = request
         self._discovery = Discovery(nf)
         self._documents = Documents(nf.store, "provision", _Stored)
-        self._key = derived_secret(task.settings.model_dump_json(), request.model_dump_json())
-        self._stored = self._documents.get(self._key) or _Stored()
+        self.key = derived_secret(task.settings.model_dump_json(), request.model_dump_json())
+        """The same after a restart with the same request, so that the subscription goes on."""
+        while self.key in taken:
+            self.key = derived_secret(self.key)
+        # Each PUT replaces the whole subscription, so one must not overtake another.
+        self._updating = asyncio.Lock()
+        self._stored = self._documents.get(self.key) or _Stored()
         self._reports: asyncio.Queue[Progress] = asyncio.Queue()
         self.latest: Progress | None = None
         self._ended: Progress | None = None
         if self._stored.last:
-            self._accept(self._stored.last, self._stored.reports)
+            self._accept(self._stored.last, self._stored.reports, from_storage=True)
 
     @property
     def secret(self) -> str:
@@ -104,6 +112,10 @@ class ModelSubscription:
     async def open(self) -> None:
         """Find an MTLF and subscribe, unless that was done before a restart."""
         self._save()
+        if self.is_open:
+            # The MTLF may have restarted too, with other task settings.
+            with suppress(PeerError):
+                await self.ask()
         give_up = time.monotonic() + self._request.patience_s
         while self._stored.url is None:
             try:
@@ -113,29 +125,52 @@ class ModelSubscription:
                     raise ProvisionError(f"cannot subscribe: {error}") from error
                 await asyncio.sleep(_LOOK_AGAIN_S)
 
-    async def change(self, *, max_rounds: int | None = None, target: float | None = None) -> None:
-        """Have training go on to another limit or target."""
-        if self._stored.url is None:
-            raise ProvisionError("the subscription is closed")
-        changes = {"max_rounds": max_rounds, "target": target}
-        self._request = self._request.model_copy(update=changes)
-        ended, self._ended = self._ended, None
-        try:
-            await self._nf.client.call(
-                "PUT", self._stored.url, self._body(), access=self._stored.access
-            )
-        except PeerError as error:
-            self._ended = self._ended or ended
-            raise ProvisionError(f"cannot change the subscription: {error}") from error
+    async def change(
+        self,
+        *,
+        max_rounds: int | EllipsisType | None = ...,
+        target: float | EllipsisType | None = ...,
+    ) -> None:
+        """Have training go on to another limit or target. What is not given stays; None clears."""
+        given = {"max_rounds": max_rounds, "target": target}
+        changes = {name: value for name, value in given.items() if value is not ...}
+        async with self._updating:
+            if self._stored.url is None:
+                raise ProvisionError("the subscription is closed")
+            try:
+                request = ModelRequest.model_validate(dict(self._request) | changes)
+            except ValidationError as error:
+                fault = error.errors()[0]
+                raise ProvisionError(f"cannot change {fault['loc'][0]}: {fault['msg']}") from None
+            if dict(request) == dict(self._request):
+                return
+            ended, self._ended = self._ended, None
+            try:
+                await self._nf.client.call(
+                    "PUT", self._stored.url, self._body(request), access=self._stored.access
+                )
+            except PeerError as error:
+                self._ended = self._ended or ended
+                raise ProvisionError(f"cannot change the subscription: {error}") from error
+            self._request = request
 
     def close(self) -> None:
         """Unsubscribe. If nobody else wants the model, training stops."""
-        with self._nf.store.transaction() as transaction:
-            self._documents.delete(transaction, self._key)
-            if self._stored.url:
-                message = Message(method="DELETE", url=self._stored.url, access=self._stored.access)
-                transaction.send(f"provision/{self._key}", message)
+        self._unsubscribe(self.key, self._stored)
         self._stored = _Stored()
+
+    def close_others(self) -> None:
+        """End what this NF subscribed to before a restart with other settings."""
+        for key, stored in self._documents.all().items():
+            if key != self.key:
+                self._unsubscribe(key, stored)
+
+    def _unsubscribe(self, key: str, stored: _Stored) -> None:
+        with self._nf.store.transaction() as transaction:
+            self._documents.delete(transaction, key)
+            if stored.url:
+                message = Message(method="DELETE", url=stored.url, access=stored.access)
+                transaction.send(f"provision/{key}", message)
 
     async def __aiter__(self) -> AsyncIterator[Progress]:
         while True:
@@ -168,10 +203,12 @@ class ModelSubscription:
         """Get the MTLF's present model at once, by restating the subscription with `immRep`."""
         if self._stored.url is None:
             raise ProvisionError("the subscription is closed")
-        body = self._body().model_copy(update={"eventReq": ReportingInformation(immRep=True)})
-        reply = await self._nf.client.call(
-            "PUT", self._stored.url, body, access=self._stored.access, timeout_s=_ASK_TIMEOUT_S
-        )
+        url, immediate = self._stored.url, {"eventReq": ReportingInformation(immRep=True)}
+        async with self._updating:
+            body = self._body(self._request).model_copy(update=immediate)
+            reply = await self._nf.client.call(
+                "PUT", url, body, access=self._stored.access, timeout_s=_ASK_TIMEOUT_S
+            )
         notifs = reply.parse(NwdafMLModelProvSubsc).mLEventNotifs if reply.content else None
         for notif in notifs or ():
             progress = read_progress(
@@ -202,8 +239,12 @@ class ModelSubscription:
             self._stored.last, self._stored.reports = notif, self._stored.reports + 1
             self._save()
 
-    def _accept(self, notif: MLEventNotif, number: int) -> bool:
+    def _accept(self, notif: MLEventNotif, number: int, *, from_storage: bool = False) -> bool:
         progress = read_progress(self._nf.vendor, notif, self._request, self.task.metric, number)
+        if from_storage and progress.outcome and not progress.stored:
+            when = f" of {progress.trained_at.isoformat()}" if progress.trained_at else ""
+            reason = f"{progress.reason}; this is a stored result{when}"
+            progress = replace(progress, stored=True, reason=reason)
         latest = self.latest
         if latest and progress.process == latest.process and progress.sequence <= latest.sequence:
             return False
@@ -255,14 +296,14 @@ class ModelSubscription:
         url = f"{mtlf.api_root}/{PROVISION}/v1/subscriptions"
         headers = idempotency_header(derived_secret(stored.secret)[-16:])
         reply = await self._nf.client.call(
-            "POST", url, self._body(), headers=headers, access=access
+            "POST", url, self._body(self._request), headers=headers, access=access
         )
         stored.url, stored.access, stored.mtlf_root = reply.location, access, mtlf.api_root
         self._save()
         self._nf.emit("subscribed", mtlf=mtlf.name, analytics_id=self.task.analytics_id)
 
-    def _body(self) -> NwdafMLModelProvSubsc:
-        nf, request, task = self._nf, self._request, self.task
+    def _body(self, request: ModelRequest) -> NwdafMLModelProvSubsc:
+        nf, task = self._nf, self.task
         tais = [Tai(plmnId=nf.settings.plmn, tac=tac) for tac in request.tacs]
         reporting = MLRepEventCondition(
             mlTrainRound=request.report_every,
@@ -294,4 +335,4 @@ class ModelSubscription:
 
     def _save(self) -> None:
         with self._nf.store.transaction() as transaction:
-            self._documents.put(transaction, self._key, self._stored)
+            self._documents.put(transaction, self.key, self._stored)

@@ -1,14 +1,17 @@
 """Wires the FL client together."""
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from fastapi import APIRouter, FastAPI
 
 from nwdaf_client.api import sdm, training
 from nwdaf_client.consent import Consent
+from nwdaf_client.data_version import DataVersion, DataVersions
 from nwdaf_client.preparation import Preparation
 from nwdaf_client.settings import ClientSettings
 from nwdaf_client.training import Training
+from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.local_trainer import LocalTrainer
 from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task_catalog import TaskCatalog
@@ -52,17 +55,34 @@ def create_app(
         trainer = LocalTrainer(own, nf.host.compute, consent.usable if consent else None)
         trainers[task.analytics_id] = wrap_trainer(trainer)
 
+    versions = DataVersions(nf.store)
+
+    async def fingerprint_of(analytics_id: str) -> str:
+        task, own = tasks[analytics_id], data[analytics_id]
+        samples = [await own.samples(task, "train"), await own.samples(task, "validation")]
+        code = specs[list(tasks).index(analytics_id)].file
+        return await nf.host.compute(fingerprint, samples, settings.seed, task.settings, code)
+
+    async def replace_data(new: dict[str, Any]) -> None:
+        analytics_id = catalog.main.analytics_id
+        versions.expect_drift(analytics_id)
+        await data[analytics_id].replace(catalog.main, new)
+        versions.update(analytics_id, await fingerprint_of(analytics_id))
+
     async def load_data() -> None:
         for analytics_id, task in tasks.items():
             await nf.host.compute(task.check_size)
-            await data[analytics_id].samples(task, "train")
+            if versions.update(analytics_id, await fingerprint_of(analytics_id)):
+                await app.state.training.forget(analytics_id)
         nf.arrived("data")
 
     nf.wait_for("data")
     nf.background(load_data)
-    app = mount(nf, settings, catalog, trainers)
+    app = mount(
+        nf, settings, catalog, trainers, lambda process, analytics_id: versions.get(analytics_id)
+    )
     app.state.consent = consent
-    app.state.replace_data = lambda new: data[catalog.main.analytics_id].replace(catalog.main, new)
+    app.state.replace_data = replace_data
     return app
 
 
@@ -71,6 +91,7 @@ def mount(
     settings: ClientSettings,
     catalog: TaskCatalog,
     trainers: Mapping[str, Trainer],
+    data_version: DataVersion,
     *,
     fl_capability: str = FL_CLIENT,
     other_routers: Iterable[APIRouter] = (),
@@ -92,6 +113,7 @@ def mount(
     registration.set_ml_analytics("client", [entry])
     app = build_app(nf, "FL client NWDAF", (*ROUTERS, *other_routers))
     app.state.registration = registration
-    app.state.training = Training(nf, settings, Preparation(nf, settings, catalog, trainers))
+    preparation = Preparation(nf, settings, catalog, trainers)
+    app.state.training = Training(nf, settings, preparation, data_version)
     app.state.consent = None
     return app

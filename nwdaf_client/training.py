@@ -6,6 +6,7 @@ from contextlib import suppress
 import json_merge_patch
 
 from nwdaf_client.agreed_privacy import refuse_what_was_ruled_out
+from nwdaf_client.data_version import DataVersion
 from nwdaf_client.local_round import LocalRounds, files_of
 from nwdaf_client.participation import Participation, lane_of, reason_to_tell
 from nwdaf_client.preparation import Preparation, requirements_not_met
@@ -31,8 +32,13 @@ _NOT_PATCHABLE = {"mLEventSubscs", "mlCorreId", "notifCorreId"}
 
 class Training:
     def __init__(
-        self, nf: NetworkFunction, options: ClientOptions, preparation: Preparation
+        self,
+        nf: NetworkFunction,
+        options: ClientOptions,
+        preparation: Preparation,
+        data_version: DataVersion,
     ) -> None:
+        self._data_version = data_version
         self._nf = nf
         self._options = options
         self._preparation = preparation
@@ -68,6 +74,7 @@ class Training:
         joined = vendor.Participation(
             numSamples=None if vendor.UPDATES_ONLY in features else samples,
             features=features or None,
+            dataVersion=self._data_version(key, task.analytics_id),
         )
         return self._nf.vendor.attach(answer, joined)
 
@@ -101,6 +108,12 @@ class Training:
         files_of(self._nf, key).retain([])
         if participation:
             await participation.rounds.trainer.release(key)
+
+    async def forget(self, analytics_id: str) -> None:
+        """Drop the trainings that began on other data. Their servers then prepare it again."""
+        for key, subscription in self.subscriptions.all().items():
+            if any(event.mLEvent == analytics_id for event in subscription.body.mLEventSubscs):
+                await self.delete(key)
 
     def _check_room(self, key: str) -> None:
         if key not in self._participations and len(self.subscriptions) >= min(
@@ -179,6 +192,11 @@ class Training:
         return LocalRounds(self._nf, self._options, key, task, trainer)
 
     async def _resume(self) -> None:
+        for key, subscription in self.subscriptions.all().items():
+            if await files_of(self._nf, key).damage(
+                [subscription.result_file, *subscription.states.values()]
+            ):
+                await self.delete(key)  # Its server then prepares it again.
         for key, subscription in self.subscriptions.all().items():
             try:
                 participation = self._participation(key, subscription)

@@ -116,7 +116,7 @@ def _as_outage(context: sql.engine.ExceptionContext) -> Unavailable | None:
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:
-    # A commit then survives any death of the process, without an fsync for each one.
     connection.execute("PRAGMA journal_mode=WAL")
-    connection.execute("PRAGMA synchronous=NORMAL")
+    # A lost commit could leave the state naming files that were deleted after it.
+    connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA wal_autocheckpoint=100")

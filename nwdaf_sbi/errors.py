@@ -5,6 +5,10 @@ class SetupError(ValueError):
     """The settings or the surroundings rule out starting. Its one-line message says why."""
 
 
+class DamagedFile(ValueError):
+    """A file of the NF's state is missing, or not what was stored. The message names it."""
+
+
 class Unavailable(Exception):
     """Shared storage is down, or another replica has taken the work over. It will pass."""
 

@@ -1,12 +1,51 @@
 """Where the bytes of model files lie. A name is `<folder>/<secret>`."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
+from blake3 import blake3
+from pydantic import BaseModel
+
+
+class StoredFile(BaseModel, frozen=True):
+    name: str
+    """`<folder>/<secret>`."""
+    size: int
+    blake3: str
+
+    @property
+    def model_id(self) -> int:
+        """A `modelUniqueId` that is unique across the core, and exact in any JSON reader."""
+        return int(self.blake3[:13], 16)
+
+    def has_content(self, content: bytes) -> bool:
+        return blake3(content).hexdigest() == self.blake3
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """The file is whole or unchanged at any moment, and survives a power cut once this returns."""
+    partial = path.with_name(f"{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+    _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
 
 class Files(Protocol):
-    def write(self, name: str, content: bytes) -> None: ...
+    def write(self, name: str, content: bytes) -> None:
+        """Return once the file is durable, so that the state may name it."""
 
     def size(self, name: str) -> int: ...
 
@@ -26,8 +65,11 @@ class FileFolder(Files):
 
     def write(self, name: str, content: bytes) -> None:
         path = self._root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _sync_folder(self._root)
+            _sync_folder(self._root.parent)
+        write_durably(path, content)
 
     def size(self, name: str) -> int:
         return (self._root / name).stat().st_size

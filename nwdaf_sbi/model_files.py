@@ -10,10 +10,11 @@ from urllib.parse import urlsplit
 from blake3 import blake3
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel
 
 from nwdaf_sbi.adrf import NotInAdrf, find_in_adrf
 from nwdaf_sbi.bulk import INLINE_BYTES, bulk
+from nwdaf_sbi.errors import DamagedFile
+from nwdaf_sbi.file_folder import StoredFile as StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem
 from nwdaf_sbi.routing import nf_of, sbi_router
@@ -25,18 +26,6 @@ from nwdaf_sbi.types.vendor import FileDigest
 _MEDIA_TYPE = "application/octet-stream"
 
 router = sbi_router("/models", tags=["Model files"])
-
-
-class StoredFile(BaseModel, frozen=True):
-    name: str
-    """`<folder>/<secret>`."""
-    size: int
-    blake3: str
-
-    @property
-    def model_id(self) -> int:
-        """A `modelUniqueId` that is unique across the core, and exact in any JSON reader."""
-        return int(self.blake3[:13], 16)
 
 
 class DownloadRefused(Exception):
@@ -51,26 +40,50 @@ class ModelFiles:
         self._folder = folder
 
     async def put(self, content: bytes) -> StoredFile:
-        """Store a file. A kill may leave a part of it, but no state names it until this returns."""
+        """Store a file durably, so that the state may name it."""
         name = f"{self._folder}/{new_secret()}"
 
         def write() -> StoredFile:
             self._nf.files.write(name, content)
             return StoredFile(name=name, size=len(content), blake3=blake3(content).hexdigest())
 
-        return await bulk(len(content), write)
+        file = self._nf.known_files[name] = await bulk(len(content), write)
+        return file
 
     def read(self, file: StoredFile) -> bytes:
-        return self._nf.files.read(file.name)
+        """Raises `DamagedFile`."""
+        try:
+            content = self._nf.files.read(file.name)
+        except FileNotFoundError:
+            raise DamagedFile(f"{_describe(file)} is missing") from None
+        if not file.has_content(content):
+            raise DamagedFile(_damaged(file, len(content)))
+        return content
+
+    def know(self, files: Iterable[StoredFile | None]) -> None:
+        """Have files from before a restart checked as they are served."""
+        self._nf.known_files.update({file.name: file for file in files if file})
+
+    async def damage(self, files: Iterable[StoredFile | None]) -> dict[str, str]:
+        """Check these files, and return what is wrong with any of them, by name."""
+        found = {}
+        for file in dict.fromkeys(filter(None, files)):
+            self.know([file])
+            try:
+                await bulk(file.size, self.read, file)
+            except DamagedFile as error:
+                self._nf.log.error("%s", error)
+                found[file.name] = str(error)
+        return found
 
     def retain(self, files: Iterable[StoredFile | None]) -> None:
         """Delete every file but these."""
         names = {file.name for file in files if file}
         self._nf.files.retain(self._folder, names)
-        slow = self._nf.slow_files
-        for name in [name for name in slow if name.startswith(f"{self._folder}/")]:
-            if name not in names:
-                del slow[name]
+        for by_name in (self._nf.slow_files, self._nf.known_files):
+            for name in [name for name in by_name if name.startswith(f"{self._folder}/")]:
+                if name not in names:
+                    del by_name[name]
 
     def serve_slowly(self, file: StoredFile, seconds: float) -> None:
         """Let the file's last byte out only that long from now, as an emulated link would."""
@@ -98,12 +111,35 @@ async def get_model_file(folder: str, secret: str, request: Request) -> Response
         file = await bulk(size, nf.files.open, name)
     except FileNotFoundError:
         raise Problem(404, "RESOURCE_NOT_FOUND", "there is no such model, or no longer") from None
+    if (known := nf.known_files.get(name)) and not _is_intact(file, size, known):
+        file.close()
+        nf.log.error("%s", _damaged(known, size))
+        raise Problem(404, "RESOURCE_NOT_FOUND", _damaged(known, size))
     seconds = max(0, nf.slow_files.get(name, 0) - asked)
     if size < INLINE_BYTES and not seconds:
         with file:
             return Response(file.read(), media_type=_MEDIA_TYPE)
     pieces = _pieces(file, size, asked, seconds)
     return StreamingResponse(pieces, 200, {"content-length": str(size)}, _MEDIA_TYPE)
+
+
+def _is_intact(file: BinaryIO, size: int, stored: StoredFile) -> bool:
+    """A large file is not hashed for each download, but at the start and before its delivery."""
+    if size >= INLINE_BYTES:
+        return size == stored.size
+    content = file.read()
+    file.seek(0)
+    return stored.has_content(content)
+
+
+def _describe(file: StoredFile) -> str:
+    """The file's own name is the secret part of its URL."""
+    return f"the stored file {file.model_id} in models/{file.name.partition('/')[0]}"
+
+
+def _damaged(file: StoredFile, size: int) -> str:
+    cause = "its digest differs" if size == file.size else f"it has {size} of {file.size} bytes"
+    return f"{_describe(file)} is damaged: {cause}"
 
 
 async def _pieces(file: BinaryIO, size: int, start: float, seconds: float) -> AsyncIterator[bytes]:

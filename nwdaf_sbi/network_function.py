@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -15,7 +15,7 @@ from sqlalchemy import Engine
 from nwdaf_sbi.authorization import Caller
 from nwdaf_sbi.certificates import identity_in
 from nwdaf_sbi.errors import SetupError, Unavailable
-from nwdaf_sbi.file_folder import FileFolder, Files
+from nwdaf_sbi.file_folder import FileFolder, Files, StoredFile
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.keys import Credentials, VerifyingKey, public_key_from, read_pem
 from nwdaf_sbi.outbox import Outbox
@@ -24,6 +24,7 @@ from nwdaf_sbi.replicas import Replicas
 from nwdaf_sbi.sbi_client import PRODUCT, PeerError, SbiClient
 from nwdaf_sbi.secrecy import new_secret
 from nwdaf_sbi.settings import NfSettings
+from nwdaf_sbi.state_lock import locked
 from nwdaf_sbi.store import Store
 from nwdaf_sbi.token_check import TokenCheck
 from nwdaf_sbi.tokens import Tokens
@@ -52,6 +53,8 @@ class NetworkFunction:
         self.store, self.files, self.replicas = self._storage(self.host.engine(url))
         self.slow_files: dict[str, float] = {}
         """By name: when an emulated link has delivered the file, by the monotonic clock."""
+        self.known_files: dict[str, StoredFile] = {}
+        """By name: what the state says about a model file, to check it by before it is served."""
         self.credentials = Credentials.load(settings.security)
         self.id = self._instance_id()
         self.vendor = VendorMember(settings.enterprise_number)
@@ -131,8 +134,17 @@ class NetworkFunction:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        state = self.settings.state_path
+        # With PostgreSQL the folder holds no state, and leases keep replicas apart.
+        with locked(state) if isinstance(self.files, FileFolder) else nullcontext():
+            self.emit("started", id=self.id, type=self.nf_type, url=self.api_root)
+            self.log.info("its state folder is %s", state.resolve())
+            async with self._working():
+                yield
+
+    @asynccontextmanager
+    async def _working(self) -> AsyncIterator[None]:
         self.failure = asyncio.get_running_loop().create_future()
-        self.emit("started", id=self.id, type=self.nf_type, url=self.api_root)
         self.outbox.resume()
         for work in self._background:
             self.spawn(self._vital(work))

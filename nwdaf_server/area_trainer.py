@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.model import Model, encode_model
 from nwdaf_ml.task import AnyTask, TrainingJob, add_by_name
 from nwdaf_ml.trainer import CannotContribute, Contribution, Scope, Work
@@ -61,6 +62,14 @@ class AreaTrainer:
 
     def knows(self, correlation_id: str) -> bool:
         return self._areas.get(correlation_id) is not None
+
+    def data_version(self, process: str) -> str:
+        """Made of its clients' versions, so that a change below shows above."""
+        area = self._areas.get(_key_below(process)) or _Area()
+        versions = {key: member.data_version for key, member in active(area.members).items()}
+        series = fingerprint({key: each.partition(".")[0] for key, each in versions.items()})
+        revision = fingerprint(versions, self._rules.strategy, self._nf.settings.seed)
+        return f"{series[:16]}.{revision[:16]}"
 
     async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
         if self._areas.get(key := _key_below(process)) is None:

@@ -14,6 +14,8 @@ from nwdaf_sbi.types.vendor import ExchangeKind, ExchangeReport, SecureStep
 from nwdaf_server.compression_trail import Trail
 from nwdaf_server.membership import Member, Members
 
+Condition = Callable[[Members], bool]
+
 
 @dataclass(frozen=True)
 class SecureStage:
@@ -123,8 +125,10 @@ class Cohort(Protocol):
     @property
     def min_clients(self) -> int: ...
 
-    async def enlist(self, members: Members, round: int, *, look_again: bool) -> dict[str, Member]:
-        """Bring the membership up to date, waiting a bounded time for `min_clients`."""
+    async def enlist(
+        self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
+    ) -> dict[str, Member]:
+        """Update the membership, waiting a bounded time for `min_clients` and `until`."""
 
     async def exchange(
         self, order: Order, members: Members, chosen: Sequence[str]

@@ -23,9 +23,10 @@ from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_sbi.types.vendor import COMPRESSION, SECURE_AGGREGATION, Participation
 from nwdaf_server.client_directory import ClientDirectory
-from nwdaf_server.cohort import Collected, Order, Tally
+from nwdaf_server.cohort import Collected, Condition, Order, Tally
 from nwdaf_server.exchange_runner import MAX_PARALLEL, ExchangeRunner
 from nwdaf_server.membership import (
+    FORGOTTEN,
     UNREACHABLE,
     Member,
     Members,
@@ -92,7 +93,9 @@ class Federation:
         """Plain training by one NWDAF: the same service without `mlCorreId` (TS 29.520)."""
         self._only, self.min_clients, self.requests.ml_corre_id = trainer, 1, None
 
-    async def enlist(self, members: Members, round: int, *, look_again: bool) -> dict[str, Member]:
+    async def enlist(
+        self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
+    ) -> dict[str, Member]:
         give_up = time.monotonic() + self._rules.wait_for_clients_s
         while True:
             # In this order, so that a leaver who is back at a new address need not rest.
@@ -102,7 +105,8 @@ class Federation:
             self._settle(before, members, round)
             before, members = members, members | await self._prepared(members, round)
             self._settle(before, members, round)
-            if len(active(members)) >= self.min_clients or time.monotonic() >= give_up:
+            enough = len(active(members)) >= self.min_clients and (not until or until(members))
+            if enough or time.monotonic() >= give_up:
                 return members
             await asyncio.sleep(_LOOK_AGAIN_S)
             look_again = True
@@ -217,6 +221,7 @@ class Federation:
                 features=tuple(feature for feature in offered if feature in taken),
                 holds=None,
                 samples=joined.numSamples if joined else None,
+                data_version=(joined and joined.dataVersion) or "",
             )
             if SECURE_AGGREGATION in offered and SECURE_AGGREGATION not in taken:
                 with self._nf.store.transaction() as transaction:
@@ -243,6 +248,6 @@ class Federation:
                 self._emit("client_joined", round=round, client=new.name, samples=new.samples)
             elif reason and reason != (old and old.left_out):
                 self._emit("client_left_out", round=round, client=member.name, reason=reason)
-            if old and old.subscription and reason and reason != UNREACHABLE:
+            if old and old.subscription and reason not in (None, UNREACHABLE, FORGOTTEN):
                 with self._nf.store.transaction() as transaction:
                     self.requests.unsubscribe(transaction, old, None)

@@ -11,7 +11,7 @@ from nwdaf_sbi.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.store import Transaction
 from nwdaf_sbi.types.vendor import ExchangeReport
-from nwdaf_server.cohort import Answer, Collected, Order, Tally
+from nwdaf_server.cohort import Answer, Collected, Condition, Order, Tally
 from nwdaf_server.membership import Listing, Member, Members
 
 
@@ -29,7 +29,9 @@ class LocalCohort:
         self._trainer = trainer
         self._files = files
 
-    async def enlist(self, members: Members, round: int, *, look_again: bool) -> dict[str, Member]:
+    async def enlist(
+        self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
+    ) -> dict[str, Member]:
         nf = self._nf
         samples = await self._trainer.prepare(self._process, self._task, {})
         listing = Listing(nf.id, nf.name, nf.api_root, "")

@@ -38,6 +38,8 @@ class Member:
     holds: int | None = None
     """Under compression, the ID of the last model that it worked on."""
     samples: int | None = None
+    data_version: str = ""
+    """What it stated in preparation, if anything."""
     misses: int = 0
     """Exchanges missed since its last update."""
     missed_scores: int = 0

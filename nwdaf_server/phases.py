@@ -15,7 +15,7 @@ from nwdaf_server import combining
 from nwdaf_server.cohort import Cohort, Collected, Order, Tally
 from nwdaf_server.compression import GlobalModels
 from nwdaf_server.fine_tuning import is_saturated, scheduled_round
-from nwdaf_server.membership import Member, active
+from nwdaf_server.membership import Member, Members, active
 from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.noise import noised
 from nwdaf_server.privacy.secure_round import SecureRound
@@ -29,10 +29,12 @@ from nwdaf_server.process_events import (
     Pruned,
     Selected,
     TooFewAnswers,
+    Verified,
 )
 from nwdaf_server.process_state import ProcessState
 from nwdaf_server.selection import Candidate, choose_clients
 from nwdaf_server.settings import MtlfOptions
+from nwdaf_server.stored_model import absent_clients, other_data
 from nwdaf_server.strategy import Aggregator
 
 RoundGate = Callable[[int], Awaitable[bool]]
@@ -60,6 +62,7 @@ class Phases:
 
     async def perform(self, state: ProcessState) -> Event:
         work = {
+            "verify": self._verify,
             "select": self._select,
             "initialise": self._initialise,
             "prune": self._prune,
@@ -67,6 +70,18 @@ class Phases:
             "evaluate": self._evaluate,
         }
         return await work[state.phase](state)
+
+    async def _verify(self, state: ProcessState) -> Event:
+        def is_decided(members: Members) -> bool:
+            return bool(other_data(state, members)) or not absent_clients(state, members)
+
+        members = await self._cohort.enlist(
+            state.members, state.round + 1, look_again=True, until=is_decided
+        )
+        needed = self._cohort.min_clients
+        return Verified(
+            members, _too_few(members, needed) if len(active(members)) < needed else None
+        )
 
     async def _select(self, state: ProcessState) -> Event:
         round = state.round + 1

@@ -1,6 +1,6 @@
 """An FL process as a state machine without I/O: state and event in, state and effects out.
 
-    idle -> select -> [initialise | prune] -> train -> evaluate -> select ... -> idle
+    idle -> [verify] -> select -> [initialise | prune] -> train -> evaluate -> select ... -> idle
 
 The state is stored after every event, and each phase's work is safe to repeat.
 """
@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from nwdaf_sbi.types.vendor import Outcome
+from nwdaf_server import stored_model
 from nwdaf_server.cohort import Score, Tally
 from nwdaf_server.compression_trail import Trail
 from nwdaf_server.fine_tuning import fine_tuning_left, is_saturated, is_time_to_prune
@@ -16,19 +17,23 @@ from nwdaf_server.membership import active
 from nwdaf_server.process_events import (
     Aggregated,
     Context,
+    Damaged,
     Effect,
     Evaluated,
     Event,
     Failed,
     Initialised,
+    PhaseResult,
     Pruned,
     Record,
     Release,
     Report,
     Reviewed,
     Selected,
+    Started,
     Step,
     TooFewAnswers,
+    Verified,
 )
 from nwdaf_server.process_state import Delivery, Goal, ProcessState, ScoredModel
 from nwdaf_server.quorum import accepted_score
@@ -41,7 +46,14 @@ def open_goals(state: ProcessState, goals: Mapping[str, Goal]) -> dict[str, Goal
 
 
 def advance(state: ProcessState, event: Event, context: Context) -> Step:
-    if isinstance(event, Reviewed):
+    if isinstance(event, Started):
+        state, effects = stored_model.on_started(state, event)
+        if state.phase == "idle" and state.last_clients and context.goals:
+            # The clients may have been restarted with other data at the same time.
+            state = replace(state, phase="verify")
+    elif isinstance(event, Damaged):
+        state, effects = stored_model.on_damaged(state, event)
+    elif isinstance(event, Reviewed):
         state, effects = _on_review(state, event, context)
     else:
         state, effects = _on_result(replace(state, members=event.members), event, context)
@@ -53,12 +65,13 @@ def advance(state: ProcessState, event: Event, context: Context) -> Step:
     return state, effects
 
 
-def _on_result(state: ProcessState, event: Event, context: Context) -> Step:
+def _on_result(state: ProcessState, event: PhaseResult, context: Context) -> Step:
+    if isinstance(event, Verified):
+        return _on_verified(state, event, context)
     if isinstance(event, Selected):
         return _on_selected(state, event, context)
     if isinstance(event, Failed):
         return _fail(state, context, event.reason)
-    assert not isinstance(event, Reviewed)
     state = replace(state, round_ind=state.round_ind + 1)
     if isinstance(event, Evaluated):
         return _on_evaluated(state, event, context)
@@ -90,20 +103,49 @@ def _on_result(state: ProcessState, event: Event, context: Context) -> Step:
 def _on_review(state: ProcessState, event: Reviewed, context: Context) -> Step:
     deliveries = {key: each for key, each in state.deliveries.items() if key in context.goals}
     state = replace(state, deliveries=deliveries)
+    if state.phase == "verify":
+        return (state, []) if context.goals else _serve(state, context)
     if state.phase != "idle":
         if open_goals(state, context.goals):
             return state, []
         return _finish(state, "stopped", "no consumer is subscribed any more")
     if event.degraded_at > state.retrained_at and state.delivered and context.goals:
         return _retrain(replace(state, retrained_at=event.degraded_at), context)
+    if state.last_clients and context.goals.keys() - state.deliveries.keys():
+        return replace(state, phase="verify"), []
+    return _serve(state, context)
+
+
+def _on_verified(state: ProcessState, event: Verified, context: Context) -> Step:
+    """A new subscriber gets a stored model only if no client is known to have other data."""
+    if reason := stored_model.other_data(state, state.members):
+        return stored_model.restart(state, reason)
+    if event.too_few:
+        note = ", and its clients could not be asked whether their data has changed"
+        state, effects = _serve(state, context, note)
+        if state.phase == "idle":
+            return state, effects
+        state, failure = _fail(state, context, event.too_few)
+        return state, effects + failure
+    if absent := stored_model.absent_clients(state, state.members):
+        return stored_model.restart(state, f"{absent} of the stored model's clients are gone")
+    return _serve(state, context)
+
+
+def _serve(state: ProcessState, context: Context, note: str = "") -> Step:
+    """Give the stored model to those whom it serves, and train on for the others."""
+    state, model = replace(state, phase="idle"), state.delivered
     effects: list[Effect] = []
     for key, goal in open_goals(state, context.goals).items():
-        if ending := _ending_of_finished(state, goal, context):
-            state = _delivered(state, key, Delivery(goal, *ending, state.delivered))
-            effects.append(Report(key, state.delivered, None, *ending))
+        if model and (ending := _ending_of_finished(state, goal, context)):
+            outcome, reason = ending[0], stored_model.as_stored(ending[1], model) + note
+            state = _delivered(state, key, Delivery(goal, outcome, reason, model, stored=True))
+            effects.append(Report(key, model, None, outcome, reason, stored=True))
     if open_goals(state, context.goals):
-        state = replace(state, phase="select", ending=None, rounds_without_gain=0)
-    return state, effects
+        return replace(state, phase="select", ending=None, rounds_without_gain=0), effects
+    if state.members:
+        effects.append(Release(active(state.members), None))
+    return replace(state, members={}), effects
 
 
 def _retrain(state: ProcessState, context: Context) -> Step:
@@ -126,6 +168,9 @@ def _retrain(state: ProcessState, context: Context) -> Step:
 
 
 def _on_selected(state: ProcessState, event: Selected, context: Context) -> Step:
+    if reason := stored_model.changed_data(state, state.members):
+        return stored_model.restart(state, reason)
+    state = stored_model.with_clients_noted(state)
     if state.awaits_score:
         tally = (
             state.tally if state.failed_attempts else replace(state.tally, started=event.started)
@@ -187,7 +232,7 @@ def _try_again(state: ProcessState, context: Context) -> Step:
 
 def _on_scored(state: ProcessState, score: Score, context: Context) -> Step:
     assert state.model
-    model, previous = ScoredModel(state.model, state.round, score), state.scored
+    model, previous = ScoredModel(state.model, state.round, score, int(context.now)), state.scored
     scored = _track_gain(replace(state, scored=model, failed_attempts=0), context)
     goals = open_goals(state, context.goals)
     endings = {key: _ending(scored, model, goal, context) for key, goal in goals.items()}
@@ -244,6 +289,9 @@ def _rule_that_ends(
     if metric and value is not None and target is not None and metric.reaches(value, target):
         return "target_reached", f"{metric.name} {value:.4f} reached the target {target}"
     if state.trained_rounds >= (limit := _round_limit(goal, context)):
+        if state.trained_rounds > limit:
+            had = f"the model has had {state.trained_rounds} rounds already"
+            return "max_rounds", f"{had}, more than the limit of {limit}"
         if (goal.max_rounds or 0) > limit:
             asked = f"the consumer asked for {goal.max_rounds}"
             return "max_rounds", f"the server's limit of {limit} rounds was reached ({asked})"
@@ -265,7 +313,9 @@ def _ending_of_finished(
     if state.delivered is None or state.delivered != state.scored:
         return None
     if goal.max_rounds is None and goal.target is None and state.ending:
-        return state.ending, "a trained model was there already"
+        # A later training that failed takes nothing from this model.
+        outcome = "stopped" if state.ending == "failed" else state.ending
+        return outcome, "a trained model was there already"
     return _ending(state, state.delivered, goal, context)
 
 

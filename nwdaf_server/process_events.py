@@ -29,6 +29,29 @@ class Context:
 
 
 @dataclass(frozen=True)
+class Started:
+    """The server takes the process up, under its present settings."""
+
+    origin: str
+    given: ScoredModel | None = None
+
+
+@dataclass(frozen=True)
+class Damaged:
+    files: dict[str, str]
+    """What is wrong with each, by name."""
+
+
+@dataclass(frozen=True)
+class Verified:
+    """The clients were asked for their data versions, before a stored model is used."""
+
+    members: dict[str, Member]
+    too_few: str | None = None
+    """Set, with the details, if fewer than `min_clients` take part."""
+
+
+@dataclass(frozen=True)
 class Reviewed:
     """Subscribers may have come or gone, or a model's accuracy in use has fallen."""
 
@@ -105,6 +128,7 @@ class Report:
     outcome: Outcome | None = None
     reason: str | None = None
     degraded: bool = False
+    stored: bool = False
 
 
 @dataclass(frozen=True)
@@ -115,6 +139,9 @@ class Release:
     model: StoredFile | None
 
 
-Event = Reviewed | Selected | Initialised | Pruned | Aggregated | Evaluated | TooFewAnswers | Failed
+PhaseResult = (
+    Verified | Selected | Initialised | Pruned | Aggregated | Evaluated | TooFewAnswers | Failed
+)
+Event = Started | Damaged | Reviewed | PhaseResult
 Effect = Record | Report | Release
 Step = tuple[ProcessState, list[Effect]]

@@ -10,7 +10,7 @@ from nwdaf_server.compression_trail import Trail
 from nwdaf_server.membership import Member
 from nwdaf_server.privacy.budget import Spent
 
-Phase = Literal["idle", "select", "initialise", "prune", "train", "evaluate"]
+Phase = Literal["idle", "verify", "select", "initialise", "prune", "train", "evaluate"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class ScoredModel:
     file: StoredFile
     round: int
     score: Score = field(default_factory=Score)
+    trained_at: int | None = None
+    """In seconds since 1970."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Delivery:
     outcome: Outcome
     reason: str
     model: ScoredModel | None = None
+    stored: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,14 @@ class ProcessState:
     """The last models scored: an immediate report may have named any of them."""
     reports: int = 0
     retrained_at: float = 0.0
+    origin: str | None = None
+    """A fingerprint of the settings, code, own data and given model that it was trained under."""
+    given: ScoredModel | None = None
+    """The model that training starts from, if the settings name one."""
+    data_versions: dict[str, str] = field(default_factory=dict)
+    """Of every client that has taken part, by NF instance ID."""
+    last_clients: tuple[str, ...] = ()
+    """Those that took part when the last round began."""
 
     @property
     def trained_rounds(self) -> int:
@@ -84,13 +95,15 @@ class ProcessState:
 
     def files(self) -> list[StoredFile | None]:
         """The retention rule: all that the state does not name is deleted."""
+        return [*self.needed_files(), *self.reported, *self.recent]
+
+    def needed_files(self) -> list[StoredFile | None]:
+        """Those without which the process can neither go on nor deliver."""
         models = [self.scored, self.delivered, *(each.model for each in self.deliveries.values())]
         return [
             self.model,
             self.strategy,
             *self.trail.files(),
-            *self.reported,
-            *self.recent,
             *(model.file for model in models if model),
             *(member.kept_state for member in self.members.values()),
         ]

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.local_trainer import LocalTrainer
-from nwdaf_ml.model import decode_model
 from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.task_catalog import TaskCatalog, adjusted
@@ -21,14 +21,18 @@ from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_server.client_directory import ClientDirectory
 from nwdaf_server.cohort import Cohort
-from nwdaf_server.decision import decide
+from nwdaf_server.decision import Decision, decide
 from nwdaf_server.federation import Federation
-from nwdaf_server.ledger import Ledger, ProcessSpec, StoredState, Wish
+from nwdaf_server.given_model import store_given_model
+from nwdaf_server.ledger import Ledger, ProcessSpec, Wish
 from nwdaf_server.local_cohort import LocalCohort
+from nwdaf_server.origin import settings_fingerprint
 from nwdaf_server.phases import RoundGate
+from nwdaf_server.process_events import Started
 from nwdaf_server.process_state import ProcessState, ScoredModel
 from nwdaf_server.runner import ProcessRunner
 from nwdaf_server.settings import ServerSettings
+from nwdaf_server.stored_model import on_started
 
 _LOCAL_CONFIGURATION = "local-configuration"
 
@@ -60,6 +64,13 @@ class Processes:
         """Of the processes that this replica owns."""
         self._running: dict[str, tuple[ProcessSpec, asyncio.Task[None]]] = {}
         """Of all processes: each task runs its process, or stands by for it."""
+        self._fingerprints = {
+            task.analytics_id: settings_fingerprint(settings, task, index)
+            for index, task in enumerate(self.tasks.values())
+        }
+        self._data_fingerprint: str | None = None
+        self._given: dict[str, ScoredModel] = {}
+        """By the key of the process that starts from it."""
         self._broken: asyncio.Queue[BaseException] = asyncio.Queue()
         self.on_change: Callable[[], None] = lambda: None
         nf.wait_for("stored processes")
@@ -78,15 +89,19 @@ class Processes:
         self, task: AnyTask, event_filter: EventFilter, period: TimeWindow | None
     ) -> ProcessSpec:
         """Describe the process that would serve a request, and decide how it would train."""
-        has_data = self._settings.data is not None and type(task) is type(self._main_task)
         spec = ProcessSpec(
             analytics_id=task.analytics_id,
             event_filter=event_filter,
             period=period,
             task_settings=task.settings.model_dump(mode="json"),
-            decision=decide(self._settings, task.analytics_id, event_filter, has_data=has_data),
+            decision=self._decide(task, event_filter),
         )
-        return self.ledger.specs.get(spec.key) or spec
+        stored = self.ledger.specs.get(spec.key)
+        return stored.model_copy(update={"decision": spec.decision}) if stored else spec
+
+    def state_of(self, spec: ProcessSpec) -> ProcessState:
+        """As it is under the present settings, even if its runner has not started yet."""
+        return on_started(self.ledger.state(spec.key), self._started(spec))[0]
 
     def make_room(self, specs: list[ProcessSpec]) -> None:
         """Forget finished processes that nobody follows, as far as new ones need their place."""
@@ -144,18 +159,24 @@ class Processes:
     async def _run(self) -> None:
         for task in self.tasks.values():
             await self._nf.host.compute(task.check_size)
-        if self._settings.data is not None:
-            await self._data.samples(self._main_task, "train")
-        spec = self.specify(self._main_task, EventFilter(), None)
-        if self._settings.model and not self.ledger.states.get(spec.key):
-            await self._adopt_model(spec)
-        if self._settings.autostart:
-            if spec.decision.mode == "delegate":
-                raise InputError(
-                    "`autostart` needs an MTLF that can train: this one would delegate"
-                )
-            with self._nf.store.transaction() as transaction:
+        settings, task = self._settings, self._main_task
+        if settings.data is not None:
+            train = await self._data.samples(task, "train")
+            validation = await self._data.samples(task, "validation")
+            self._data_fingerprint = await self._nf.host.compute(fingerprint, train, validation)
+        spec = self.specify(task, EventFilter(), None)
+        if settings.autostart and spec.decision.mode == "delegate":
+            raise InputError("`autostart` needs an MTLF that can train: this one would delegate")
+        if settings.model:
+            self._given[spec.key] = await store_given_model(self._nf, settings.model, task)
+        with self._nf.store.transaction() as transaction:
+            # An earlier start may have asked for another model.
+            for key in self.ledger.specs.all():
+                self.ledger.wishes(key).delete(transaction, _LOCAL_CONFIGURATION)
+            if settings.autostart:
                 self.add(transaction, spec, _LOCAL_CONFIGURATION, Wish())
+            elif settings.model and self.ledger.specs.get(spec.key) is None:
+                self.ledger.specs.put(transaction, spec.key, spec)
         self._follow_all()
         self._nf.replicas.on_tick.append(self._follow_all)
         self._nf.arrived("stored processes")
@@ -175,28 +196,33 @@ class Processes:
             self._running.pop(key)[1].cancel()
         if key in self.runners:
             self.runners[key].wake()
-        elif spec and spec.analytics_id in self.tasks and key not in self._running:
+        elif spec and key not in self._running and (spec := self._runnable(spec)):
             own = partial(self._own, spec)
             running = self._nf.spawn(self._nf.replicas.alone(f"process/{spec.correlation_id}", own))
             running.add_done_callback(self._on_runner_end)
             self._running[key] = spec, running
 
-    async def _adopt_model(self, spec: ProcessSpec) -> None:
-        path, task = self._settings.model, self._main_task
-        assert path
-        content = await asyncio.to_thread(path.read_bytes)
-        model = decode_model(content)
-        if model.task != task.name or (
-            adjusted(task, model.settings).interoperability != task.interoperability
-        ):
-            raise InputError(f"{path} is not a model for {task.interoperability}")
-        file = await ModelFiles(self._nf, spec.correlation_id).put(content)
-        scored = ScoredModel(file, 0)
-        state = ProcessState(model=file, scored=scored, delivered=scored, ending="max_rounds")
-        with self._nf.store.transaction() as transaction:
-            if self.ledger.states.get(spec.key) is None:  # Or another replica was faster.
-                self.ledger.specs.put(transaction, spec.key, spec)
-                self.ledger.states.put(transaction, spec.key, StoredState(state=state))
+    def _decide(self, task: AnyTask, event_filter: EventFilter) -> Decision:
+        has_data = self._settings.data is not None and type(task) is type(self._main_task)
+        return decide(self._settings, task.analytics_id, event_filter, has_data=has_data)
+
+    def _runnable(self, spec: ProcessSpec) -> ProcessSpec | None:
+        """A stored process with its decision made again, unless the settings now rule it out."""
+        if spec.analytics_id not in self.tasks:
+            return None
+        try:
+            decision = self._decide(self.task_of(spec), spec.event_filter)
+        except InputError:
+            return None
+        if decision.mode == "delegate":
+            return None
+        return spec.model_copy(update={"decision": decision})
+
+    def _started(self, spec: ProcessSpec) -> Started:
+        mode, given = spec.decision.mode, self._given.get(spec.key)
+        data = self._data_fingerprint if mode == "local" else None
+        own = self._fingerprints[spec.analytics_id]
+        return Started(fingerprint(own, mode, data, given and given.file.blake3), given)
 
     async def _own(self, spec: ProcessSpec) -> None:
         correlation.set(spec.correlation_id)
@@ -213,7 +239,7 @@ class Processes:
             self._gate,
             lambda: self.on_change(),
         )
-        if runner.state == ProcessState():
+        if runner.state == ProcessState() and spec.key not in self._given:
             self._nf.emit(
                 "decision",
                 process=spec.correlation_id,
@@ -222,7 +248,7 @@ class Processes:
                 reason=decision.reason,
             )
         try:
-            await runner.run()
+            await runner.run(self._started(spec))
         finally:
             if self.runners.get(spec.key) is runner:
                 del self.runners[spec.key]

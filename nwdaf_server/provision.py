@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from nwdaf_ml.errors import InputError
+from nwdaf_sbi.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.problem import Problem
 from nwdaf_sbi.sbi_client import PeerError
@@ -70,7 +71,7 @@ class Provision:
                 failures.append((event.mLEvent, str(error)))
                 continue
             wish = self._wish(body, event, subscriber)
-            ready = self._immediate(key, body, spec, wish)
+            ready = await self._immediate(key, body, spec, wish)
             models += ready
             if not (ready and wish.one_time):
                 wishes.append((spec, wish))
@@ -156,21 +157,25 @@ class Provision:
             one_time=(body.eventReq or ReportingInformation()).notifMethod == "ONE_TIME",
         )
 
-    def _immediate(
+    async def _immediate(
         self, key: str, body: NwdafMLModelProvSubsc, spec: ProcessSpec, wish: Wish
     ) -> list[MLEventNotif]:
         if not (body.eventReq and body.eventReq.immRep):
             return []
-        state = self._processes.ledger.state(spec.key)
+        state = self._processes.state_of(spec)
         if (done := state.deliveries.get(key)) and done.goal == wish.goal:
             # The subscriber may have missed the notification.
-            report = Report(key, done.model, None, done.outcome, done.reason)
+            report = Report(key, done.model, None, done.outcome, done.reason, stored=done.stored)
         elif state.scored and self._processes.ledger.wishes(spec.key).get(key):
             # It follows this training, and has no use for what another got earlier.
-            report = Report(key, state.scored)
+            report = Report(key, state.scored, stored=state.phase in ("idle", "verify"))
         elif state.available:
-            report = Report(key, state.available)
+            report = Report(key, state.available, stored=True)
         else:
+            return []
+        if report.model and await ModelFiles(self._nf, spec.correlation_id).damage(
+            [report.model.file]
+        ):
             return []
         task = self._processes.task_of(spec)
         return [reports.event_notif(self._nf, spec, task, report, wish, state.reports)]

@@ -1,5 +1,7 @@
 """What a subscriber of Nnwdaf_MLModelProvision is told, and when."""
 
+from datetime import UTC, datetime
+
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
@@ -59,6 +61,7 @@ def event_notif(
         notif.addModelInfo = [
             nf.vendor.attach(details, FileDigest(size=file.size, blake3=file.blake3))
         ]
+    trained_at = model.trained_at if model else None
     progress = TrainingProgress(
         process=spec.correlation_id,
         sequence=sequence,
@@ -69,6 +72,8 @@ def event_notif(
         outcome=report.outcome,
         reason=report.reason,
         hasModel=model is not None,
+        trainedAt=datetime.fromtimestamp(trained_at, UTC) if trained_at else None,
+        stored=report.stored,
     )
     return nf.vendor.attach(notif, progress)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.trainer import CannotContribute
-from nwdaf_sbi.errors import Unavailable
+from nwdaf_sbi.errors import DamagedFile, Unavailable
 from nwdaf_sbi.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.store import Transaction
@@ -15,9 +15,10 @@ from nwdaf_server import reports
 from nwdaf_server.cohort import Cohort
 from nwdaf_server.ledger import Ledger, ProcessSpec, StoredState, Wish
 from nwdaf_server.phases import Phases, RoundGate
-from nwdaf_server.process import advance
+from nwdaf_server.process import advance, open_goals
 from nwdaf_server.process_events import (
     Context,
+    Damaged,
     Effect,
     Event,
     Failed,
@@ -25,6 +26,7 @@ from nwdaf_server.process_events import (
     Release,
     Report,
     Reviewed,
+    Started,
 )
 from nwdaf_server.process_state import ProcessState
 from nwdaf_server.settings import MtlfOptions
@@ -59,13 +61,29 @@ class ProcessRunner:
         """Have it look at the ledger again."""
         self._woken.set()
 
-    async def run(self) -> None:
+    async def run(self, started: Started) -> None:
+        self._apply(started)
+        self._files.know(self.state.files())
+        await self._check_files()
         while True:
+            if self.state.phase == "idle" and self._has_open_goals():
+                await self._check_files()
             self._review()
             if self.state.phase == "idle":
                 await self._woken.wait()
             elif event := await self._perform_while_wanted():
                 self._apply(event)
+
+    def _has_open_goals(self) -> bool:
+        goals = {key: wish.goal for key, wish in self._ledger.wishes(self._key).all().items()}
+        return bool(open_goals(self.state, goals))
+
+    async def _check_files(self) -> None:
+        if damage := await self._files.damage(self.state.needed_files()):
+            if (given := self.state.given) and given.file.name in damage:
+                # Training cannot bring it back. The next start copies it again.
+                raise DamagedFile(damage[given.file.name])
+            self._apply(Damaged(damage))
 
     def _review(self) -> None:
         self._woken.clear()
@@ -92,7 +110,7 @@ class ProcessRunner:
             return await self._phases.perform(state)
         except Unavailable:
             raise  # The phase is performed again once the storage is back.
-        except (InputError, CannotContribute) as error:
+        except (InputError, CannotContribute, DamagedFile) as error:
             return Failed(state.members, str(error))
         except Exception as error:
             # A user's task, selection or a full disk: the consumer must still hear of it.

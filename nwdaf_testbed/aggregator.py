@@ -32,6 +32,7 @@ def create_app(
         settings,
         catalog,
         {catalog.main.analytics_id: wrap_trainer(area)},
+        lambda process, analytics_id: area.data_version(process),
         fl_capability=FL_SERVER_AND_CLIENT,
         other_routers=FEDERATION_ROUTERS,
     )

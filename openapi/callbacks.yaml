@@ -1057,6 +1057,13 @@ components:
           default: true
           type: boolean
           description: 'False if training failed before there was a model: the address then leads nowhere.'
+        trainedAt:
+          format: date-time
+          type: string
+        stored:
+          default: false
+          type: boolean
+          description: True if the model was there before this subscription asked for it.
       required:
       - process
       - sequence

@@ -934,6 +934,11 @@ components:
           items:
             type: string
           type: array
+        dataVersion:
+          description: "`<series>.<revision>`, both opaque. The revision changes with the client's data,\
+            \ seed or\n    task. A client that has lost its state begins another series."
+          maxLength: 128
+          type: string
       type: object
     PlmnId:
       properties:
@@ -1114,6 +1119,13 @@ components:
           default: true
           type: boolean
           description: 'False if training failed before there was a model: the address then leads nowhere.'
+        trainedAt:
+          format: date-time
+          type: string
+        stored:
+          default: false
+          type: boolean
+          description: True if the model was there before this subscription asked for it.
       required:
       - process
       - sequence

@@ -1,9 +1,12 @@
 """The federated models that a consumer keeps across a restart."""
 
+import hashlib
 from collections.abc import Collection
+from contextlib import suppress
 
 from pydantic import BaseModel
 
+from nwdaf_sbi.errors import DamagedFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.store import Documents
 
@@ -34,7 +37,12 @@ class Deliveries:
         return sorted(self._documents.all().values(), key=lambda each: each.number)
 
     def content(self, delivery: Delivery) -> bytes:
-        return self._nf.files.read(delivery.file)
+        """Raises `DamagedFile`."""
+        with suppress(FileNotFoundError):
+            content = self._nf.files.read(delivery.file)
+            if hashlib.sha256(content).hexdigest() == delivery.digest:
+                return content
+        raise DamagedFile(f"the stored model {delivery.id} in models/{_KIND} is missing or damaged")
 
     def keep(self, delivery: Delivery, content: bytes) -> None:
         self._nf.files.write(delivery.file, content)

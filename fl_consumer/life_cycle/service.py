@@ -25,6 +25,7 @@ from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.task_catalog import adjusted
 from nwdaf_ml.two_sided import TwoSided, TwoSidedTask, Values
+from nwdaf_sbi.errors import DamagedFile
 
 _MOST_REFERENCE_SAMPLES = 1024
 _OWN_DATA = "the consumer's `data`"
@@ -99,7 +100,13 @@ class LifeCycle:
         for entry in self._options.models:
             await self._hold_file(entry)
         for delivery in self._deliveries.all():
-            await self._hold_delivery(delivery, decode_model(self._deliveries.content(delivery)))
+            try:
+                content = self._deliveries.content(delivery)
+            except DamagedFile as error:
+                self._nf.log.error("%s, and is dropped", error)
+                self._deliveries.drop([delivery.id])
+                continue
+            await self._hold_delivery(delivery, decode_model(content))
         if self.catalog.learned:
             await self._judge_now()
             self.is_serving.set()

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
-from nwdaf_sbi.types.common import HttpUri, SbiModel, Uinteger
+from nwdaf_sbi.types.common import DateTime, HttpUri, SbiModel, Uinteger
 
 ExchangeKind = Literal["statistics", "train", "evaluate", "keys"]
 Outcome = Literal["target_reached", "saturated", "max_rounds", "stopped", "failed"]
@@ -57,6 +57,9 @@ class TrainingProgress(Extension):
     reason: str | None = None
     hasModel: bool = True
     """False if training failed before there was a model: the address then leads nowhere."""
+    trainedAt: DateTime | None = None
+    stored: bool = False
+    """True if the model was there before this subscription asked for it."""
 
 
 class TaskOffer(Extension):
@@ -72,6 +75,9 @@ class Participation(Extension):
     numSamples: Uinteger | None = None
     features: list[str] | None = None
     """Those of the offer that it takes up."""
+    dataVersion: str | None = Field(None, max_length=128)
+    """`<series>.<revision>`, both opaque. The revision changes with the client's data, seed or
+    task. A client that has lost its state begins another series."""
 
 
 class ModelStep(SbiModel):

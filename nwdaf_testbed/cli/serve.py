@@ -27,6 +27,11 @@ from nwdaf_testbed.roles import ROLES, Role
 @click.option("--nrf", metavar="URL", help="The NRF's API root.")
 @click.option("--name", help="The NF's name.")
 @click.option("--host", metavar="ADDRESS", help="The address to listen on [127.0.0.1].")
+@click.option(
+    "--state-dir",
+    metavar="DIR",
+    help="Where the NF keeps its state, to go on after a restart [logged at the start].",
+)
 @click.option("--insecure", is_flag=True, default=None, help="Allow --host without security.")
 @click.option("--strict", is_flag=True, default=None, help="Refuse every schema violation.")
 @click.option("--spec-dir", metavar="DIR", help="With --strict: 3GPP's OpenAPI files.")
@@ -46,8 +51,8 @@ def serve(
     from nwdaf_testbed.standalone import load_settings, serve_until_stopped
 
     given = {name: value for name, value in options.items() if value is not None}
-    if "spec_dir" in given:
-        given["spec_dir"] = Path(given["spec_dir"]).resolve()
+    for name in given.keys() & {"spec_dir", "state_dir"}:
+        given[name] = Path(given[name]).resolve()
     member = None
     if scenario:
         from nwdaf_testbed.deployment.member import member_of

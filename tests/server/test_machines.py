@@ -94,14 +94,16 @@ goals = st.builds(
 )
 
 
-def outcome_of_phase(state, draw):
+def outcome_of_phase(state, draw, members=MEMBERS):
     file = StoredFile(name=f"p/{state.round_ind}", size=1, blake3=f"{state.round_ind:013x}")
     mishap = draw(st.integers(0, 19))
     if mishap == 19:
         return process_events.Failed(state.members, "broken")
+    if state.phase == "verify":
+        return process_events.Verified(members)
     if state.phase == "select":
         chosen = draw(st.lists(st.sampled_from(CLIENTS), min_size=1, unique=True))
-        return process_events.Selected(MEMBERS, tuple(chosen), 0)
+        return process_events.Selected(members, tuple(chosen), 0)
     if mishap > 15 and state.phase != "evaluate":
         return process_events.TooFewAnswers(state.members, Tally())
     if state.phase == "initialise":
@@ -131,7 +133,9 @@ def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_mod
         state, effects = process.advance(state, process_events.Reviewed(), context)
         if state.phase != "idle":
             event = outcome_of_phase(state, data.draw)
-            if state.phase != "select" and not isinstance(event, process_events.Failed):
+            if state.phase not in ("verify", "select") and not isinstance(
+                event, process_events.Failed
+            ):
                 exchanges.append(state.round_ind)
             if isinstance(event, process_events.Evaluated):
                 scored[state.model] = set(state.chosen)
@@ -156,4 +160,50 @@ def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_mod
     assert state.phase == "idle"
     assert len(finals) == len(set(finals))
     assert set(wanted) <= set(finals)
+    assert exchanges == sorted(set(exchanges)), "no roundInd is used twice"
+
+
+@settings(max_examples=100)
+@given(st.data())
+def test_no_subscriber_gets_a_model_of_other_settings_or_data_or_a_damaged_one(data):
+    wanted, origin, revision = {}, 0, 0
+    context = process_events.Context(
+        MtlfOptions(max_rounds=2), Metric("m"), True, wanted, 0, lambda _: True
+    )
+    state, _ = process.advance(process_state.ProcessState(), process_events.Started("0"), context)
+    trained_under, damaged, exchanges, stored_at = {}, set(), [], {}
+    for step in range(60):
+        # The server hears of other data when it next prepares its clients.
+        happening = data.draw(st.integers(0, 11)) if state.phase in ("idle", "select") else None
+        effects = []
+        if happening in (0, 1):
+            wanted[f"consumer-{step}"] = process_state.Goal(data.draw(st.integers(1, 2)))
+            stored_at[f"consumer-{step}"] = state.delivered
+        elif happening == 2:
+            revision += 1
+        elif happening in (3, 4):
+            origin += happening - 3
+            state, effects = process.advance(state, process_events.Started(str(origin)), context)
+        elif happening == 5 and state.model:
+            damaged.add(state.model)
+            event = process_events.Damaged({state.model.name: "cut"})
+            state, effects = process.advance(state, event, context)
+        state, more = process.advance(state, process_events.Reviewed(), context)
+        effects += more
+        if state.phase != "idle":
+            members = {k: replace(m, data_version=f"s.{revision}") for k, m in MEMBERS.items()}
+            event = outcome_of_phase(state, data.draw, members)
+            if isinstance(event, process_events.Initialised | process_events.Aggregated):
+                exchanges.append(state.round_ind)
+                trained_under[event.model] = trained_under.get(state.model, set()) | {
+                    (origin, revision)
+                }
+            state, more = process.advance(state, event, context)
+            effects += more
+        for report in (effect for effect in effects if isinstance(effect, process_events.Report)):
+            assert report.model is None or report.model.file not in damaged
+            if report.outcome not in (None, "failed"):
+                assert trained_under[report.model.file] == {(origin, revision)}
+                assert report.stored == ("stored model" in report.reason)
+                assert report.stored or report.model != stored_at[report.subscriber]
     assert exchanges == sorted(set(exchanges)), "no roundInd is used twice"

@@ -1,0 +1,215 @@
+"""A core that is started again on its stored state: what is kept, and what is trained anew."""
+
+import asyncio
+import shutil
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import UTC, datetime
+
+import pytest
+
+import fl_consumer
+from tests.support.runs import LINE_TASK
+
+PATH = "/nnwdaf-mlmodelprovision/v1/subscriptions"
+
+
+class Restartable:
+    """A server and clients that keep their ports and state folders from one start to the next."""
+
+    def __init__(self, core, prefix=""):
+        self.core, self.prefix, self.ports = core, prefix, {}
+
+    async def start(self, stack, role, name, *hooks, **settings):
+        port = self.ports.setdefault(name, self.core.free_port())
+        folder = self.core.folder / (self.prefix + name)
+        return await self.core.start(
+            role, name, *hooks, stack=stack, port=port, state_dir=folder, **settings
+        )
+
+    @asynccontextmanager
+    async def running(self, server=None, clients=None, gate=None):
+        async with AsyncExitStack() as stack:
+            for name, settings in ({"a": {}, "b": {}} if clients is None else clients).items():
+                await self.start(stack, "client", name, **settings)
+            options = {"wait_for_clients_s": 0} | (server or {})
+            self.server = await self.start(stack, "server", "server", gate, **options)
+            yield stack
+
+    async def result(self, server=None, clients=None, max_rounds=3):
+        async with self.running(server, clients) as stack:
+            return await self.consume(stack, max_rounds=max_rounds)
+
+    async def consume(self, stack, **request):
+        procedure = (await self.start(stack, "consumer", "consumer", **request)).state.procedure
+        await procedure.finished.wait()
+        await self.server.state.nf.outbox.flush()
+        return procedure.result
+
+    async def interrupt(self):
+        """Stop everything before round 3."""
+        reached = asyncio.Event()
+
+        async def gate(round):
+            if round == 3:
+                reached.set()
+                await asyncio.Event().wait()
+
+        async with self.running(gate=gate) as stack:
+            await self.start(stack, "consumer", "consumer", max_rounds=3)
+            await reached.wait()
+
+    async def model_at_hand(self):
+        http = await self.core.http()
+        body = {
+            "mLEventSubscs": [{"mLEvent": "LINE", "mLEventFilter": {}}],
+            "eventReq": {"immRep": True, "notifMethod": "ONE_TIME"},
+            "notifUri": (await self.core.inbox())[0],
+        }
+        answer = await http.post(self.server.state.nf.api_root + PATH, json=body)
+        return answer.json().get("mLEventNotifs", [None])[0]
+
+
+@pytest.fixture
+def core(fl_core):
+    return Restartable(fl_core)
+
+
+@pytest.fixture
+def fresh(fl_core):
+    """The same NFs without any stored state."""
+    return Restartable(fl_core, "fresh-")
+
+
+OTHER_DATA = {"a": {"data": {"slope": -1}}, "b": {"data": {"slope": -1}}}
+CHANGES = {
+    "data": {"clients": OTHER_DATA},
+    "client's seed": {"clients": {"a": {}, "b": {"seed": 2}}},
+    "other clients": {"clients": {"c": {}, "d": {}}},
+    "one more client": {"clients": {"a": {}, "b": {}, "c": {}}},
+    "one client less": {"clients": {"a": {}}, "server": {"min_clients": 1}},
+    "seed": {"server": {"seed": 2}},
+    "strategy": {"server": {"strategy": {"name": "FedAvgM", "server_momentum": 0.5}}},
+    "sampling": {"server": {"clients_per_round": 1}},
+    "own data": {"server": {"data": {}}},
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+async def test_a_change_gives_the_model_that_a_first_start_would(core, fresh, change):
+    first = await core.result()
+    second, expected = await core.result(**CHANGES[change]), await fresh.result(**CHANGES[change])
+    assert first.model_sha256 != second.model_sha256 == expected.model_sha256
+    assert (second.round, second.reason, second.stored) == (3, expected.reason, False)
+
+
+@pytest.mark.parametrize("change", ["data", "seed"])
+async def test_a_change_takes_effect_in_a_training_that_was_cut_off(core, fresh, change):
+    await core.interrupt()
+    second, expected = await core.result(**CHANGES[change]), await fresh.result(**CHANGES[change])
+    assert second.model_sha256 == expected.model_sha256
+
+
+async def test_changed_task_settings_take_effect_in_a_training_that_was_cut_off(core, fresh):
+    await core.interrupt()
+    server = {"task": LINE_TASK | {"learning_rate": 0.2}}
+    assert (await core.result(server)).model_sha256 == (await fresh.result(server)).model_sha256
+
+
+async def test_an_edited_task_file_takes_effect(core, tmp_path):
+    path = shutil.copy(LINE_TASK["file"], tmp_path / "task.py")
+    server = {"task": {"file": path}}
+    await core.result(server)
+    path.write_text(path.read_text() + "\nEDITED = True\n")
+    assert not (await core.result(server)).stored
+
+
+async def test_data_that_changes_behind_an_aggregator_takes_effect(core):
+    def clients(slope):
+        area = {"tacs": ["000001"]}
+        leaves = {name: area | {"data": {"slope": slope}} for name in "ab"}
+        return leaves | {"area": area | {"aggregates": {}}}
+
+    results = [await core.result({"min_clients": 1}, clients(slope)) for slope in (1, 1, -1)]
+    assert [each.stored for each in results] == [False, True, False]
+
+
+async def test_an_unchanged_core_gives_its_stored_model_and_says_of_when(core):
+    before = datetime.now(UTC).replace(microsecond=0)
+    first, second = await core.result(), await core.result()
+    assert (first.stored, second.stored) == (False, True)
+    assert (second.model_sha256, second.trained_at) == (first.model_sha256, first.trained_at)
+    assert before <= datetime.fromisoformat(second.trained_at) <= datetime.now(UTC)
+    assert f"this is a stored model of {second.trained_at}" in second.reason
+    assert len(core.core.events("round_finished")) == 3
+
+    assert "has had 3 rounds" in (await core.result(max_rounds=2)).reason
+    without_clients = await core.result(clients={})
+    assert without_clients.model_sha256 == first.model_sha256
+    assert "could not be asked" in without_clients.reason
+    longer = await core.result(max_rounds=4)
+    assert (longer.stored, len(core.core.events("round_finished"))) == (False, 4)
+
+
+async def test_a_server_that_trains_by_itself_notices_changed_data_at_its_start(core):
+    server = {"autostart": True, "max_rounds": 2}
+    for clients in (None, OTHER_DATA):
+        async with core.running(server, clients):
+            finished = asyncio.Event()
+            core.server.state.nf.on_event.append(
+                lambda event, _, done=finished: event == "training_finished" and done.set()
+            )
+            await asyncio.wait_for(finished.wait(), 20)
+    assert "a" in core.core.events("training_restarted")[0]["reason"].split()
+
+
+async def test_another_model_file_takes_effect_at_once(core, fresh, tmp_path):
+    path, http = tmp_path / "given.safetensors", await core.core.http()
+    for rounds in (1, 2):
+        await fresh.result(max_rounds=rounds)
+        shutil.copy(tmp_path / "fresh-consumer/model.safetensors", path)
+        async with core.running({"model": path}, {}):
+            notif = await core.model_at_hand()
+            assert (await http.get(notif["mLFileAddr"]["mLModelUrl"])).content == path.read_bytes()
+            assert notif["vendorSpecific-032473"]["stored"]
+    async with core.running({}, {}):
+        assert await core.model_at_hand() is None
+
+
+@pytest.mark.parametrize("damage", [lambda content: b"", lambda content: content[::-1]])
+@pytest.mark.parametrize("while_running", [False, True])
+async def test_damaged_files_are_named_and_never_served(core, tmp_path, damage, while_running):
+    def spoil():
+        for path in tmp_path.glob("server/models/*/*"):
+            path.write_bytes(damage(path.read_bytes()))
+
+    first, http = await core.result(), await core.core.http()
+    async with core.running():
+        url = (await core.model_at_hand())["mLFileAddr"]["mLModelUrl"]
+    if not while_running:
+        spoil()
+    async with core.running() as stack:
+        if while_running:
+            await core.model_at_hand()
+            spoil()
+        assert (await http.get(url)).status_code == 404
+        assert await core.model_at_hand() is None
+        second = await core.consume(stack, max_rounds=3)
+    assert (second.model_sha256, second.stored) == (first.model_sha256, False)
+    assert "damaged" in core.core.events("training_restarted")[0]["reason"]
+
+
+async def test_a_consumer_that_restarts_with_another_request_withdraws_the_old_one(core):
+    await core.interrupt()
+    async with core.running(clients={}, server={"wait_for_clients_s": 600}) as stack:
+        consumer = await core.start(stack, "consumer", "consumer", max_rounds=9)
+        await consumer.state.procedure._subscription.open()
+        await consumer.state.nf.outbox.flush()
+        assert len(core.server.state.provision.subscriptions) == 1
+
+
+async def test_the_python_api_tells_a_stored_model(core):
+    await core.result()
+    async with core.running(), fl_consumer.connect(core.core.nrf_url, task=LINE_TASK) as anlf:
+        progress = (await (await anlf.subscribe()).model()).progress
+    assert progress.stored
+    assert progress.trained_at <= datetime.now(UTC)
