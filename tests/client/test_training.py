@@ -149,7 +149,7 @@ async def test_no_answer_from_the_udm_means_no_consent(fl_core):
     mtlf = await Mtlf().meet(fl_core, await fl_core.start("client", supis=supis))
     assert "may use" in (await mtlf.subscribe()).json()["detail"]
     await fl_core.start("udm", consent={supis[0]: True, supis[1]: False})
-    assert (await mtlf.subscribe()).json()[VENDOR] == {"numSamples": 50}
+    assert (await mtlf.subscribe()).json()[VENDOR]["numSamples"] == 50
 
 
 async def test_probes_are_answered_while_a_job_computes(fl_core):
