@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from csi_feedback.data.containers import read_arrays
+from csi_feedback.data.containers import StoredArray, stored_arrays
 from csi_feedback.samples import CsiSamples, csi_samples
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 
 FORMAT_KEY = "nwdaf_fl_csi_format"
 FORMAT_VERSION = 1
+_ARRAYS = (FORMAT_KEY, "eigenvectors", "eigenvalues", "users", "array")
 
 
 def write_data_file(path: Path, samples: Samples) -> None:
@@ -35,11 +35,12 @@ def write_data_file(path: Path, samples: Samples) -> None:
 
 
 def read_data_file(path: Path) -> CsiSamples:
-    return from_data_file(read_arrays(path))
+    return from_data_file(stored_arrays(path))
 
 
-def from_data_file(arrays: Mapping[str, NDArray[Any]]) -> CsiSamples:
+def from_data_file(stored: Mapping[str, StoredArray]) -> CsiSamples:
     """Each slot becomes a sample of its own, under its user."""
+    arrays = {name: stored[name].read() for name in _ARRAYS if name in stored}
     version = np.ravel(arrays.get(FORMAT_KEY, [])).tolist()
     if version != [FORMAT_VERSION]:
         raise InputError(f"the CSI data file has format {version}: upgrade nwdaf-fl to read it")

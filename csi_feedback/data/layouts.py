@@ -47,7 +47,9 @@ _PLAUSIBLE = {
     "subcarriers": range(SUBBANDS.start, 2**31),
     "complex": range(2, 3),
 }
-_SAMPLES_INSPECTED = 32
+SAMPLES_INSPECTED = 32
+# The CSI-RS port counts of NR, with the 48 and 64 of Rel-19.
+_USUAL_PORTS = (4, 8, 12, 16, 24, 32, 48, 64)
 
 
 def parse_layout(layout: str) -> list[tuple[str, int | None]]:
@@ -104,7 +106,7 @@ def arrange(array: NDArray[Any], axes: list[str]) -> NDArray[Any]:
 
 def guess_layout(array: NDArray[Any], name: str) -> str:
     """The one layout that fits. Where none or several do, the user must say."""
-    head = np.nan_to_num(array[:_SAMPLES_INSPECTED])
+    head = np.nan_to_num(array[:SAMPLES_INSPECTED])
     real = array.dtype.kind != "c"
     cost2100_shaped = real and array.shape[1:] in ((2048,), (2, 32, 32))
     if cost2100_shaped and (name == "HT" or abs(np.median(head) - 0.5) < 0.02):
@@ -119,14 +121,13 @@ def guess_layout(array: NDArray[Any], name: str) -> str:
             guess.replace("samples,", "samples, complex,", 1) for guess in _GUESSES
         ]
     fitting = [guess for guess in guesses if _fits(array.shape, guess)]
-    if fitting[:1] == [_GUESSES[0]]:
-        return _GUESSES[0]
-    layered = [guess for guess in fitting if "layers" in guess and _has_layers(head, guess)]
-    if len(layered or fitting) == 1:
-        return (layered or fitting)[0]
+    evident = [guess for guess in fitting if _has_eigenvectors(head, guess)]
+    if len(evident) == 1:
+        return evident[0]
+    if len(fitting) == 1 and not _could_be_swapped(array.shape, fitting[0]):
+        return fitting[0]
     if fitting:
-        choices = " or ".join(f"'{guess}'" for guess in fitting)
-        raise InputError(f"shape {array.shape} is ambiguous: set `layout` to {choices}")
+        raise InputError(_ambiguity(array.shape, evident or fitting))
     raise InputError(
         f"{'real' if real else 'complex'} shape {array.shape} is not (samples, "
         f"{SUBBANDS[0]} to {SUBBANDS[-1]} subbands, {PORTS[0]} to {PORTS[-1]} ports) of complex "
@@ -142,8 +143,58 @@ def _fits(shape: tuple[int, ...], layout: str) -> bool:
     )
 
 
-def _has_layers(head: NDArray[Any], layout: str) -> bool:
-    """Eigenvectors are orthogonal, which the channels of receive antennas are not."""
-    vectors = unit_norm(arrange(*name_axes(head, layout))).swapaxes(1, 2)
-    overlap = np.abs(vectors @ vectors.conj().mT) - np.eye(vectors.shape[2])
-    return bool(np.abs(overlap).max() < 0.02)
+def _sizes(shape: tuple[int, ...], layout: str) -> tuple[int, int]:
+    """The frequencies and the ports that a guessed layout reads into a shape."""
+    lengths = dict(zip(layout.split(", "), shape, strict=True))
+    return lengths.get("subbands") or lengths["subcarriers"], lengths["ports"]
+
+
+def _could_be_swapped(shape: tuple[int, ...], layout: str) -> bool:
+    """Whether the shape leaves open that another axis holds the ports."""
+    frequencies, ports = _sizes(shape, layout)
+    if "symbols" in layout:  # Only Sionna writes so many axes.
+        return False
+    if ports not in _USUAL_PORTS:
+        return True
+    is_deepmimo = "subcarriers" in layout and frequencies >= PORTS[0]
+    return frequencies in _USUAL_PORTS and not is_deepmimo
+
+
+def _has_eigenvectors(head: NDArray[Any], layout: str) -> bool:
+    """Layers are orthogonal, unlike receive antennas. A lone layer shows by its equal norms."""
+    if is_raw_channel(layout.split(", ")):
+        return False
+    vectors = arrange(*name_axes(head, layout)).swapaxes(1, 2)
+    if vectors.shape[2] > 1:
+        units = unit_norm(vectors)
+        overlap = np.abs(units @ units.conj().mT) - np.eye(vectors.shape[2])
+        return bool(np.abs(overlap).max() < 0.02)
+    if not _could_be_swapped(head.shape, layout):
+        return True
+    scaled = np.abs(vectors) / (np.abs(vectors).max() or 1)
+    norms = np.linalg.norm(scaled, axis=-1)
+    return bool(np.allclose(norms[norms > 0], norms.max(), rtol=0.02, atol=0))
+
+
+def _ambiguity(shape: tuple[int, ...], layouts: list[str]) -> str:
+    """Say what each reading means, so that nobody picks a wrong one for the sake of a result."""
+    frequencies, ports = _sizes(shape, layouts[0])
+    too_few = (
+        f"{frequencies} ports and {ports} subcarriers, but {PORTS[0]} to {PORTS[-1]} ports are "
+        "supported"
+    )
+    has_few_ports = frequencies in _USUAL_PORTS and frequencies not in PORTS
+    if has_few_ports and ports not in _USUAL_PORTS:
+        return f"shape {shape} looks like {too_few}; if it is not, name its axes in `layout`"
+    choices = [f"'{layout}' for {_sizes(shape, layout)[1]} ports" for layout in layouts]
+    if frequencies in PORTS and all(_sizes(shape, each)[1] != frequencies for each in layouts):
+        swaps = {
+            "subbands": "ports",
+            "subcarriers": "ports",
+            "ports": "subcarriers",
+            "layers": "rx",
+        }
+        swapped = ", ".join(swaps.get(name, name) for name in layouts[0].split(", "))
+        choices.append(f"'{swapped}' for {frequencies} ports")
+    message = f"shape {shape} is ambiguous: set `layout` to {' or '.join(choices)}"
+    return f"{message}; it may also be {too_few}" if has_few_ports else message

@@ -9,9 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_feedback.data.containers import read_arrays
+from csi_feedback.data.containers import StoredArray, check_memory, stored_arrays
 from csi_feedback.data.data_file import FORMAT_KEY, from_data_file
-from csi_feedback.data.layouts import COST2100, arrange, guess_layout, is_raw_channel, name_axes
+from csi_feedback.data.layouts import (
+    COST2100,
+    SAMPLES_INSPECTED,
+    arrange,
+    guess_layout,
+    is_raw_channel,
+    name_axes,
+)
 from csi_feedback.geometry import MAX_RANK, PORTS, SUBBANDS
 from csi_feedback.samples import CsiSamples, csi_samples, dominant_eigenvectors, unit_norm
 from nwdaf_ml.errors import InputError
@@ -20,6 +27,7 @@ DEFAULT_SUBBANDS = 13
 
 _VALUES_AT_ONCE = 2**21
 _COST2100_POINTS_PER_SUBBAND = 8
+_COST2100_OFFSETS = (0.0, 0.5)
 
 logger = logging.getLogger(__name__)
 
@@ -33,19 +41,23 @@ def read_csi(
     rank: int | None = None,
 ) -> CsiSamples:
     """Raw channels are reduced to `subbands` and `rank`. Eigenvectors keep their first layers."""
-    arrays = read_arrays(path)
     try:
+        arrays = stored_arrays(path)
         if FORMAT_KEY in arrays:
+            if key not in (None, "eigenvectors"):
+                raise InputError(f"`key` {key!r} does not apply: its CSI is in `eigenvectors`")
             samples = from_data_file(arrays)
         else:
             name = _choose_variable(arrays, key)
-            samples = _from_array(arrays[name], name, layout, subbands, rank or 1)
+            samples = _from_array(arrays[name].read(), name, layout, subbands, rank or 1)
         return _checked(samples, rank)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    except MemoryError as error:
+        raise InputError(f"{path}: it does not fit into the free memory ({error})") from error
 
 
-def _choose_variable(arrays: Mapping[str, NDArray[Any]], key: str | None) -> str:
+def _choose_variable(arrays: Mapping[str, StoredArray], key: str | None) -> str:
     if not arrays:
         raise InputError("the file holds no numeric array")
     listing = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
@@ -57,7 +69,8 @@ def _choose_variable(arrays: Mapping[str, NDArray[Any]], key: str | None) -> str
     tables = [
         name
         for name, array in arrays.items()
-        if len(arrays) == 1 or (math.prod(array.shape[1:]) >= smallest_sample and len(array) > 1)
+        if len(arrays) == 1
+        or (math.prod(array.shape[1:]) >= smallest_sample and array.shape[0] > 1)
     ]
     names = [name for name in tables if name in ("eigenvectors", "HT")] or tables
     if len(names) != 1:
@@ -70,6 +83,7 @@ def _from_array(
 ) -> CsiSamples:
     if array.size == 0 or array.ndim == 0:
         raise InputError(f"the array is empty (shape {array.shape})")
+    check_memory("the start of the array", array[:SAMPLES_INSPECTED].shape, array.itemsize)
     layout = (layout or guess_layout(array, name)).strip().lower()
     array, axes = name_axes(array, layout)
     if "samples" not in axes:
@@ -78,10 +92,14 @@ def _from_array(
     array, axes = np.moveaxis(array, first, 0), ["samples", *axes[:first], *axes[first + 1 :]]
     lengths = dict(zip(axes, array.shape, strict=True))
     panel = (lengths["columns"], lengths.get("rows", 1)) if "columns" in lengths else None
+    _check_result_size(array, axes, subbands, rank)
     _check_finite(array)
+    offset = _cost2100_offset(array) if layout == COST2100 else None
+    if offset is None and "complex" in axes:
+        _check_centred(arrange(array[:SAMPLES_INSPECTED], axes))
     values = None
     if is_raw_channel(axes):
-        vectors, values = _reduce(array, axes, layout == COST2100, subbands, rank)
+        vectors, values = _reduce(array, axes, offset, subbands, rank)
     else:
         vectors = arrange(array, axes)
     users = np.arange(len(vectors)) // lengths["slots"] if "slots" in lengths else None
@@ -91,16 +109,51 @@ def _from_array(
     return samples if values is None else _without_silent_users(samples)
 
 
+def _check_result_size(
+    array: NDArray[Any], axes: list[str], subbands: int | None, rank: int
+) -> None:
+    """Raw channels are reduced block by block, so only their eigenvectors must fit."""
+    if not is_raw_channel(axes):
+        check_memory("the array", array.shape, array.itemsize)
+        return
+    samples, _, _, ports = arrange(array[:1], axes).shape
+    shape = (len(array) * samples, rank, subbands or DEFAULT_SUBBANDS, ports)
+    check_memory("its array of eigenvectors", shape, np.dtype(np.complex64).itemsize)
+
+
+def _cost2100_offset(array: NDArray[Any]) -> float:
+    """The published files are centred on 0.5, and many copies on 0."""
+    head = array[:SAMPLES_INSPECTED].astype(float)
+    centre = np.median(head)
+    for offset in _COST2100_OFFSETS:
+        if abs(centre - offset) <= 0.1 * head.std():
+            return offset
+    raise InputError(f"COST2100 values must be centred on 0.5 or 0, and these are on {centre:.3g}")
+
+
+def _check_centred(head: NDArray[Any]) -> None:
+    if head.real.min() >= 0 and head.imag.any():
+        raise InputError(
+            "no real part is negative, so the values have an offset or are magnitude and phase: "
+            "save them as complex numbers centred on 0"
+        )
+
+
 def _reduce(
-    array: NDArray[Any], axes: list[str], cost2100: bool, subbands: int | None, rank: int
+    array: NDArray[Any],
+    axes: list[str],
+    cost2100_offset: float | None,
+    subbands: int | None,
+    rank: int,
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The eigenvectors of each subband, and their eigenvalues relative to the sample's scale."""
     parts = []
     for rows in _blocks(array):
         channels = arrange(array[rows], axes).astype(np.complex128)
-        if cost2100:
+        if cost2100_offset is not None:
+            channels -= cost2100_offset * (1 + 1j)
             points = (subbands or DEFAULT_SUBBANDS) * _COST2100_POINTS_PER_SUBBAND
-            channels = np.fft.ifft(np.fft.fft(channels - (0.5 + 0.5j), points, axis=2), axis=3)
+            channels = np.fft.ifft(np.fft.fft(channels, points, axis=2), axis=3)
         frequencies = channels.shape[2]
         bands = subbands or (frequencies if frequencies in SUBBANDS else DEFAULT_SUBBANDS)
         if frequencies < bands:

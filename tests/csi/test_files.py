@@ -100,6 +100,49 @@ def test_cost2100_column_1125_is_imaginary_at_angle_3_and_delay_5(read, file):
     assert similarity(expected[0], to_ports[3].conj()).min() > 0.9999
 
 
+def test_cost2100_is_read_alike_with_and_without_its_offset(read):
+    rows = np.random.default_rng(0).laplace(size=(8, 2048)) ** 3 / 1000
+    published = read(rows + 0.5, "v5.mat", "HT")
+    assert similarity(read(rows, "v5.mat", "HT"), published).min() > 0.999
+    assert similarity(read(1e4 * rows, layout="cost2100"), published).min() > 0.999
+    with pytest.raises(InputError, match=r"centred on 0\.5 or 0, and these are on 0\.3"):
+        read(rows + 0.3, "v5.mat", "HT")
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (noise(9, 4, 8, 52), "looks like 8 ports and 52 subcarriers, but 16 to 64 ports"),
+        (noise(9, 1, 8, 52), "looks like 8 ports and 52 subcarriers"),
+        (noise(9, 8, 52), "looks like 8 ports and 52 subcarriers"),
+        (noise(9, 2, 52, 8), "looks like 8 ports and 52 subcarriers"),
+        (noise(9, 4, 64), "may also be 4 ports and 64 subcarriers"),
+        (noise(9, 1, 16, 64), "'samples, rx, ports, subcarriers' for 16 ports"),
+        (noise(9, 16, 64), "'samples, ports, subcarriers' for 16 ports"),
+        (noise(9, 2, 52, 32), "'samples, rx, subcarriers, ports' for 32 ports"),
+        (VECTORS.T, "set `layout`"),
+        (real_and_imaginary(VECTORS) / 2 + 0.5, "have an offset"),
+        (np.stack([abs(VECTORS), np.angle(VECTORS)], -1), "magnitude and phase"),
+    ],
+)
+def test_no_axis_or_offset_is_guessed_in_doubt(read, array, cause):
+    with pytest.raises(InputError, match=cause):
+        read(array)
+
+
+@pytest.mark.parametrize("shape", [(8, 32), (16, 16), (12, 40)])
+def test_unit_norms_show_the_axis_of_the_ports(read, shape):
+    vectors = unit_norm(noise(9, *shape))
+    np.testing.assert_allclose(read(vectors)[:, 0], vectors, atol=1e-6)
+    np.testing.assert_allclose(read(vectors.swapaxes(1, 2))[:, 0], vectors, atol=1e-6)
+
+
+def test_a_key_is_not_ignored_in_the_projects_own_file(read):
+    variables = {"nwdaf_fl_csi_format": 1, "eigenvectors": VECTORS[:, None, None], "test": VECTORS}
+    with pytest.raises(InputError, match="`key` 'test' does not apply"):
+        read(variables, "plain.npz", key="test")
+
+
 def test_deepmimo_channels_are_reduced_to_subbands_and_layers(read):
     channels = 1e-7 * noise(6, 4, 32, 64)
     vectors = read(channels, subbands=8, rank=2)
