@@ -17,11 +17,12 @@ import numpy as np
 
 from benchmarks.csi_federation import ScenarioFederation
 from benchmarks.csi_plain import PlainCodec
-from csi_feedback.codebook import PARAM_COMBINATIONS, ETypeII
+from csi_feedback.codebook import legal_codebooks
 from csi_feedback.evaluation import open_model
 from csi_feedback.kpis import codebook_at, mean_and_margin, transmit
 from csi_feedback.model.autoencoder import Autoencoder
 from csi_feedback.model.cost import cost_of
+from csi_feedback.studies.payload import bits_for
 from nwdaf_ml.data import Samples
 from nwdaf_testbed.scenario.loading import load_scenario
 from tests.support.runs import COMMAND, SCENARIOS
@@ -56,10 +57,10 @@ def best_plain_codec(module: Autoencoder, federation: ScenarioFederation) -> Pla
     return max(codecs, key=lambda codec: transmit(codec, validation).sgcs.mean())
 
 
-def codebook_curve(module: Autoencoder, test: Samples) -> tuple[list[int], list[float]]:
+def codebook_curve(module: Autoencoder, test: Samples) -> list[tuple[int, float]]:
     shape = (module.geometry, module.subbands, module.settings.rank)
-    scores = [transmit(ETypeII(number, *shape), test) for number in PARAM_COMBINATIONS]
-    return [each.bits for each in scores], [each.sgcs.mean() for each in scores]
+    scores = [transmit(codebook, test) for codebook in legal_codebooks(*shape)]
+    return [(each.bits, each.sgcs.mean()) for each in scores]
 
 
 def score(out: Path, case: str) -> str:
@@ -72,7 +73,7 @@ def score(out: Path, case: str) -> str:
     costs = {label: cost_of(codec.module) for label, codec in codecs.items()}
     codecs["no network"] = best_plain_codec(module, federation)
     reference = codebook_at(task.settings.rank * task.settings.payload_bits, module.geometry, test)
-    curve_bits, curve = codebook_curve(module, test)
+    curve = codebook_curve(module, test)
     seconds = json.loads((out / case / "summary.json").read_text())["seconds"]
     lines = [
         f"{case}: {costs['no search'].parameters:,} parameters, a run of {seconds:.0f} s",
@@ -81,10 +82,10 @@ def score(out: Path, case: str) -> str:
     for label, codec in codecs.items():
         sgcs = transmit(codec, test).sgcs
         gains = (mean_and_margin(layer) for layer in (sgcs - reference.sgcs).T)
-        equal = np.interp(sgcs.mean(), curve, curve_bits)
+        equal = bits_for(sgcs.mean(), curve)
         line = f"  {label:<11}{np.round(sgcs.mean(0), 4)}  gain "
         line += ", ".join(f"{gain:+.4f} ±{margin:.4f}" for gain, margin in gains)
-        line += f"  eType II needs {'over ' * int(sgcs.mean() > curve[-1])}{equal:.0f} bits"
+        line += f"  eType II needs {equal:.0f} bits" if equal else "  outside eType II's range"
         if cost := costs.get(label):
             line += f"  MFLOPs {cost.encoder_flops / 1e6:.1f} + {cost.decoder_flops / 1e6:.1f}"
         lines.append(line)

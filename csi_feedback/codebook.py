@@ -1,7 +1,7 @@
 """The Rel-16 enhanced Type II codebook (TS 38.214 clause 5.2.2.2.5), with a UE that searches well.
 
 A report's fields have the widths of TS 38.212 Table 6.3.2.1.2-1A, at the most coefficients that
-its setting allows. One PMI covers one subband.
+its setting allows. One PMI covers one subband (R = 1).
 """
 
 import math
@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_feedback.bits import Bits, pack, unpack, width_of
-from csi_feedback.geometry import Geometry
+from csi_feedback.geometry import REL16_PANELS, Geometry
 from csi_feedback.samples import Eigenvectors, unit_norm
+from nwdaf_ml.errors import InputError
 
 # TS 38.214 Table 5.2.2.2.5-1: L, p for ranks 1 and 2, p for ranks 3 and 4, beta.
 PARAM_COMBINATIONS = {
@@ -23,6 +24,8 @@ PARAM_COMBINATIONS = {
     4: (4, 1 / 4, 1 / 8, 1 / 2),
     5: (4, 1 / 4, 1 / 4, 3 / 4),
     6: (4, 1 / 2, 1 / 4, 1 / 2),
+    7: (6, 1 / 4, math.nan, 1 / 2),
+    8: (6, 1 / 4, math.nan, 3 / 4),
 }
 _REALIGNMENTS = 5
 _DOMINANCE = 0.01
@@ -53,6 +56,18 @@ class ETypeII:
     amplitude_bits: int = 3
     """More than the standard's 3 divide the same range more finely."""
     phase_bits: int = 4
+
+    def __post_init__(self) -> None:
+        if not _is_allowed(self.combination, self.geometry, self.rank):
+            raise InputError(
+                f"TS 38.214 allows paramCombination {self.combination} only with 32 ports and up "
+                f"to rank 2, and the data has {self.geometry.ports} ports and rank {self.rank}"
+            )
+
+    @property
+    def setting(self) -> str:
+        extended = "" if self.geometry.array in REL16_PANELS else ", extended beyond Rel-16"
+        return f"paramCombination {self.combination}{extended}"
 
     @property
     def parameters(self) -> tuple[float, float, float, float]:
@@ -250,6 +265,22 @@ class ETypeII:
         delays = np.pad(later, ((0, 0), (0, 0), (1, 0)))
         layers = _Layers(delays, strongest, 15 - reference, bitmap, grids[0], grids[1])
         return rotation[:, 0], _combination(beams[:, 0], self._elements, self.beams), layers
+
+
+def legal_codebooks(geometry: Geometry, subbands: int, rank: int) -> list[ETypeII]:
+    """Every setting that the standard allows for this shape, by paramCombination."""
+    allowed = (number for number in PARAM_COMBINATIONS if _is_allowed(number, geometry, rank))
+    return [ETypeII(number, geometry, subbands, rank) for number in allowed]
+
+
+def codebook_name(geometry: Geometry) -> str:
+    """On a panel that Rel-16 lacks, its formulas give a codebook that is not the standard's."""
+    return "eType II" if geometry.array in REL16_PANELS else "extended eType II"
+
+
+def _is_allowed(combination: int, geometry: Geometry, rank: int) -> bool:
+    """TS 38.214 clause 5.2.2.2.5 bars L = 6 below 32 ports and above rank 2."""
+    return combination not in (7, 8) or (geometry.ports >= 32 and rank <= 2)
 
 
 def _largest(values: Array, count: int) -> Array:

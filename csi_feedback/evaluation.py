@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from csi_feedback.codebook import ETypeII
+from csi_feedback.codebook import ETypeII, codebook_name
 from csi_feedback.geometry import Geometry
 from csi_feedback.kpis import Scores, codebook_at, mean_and_margin, transmit
 from nwdaf_ml.data import Samples
@@ -39,9 +39,9 @@ def open_model(path: Path, search: int | None = None) -> tuple["CsiFeedbackTask"
         raise InputError(f"{path}: {error}") from error
 
 
-def codebook_report(samples: Samples, combination: int, geometry: Geometry) -> Report:
-    scores = _codebook_scores(samples, combination, geometry)
-    return scheme_report(f"eType II {combination}", scores, samples)
+def codebook_report(samples: Samples, codebook: ETypeII) -> Report:
+    label = f"{codebook_name(codebook.geometry)} {codebook.combination}"
+    return scheme_report(label, transmit(codebook, samples), samples, codebook.geometry)
 
 
 def model_report(
@@ -49,41 +49,40 @@ def model_report(
 ) -> Report:
     """The model beside one codebook setting, or beside the codebook at the same bits."""
     from csi_feedback.model.cost import cost_of
-    from csi_feedback.task import check_fits
+    from csi_feedback.task import fitted
 
-    check_fits(samples, model)
+    samples = fitted(samples, model)
     codec = task.codec(model)
     scores, geometry = transmit(codec, samples), codec.module.geometry
+    label = codebook_name(geometry)
     if combination is None:
-        label, reference = "eType II", codebook_at(scores.bits, geometry, samples)
+        reference = codebook_at(scores.bits, geometry, samples)
     else:
-        label = f"eType II {combination}"
-        reference = _codebook_scores(samples, combination, geometry)
+        label = f"{label} {combination}"
+        _, rank, subbands, _ = samples.arrays["eigenvectors"].shape
+        reference = transmit(ETypeII(combination, geometry, subbands, rank), samples)
     cost = cost_of(codec.module)
     layers = scores.sgcs.shape[1]
     gains = scores.sgcs - reference.sgcs
     return {
-        **scheme_report("model", scores, samples),
+        **scheme_report("model", scores, samples, geometry),
         **asdict(cost),
         "flops": layers * (cost.encoder_flops + cost.decoder_flops),
         "search": task.settings.search,
-        "baseline": scheme_report(label, reference, samples),
+        "baseline": scheme_report(label, reference, samples, geometry),
         **_estimate("gain", gains.mean(1), samples),
         "layer_gains": [_estimate("gain", layer, samples) for layer in gains.T],
     }
 
 
-def _codebook_scores(samples: Samples, combination: int, geometry: Geometry) -> Scores:
-    _, rank, subbands, _ = samples.arrays["eigenvectors"].shape
-    return transmit(ETypeII(combination, geometry, subbands, rank), samples)
-
-
-def scheme_report(label: str, scores: Scores, samples: Samples) -> Report:
+def scheme_report(label: str, scores: Scores, samples: Samples, geometry: Geometry) -> Report:
     nmse = _estimate("nmse", scores.nmse, samples)
     interval = nmse["nmse_ci95"]
     report = {
         "scheme": label,
         "samples": len(samples),
+        "subbands": scores.subband_sgcs.shape[2],
+        "array": list(geometry.array),
         "bits": scores.bits,
         **_estimate("sgcs", scores.sgcs.mean(1), samples),
         "layers": [_estimate("sgcs", layer, samples) for layer in scores.sgcs.T],

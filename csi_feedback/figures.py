@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_feedback.codebook import PARAM_COMBINATIONS, ETypeII
+from csi_feedback.codebook import codebook_name
 from csi_feedback.geometry import Geometry
-from csi_feedback.kpis import Codec, transmit
+from csi_feedback.kpis import Codec, best_codebooks, transmit
 from nwdaf_ml.data import Samples
 from nwdaf_ml.figures import Figure, Image, Series
 
@@ -17,14 +17,12 @@ _EXAMPLES = {"Good": 0.9, "Median": 0.5, "Poor": 0.1}
 
 
 def csi_figures(model: Codec, bits: int, geometry: Geometry, samples: Samples) -> list[Figure]:
-    """Beside the nearest eType II setting: an interpolated one sends no reports to show."""
+    """Beside the nearer setting of the best eType II mix: a mix sends no reports to show."""
     samples = samples.select(slice(None, None, -(-len(samples) // _MOST_SAMPLES)))
-    _, rank, subbands, _ = samples.arrays["eigenvectors"].shape
-    codebooks = (ETypeII(number, geometry, subbands, rank) for number in PARAM_COMBINATIONS)
-    codebook = min(codebooks, key=lambda each: abs(each.bits - bits))
+    codebook = min(best_codebooks(bits, geometry, samples), key=lambda each: abs(each.bits - bits))
     codecs: dict[str, Codec] = {
         f"Model, {bits} bits": model,
-        f"eType II, {codebook.bits} bits": codebook,
+        f"{codebook_name(geometry)}, {codebook.bits} bits": codebook,
     }
     scores = {label: transmit(codec, samples).sgcs for label, codec in codecs.items()}
     ranked = np.argsort(next(iter(scores.values()))[:, 0])

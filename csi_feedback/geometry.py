@@ -5,6 +5,8 @@ from dataclasses import dataclass
 PORTS = range(16, 65, 2)
 SUBBANDS = range(4, 20)
 MAX_RANK = 4
+# The (N1, N2) of TS 38.214 Table 5.2.2.2.1-2 with 16 ports or more.
+REL16_PANELS = ((4, 2), (8, 1), (4, 3), (6, 2), (12, 1), (4, 4), (8, 2), (16, 1))
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,14 @@ class Geometry:
     def usual(cls, ports: int) -> "Geometry":
         rows = 2 if ports % 4 == 0 else 1
         return cls(ports // 2 // rows, rows)
+
+    @property
+    def array(self) -> tuple[int, int]:
+        return self.columns, self.rows
+
+    @property
+    def panel(self) -> str:
+        return f"{self.columns} x {self.rows}"
 
     @property
     def ports(self) -> int:

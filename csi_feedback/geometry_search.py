@@ -1,48 +1,114 @@
 """Finds the panel and the port order of data that does not state them."""
 
 import itertools
+import math
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from csi_feedback.geometry import Geometry
+from csi_feedback.samples import vectors_name
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 1024
 # Below this share of the power in one beam, no arrangement looks like an antenna panel.
 _LEAST_BEAM_POWER = 0.25
+# Orders that are mirror images of each other differ by less than this share.
+_ROUNDING = 1e-4
+# A panel that gathers this much more of the power contradicts the one that the user gave.
+_CONTRADICTION = 0.05
+
+_Samples = TypeVar("_Samples", bound=Samples)
 
 
-def geometry_in(samples: Samples, array: tuple[int, int] | None = None) -> Geometry:
+def with_geometry(samples: _Samples, array: tuple[int, int] | None, source: object) -> _Samples:
+    """A whole file with its geometry in `info`, so that all its parts have the same one."""
+    try:
+        return replace(samples, info=samples.info | {"geometry": geometry_in(samples, array)})
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def geometry_in(
+    samples: Samples, array: tuple[int, int] | None = None, default: Geometry | None = None
+) -> Geometry:
+    """The geometry that the samples state, or else the one that their beams show.
+
+    `array` is the (N1, N2) that they must have. `default` is for samples that show nothing.
+    """
+    ports = samples.arrays[vectors_name(samples)].shape[-1]
+    given = Geometry(*array) if array else None
+    if given and (given.ports != ports or given.columns < given.rows or given.rows < 1):
+        raise InputError(f"`array` must be N1 >= N2 with 2 x N1 x N2 = {ports} ports")
+    geometry = _stated(samples) or _search(samples, given) or given or default
+    if geometry is None:
+        raise InputError(
+            "the samples are too few or too diffuse to show their antenna panel: check `layout`, "
+            f"or give `array` as N1 and N2 with 2 x N1 x N2 = {ports} ports"
+        )
+    if given and geometry.array != given.array:
+        raise InputError(f"the data has a panel of {geometry.panel}, but `array` is {given.panel}")
+    return geometry
+
+
+def fits_as_well(samples: Samples, geometry: Geometry, other: Geometry) -> bool:
+    """Whether `geometry` gathers as much of the samples' power in one beam as `other`."""
+    covariance = _covariance(samples)
+    return _beam_power(covariance, geometry) >= _beam_power(covariance, other) - _ROUNDING
+
+
+def _stated(samples: Samples) -> Geometry | None:
+    if isinstance(known := samples.info.get("geometry"), Geometry):
+        return known
+    if not samples.info.get("array"):
+        return None
+    columns, rows = samples.info["array"]
+    if columns >= rows:
+        return Geometry(columns, rows)
+    # The standard's first dimension is the longer one.
+    order = np.arange(2 * columns * rows).reshape(2, columns, rows).mT
+    return Geometry(rows, columns, tuple(order.ravel().tolist()))
+
+
+def _search(samples: Samples, given: Geometry | None) -> Geometry | None:
     """The arrangement that puts the most power into each sample's strongest beam.
 
-    `array` restricts it to that (N1, N2). In doubt, the standard order on the usual panel wins.
+    In doubt the `given` panel wins, and then the standard order on the usual panel.
     """
-    if stated := samples.info.get("array"):
-        return Geometry(*stated)
-    vectors = samples.arrays["eigenvectors"][:: -(-len(samples) // _MOST_SAMPLES), 0]
-    ports = vectors.shape[2]
-    usual = Geometry(*array) if array else Geometry.usual(ports)
-    if usual.ports != ports or usual.columns < usual.rows or usual.rows < 1:
-        raise InputError(f"`array` must be N1 >= N2 with 2 x N1 x N2 = {ports} ports")
-    if len(vectors) < _FEWEST_SAMPLES:
-        return usual
-    covariance = vectors.mT @ vectors.conj() / vectors.shape[1]
-    half = ports // 2
+    covariance = _covariance(samples)
+    if len(covariance) < _FEWEST_SAMPLES:
+        return None
+    half = covariance.shape[1] // 2
+    usual = Geometry.usual(2 * half)
     shapes = [(half // n, n) for n in range(1, half + 1) if half % n == 0 and n * n <= half]
-    panels = [usual] if array else [Geometry(*shape) for shape in shapes]
+    panels = [Geometry(*shape) for shape in shapes]
+    reordered = (found for panel in panels for found in _reorderings(covariance, panel))
+    some = covariance[::4] if len(covariance) > 512 else covariance
 
     def merit(panel: Geometry) -> float:
         # One row of ports also passes for several, and then needs a bonus to win.
         bonus = 0.02 * (panel.order is None) + 0.01 * (panel == usual) + 0.025 * (panel.rows == 1)
-        return _beam_power(covariance[::4] if len(vectors) > 512 else covariance, panel) + bonus
+        is_given = given is not None and panel.array == given.array
+        return _beam_power(some, panel) + bonus + (_CONTRADICTION + 0.025) * is_given
 
-    reordered = (found for panel in panels for found in _reorderings(covariance, panel))
-    best = max(dict.fromkeys([*panels, *reordered]), key=merit)
-    return best if _beam_power(covariance, best) >= _LEAST_BEAM_POWER else usual
+    merits = {panel: merit(panel) for panel in dict.fromkeys([*panels, *reordered])}
+    # Of equal orders the first is the plainest: it neither mirrors nor transposes the panel.
+    enough = max(merits.values()) - _ROUNDING
+    best = next(panel for panel, value in merits.items() if value >= enough)
+    return best if _beam_power(covariance, best) >= _LEAST_BEAM_POWER else None
+
+
+def _covariance(samples: Samples) -> NDArray[Any]:
+    """(samples, ports, ports) of the first layer, for an even selection of samples or slots."""
+    layer = samples.arrays[vectors_name(samples)][..., 0, :, :]
+    count = math.prod(layer.shape[:-2])
+    chosen = np.arange(0, count, -(-count // _MOST_SAMPLES))
+    vectors = layer[np.unravel_index(chosen, layer.shape[:-2])]
+    return np.asarray(vectors.mT @ vectors.conj() / vectors.shape[1])
 
 
 def _beam_power(covariance: NDArray[Any], panel: Geometry) -> float:

@@ -1,19 +1,23 @@
 """The intermediate KPIs of CSI feedback, measured through real reports."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from itertools import product
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from csi_feedback.bits import Bits
-from csi_feedback.codebook import PARAM_COMBINATIONS, ETypeII
+from csi_feedback.codebook import ETypeII, legal_codebooks
 from csi_feedback.geometry import Geometry
 from csi_feedback.samples import Eigenvectors
 from nwdaf_ml.data import Samples
 
 _SAMPLES_AT_ONCE = 1024
 _NORMAL_QUANTILE_95 = 1.96
+
+_Key = TypeVar("_Key")
 
 
 class Codec(Protocol):
@@ -56,20 +60,43 @@ def transmit(codec: Codec, samples: Samples) -> Scores:
     return Scores(bits.shape[1], np.minimum(scores, 1))
 
 
-def codebook_at(bits: int, geometry: Geometry, samples: Samples) -> Scores:
-    """eType II between the two settings around `bits`, or its nearest setting outside them."""
+def best_mix(points: Mapping[_Key, tuple[float, float]], bits: float) -> dict[_Key, float]:
+    """The shares of one or two settings that score the most in a mean of at most `bits`.
+
+    Each point is a setting's (bits, score). A larger setting is not always a better one, so any
+    two may be mixed. Below all of them, the smallest is taken.
+    """
+    budget = max(bits, min(size for size, _ in points.values()))
+    mixes = [{key: 1.0} for key, (size, _) in points.items() if size <= budget]
+    for (low, (few, _)), (high, (many, _)) in product(points.items(), repeat=2):
+        if few < budget < many:
+            share = (budget - few) / (many - few)
+            mixes.append({low: 1 - share, high: share})
+    return max(mixes, key=lambda mix: sum(share * points[key][1] for key, share in mix.items()))
+
+
+def best_codebooks(
+    bits: int, geometry: Geometry, samples: Samples
+) -> dict[ETypeII, tuple[float, Scores]]:
+    """The share and the scores of each setting in the best mix for these samples."""
     _, rank, subbands, _ = samples.arrays["eigenvectors"].shape
-    codebooks = [ETypeII(number, geometry, subbands, rank) for number in PARAM_COMBINATIONS]
-    codebooks.sort(key=lambda codebook: codebook.bits)
-    below = [codebook for codebook in codebooks if codebook.bits <= bits][-1:]
-    above = [codebook for codebook in codebooks if codebook.bits >= bits][:1]
-    low, high = (below or above)[0], (above or below)[0]
-    lower = transmit(low, samples)
-    if low.bits == high.bits:
-        return lower
-    share = (bits - low.bits) / (high.bits - low.bits)
-    upper = transmit(high, samples)
-    return Scores(bits, (1 - share) * lower.subband_sgcs + share * upper.subband_sgcs)
+    codebooks = legal_codebooks(geometry, subbands, rank)
+    smallest = min(codebook.bits for codebook in codebooks)
+    if bits <= smallest:
+        codebooks = [codebook for codebook in codebooks if codebook.bits == smallest]
+    scores = {codebook: transmit(codebook, samples) for codebook in codebooks}
+    points = {codebook: (each.bits, each.sgcs.mean()) for codebook, each in scores.items()}
+    return {
+        codebook: (share, scores[codebook]) for codebook, share in best_mix(points, bits).items()
+    }
+
+
+def codebook_at(bits: int, geometry: Geometry, samples: Samples) -> Scores:
+    """The best that eType II does in a mean of `bits`, or in its smallest report."""
+    parts = best_codebooks(bits, geometry, samples).values()
+    spent = sum(share * scores.bits for share, scores in parts)
+    sgcs = sum(share * scores.subband_sgcs for share, scores in parts)
+    return Scores(round(spent), np.asarray(sgcs))
 
 
 def mean_and_margin(

@@ -34,10 +34,15 @@ def csi_samples(
     return CsiSamples(arrays, users, {"array": array})
 
 
+def vectors_name(samples: Samples) -> str:
+    """The array of single slots or of sequences. Both end in (layers, subbands, ports)."""
+    return "sequences" if "sequences" in samples.arrays else "eigenvectors"
+
+
 def check_shape(
     samples: Samples, subbands: int | None, ports: int | None, source: str, user: str
 ) -> None:
-    sizes = samples.arrays["eigenvectors"].shape[2:]
+    sizes = samples.arrays[vectors_name(samples)].shape[-2:]
     for noun, size, wanted in zip(("subbands", "ports"), sizes, (subbands, ports), strict=True):
         if wanted not in (None, size):
             raise InputError(f"{source} has {size} {noun}, but {user} has {wanted}")

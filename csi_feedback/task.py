@@ -7,15 +7,17 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from torch import Tensor, nn
 
+from csi_feedback.codebook import codebook_name
 from csi_feedback.data.generation import generate_cached
 from csi_feedback.data.reading import read_csi
 from csi_feedback.figures import csi_figures
 from csi_feedback.geometry import PORTS, SUBBANDS, Geometry
-from csi_feedback.geometry_search import geometry_in
+from csi_feedback.geometry_search import geometry_in, with_geometry
 from csi_feedback.kpis import codebook_at, transmit
 from csi_feedback.life_cycle.sides import CsiSides
 from csi_feedback.model.autoencoder import Autoencoder
 from csi_feedback.model.codec import LearnedCodec
+from csi_feedback.port_order import in_port_order
 from csi_feedback.samples import CsiSamples, check_shape
 from csi_feedback.settings import CsiData, CsiSettings
 from nwdaf_ml.data import DataRequest, Samples, joined
@@ -63,7 +65,7 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
             rank=settings.rank,
         )
         check_shape(samples, settings.subbands, settings.array_ports, f"{data.file}", "the task")
-        return take_by_user(samples, request)
+        return take_by_user(with_geometry(samples, settings.array, data.file), request)
 
     def default_consumer_data(self, client_data: CsiData) -> CsiData | None:
         if client_data.file is not None:
@@ -71,7 +73,7 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         return client_data.model_copy(update={"samples": _CONSUMER_SAMPLES})
 
     def statistics(self, samples: Samples) -> Arrays:
-        """A vote, weighted by samples, for the data's subbands, panel and port order."""
+        """The number of samples, named after their subbands, panel and port order."""
         geometry = geometry_in(samples, self.settings.array)
         subbands = samples.arrays["eigenvectors"].shape[2]
         numbers = (subbands, geometry.columns, geometry.rows, *geometry.port_order)
@@ -89,6 +91,13 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         if len(sizes) != 1:
             listing = " and ".join(sorted(sizes))
             raise InputError(f"the clients' data differ in subbands x ports: {listing}")
+        panels = sorted({"{} x {}".format(*shape["array"]) for shape in shapes.values()})
+        if len(panels) != 1:
+            raise InputError(
+                f"the clients' data have different antenna panels, {' and '.join(panels)}, and "
+                "one model serves one panel (if a file's was misjudged, set `task.array`)"
+            )
+        # The model takes the most common port order, and other data is reordered for it.
         return {}, shapes[max(votes, key=votes.__getitem__)]
 
     def build_module(self, fixed: Arrays, info: dict[str, Any]) -> Autoencoder:
@@ -108,14 +117,13 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         prepared = samples.prepared if isinstance(samples, CsiSamples) else {}
         key = (self.settings, repr(model.info))
         if key not in prepared:
-            check_fits(samples, model)
+            vectors = fitted(samples, model).arrays["eigenvectors"]
             prepared.clear()
-            prepared[key] = self.codec(model).prepare(samples.arrays["eigenvectors"])
+            prepared[key] = self.codec(model).prepare(vectors)
         return dict(prepared[key])
 
     def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
-        """Training takes the geometry from the model, so the parts' own `info` may differ."""
-        return joined(parts)
+        return joined([fitted(part, model) for part in parts])
 
     def loss(self, module: nn.Module, batch: Batch) -> Tensor:
         layers = {name: tensor.flatten(0, 1) for name, tensor in batch.items()}
@@ -128,18 +136,17 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         return {"sgcs": float(layers.mean())} | (each if len(layers) > 1 else {})
 
     def evaluate(self, model: Model, samples: Samples) -> Sums:
-        check_fits(samples, model)
-        return super().evaluate(model, samples)
+        return super().evaluate(model, fitted(samples, model))
 
     def baseline(self, model: Model, samples: Samples) -> Baseline:
-        check_fits(samples, model)
-        bits = self.settings.rank * self.settings.payload_bits
-        scores = codebook_at(bits, geometry_of(model.info), samples)
-        return Baseline(f"eType II at {scores.bits} bits", float(scores.sgcs.mean()))
+        geometry = geometry_of(model.info)
+        scores = codebook_at(self.report_bits, geometry, fitted(samples, model))
+        name = f"{codebook_name(geometry)} at {scores.bits} bits"
+        return Baseline(name, float(scores.sgcs.mean()))
 
     def figures(self, model: Model, samples: Samples) -> list[Figure]:
-        bits = self.settings.rank * self.settings.payload_bits
-        return csi_figures(self.codec(model), bits, geometry_of(model.info), samples)
+        codec, geometry = self.codec(model), geometry_of(model.info)
+        return csi_figures(codec, self.report_bits, geometry, fitted(samples, model))
 
 
 def geometry_of(info: dict[str, Any]) -> Geometry:
@@ -153,9 +160,11 @@ def geometry_of(info: dict[str, Any]) -> Geometry:
     raise InputError("the model does not describe a supported set of subbands and ports")
 
 
-def check_fits(samples: Samples, model: Model) -> None:
-    ports = geometry_of(model.info).ports
-    check_shape(samples, model.info["subbands"], ports, "the data", "the model")
+def fitted(samples: Samples, model: Model) -> Samples:
+    """The samples in the model's port order. Other subbands or another panel are refused."""
+    geometry = geometry_of(model.info)
+    check_shape(samples, model.info["subbands"], geometry.ports, "the data", "the model")
+    return in_port_order(samples, geometry, "the model")
 
 
 def _shape_named(name: str) -> dict[str, Any]:

@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_feedback.codebook import PARAM_COMBINATIONS, ETypeII
+from csi_feedback.codebook import legal_codebooks
 from csi_feedback.kpis import Codec
 from csi_feedback.life_cycle.cqi import channel_quality
 from csi_feedback.life_cycle.features import channel_features
 from csi_feedback.model.codec import LearnedCodec
 from csi_feedback.model.cost import cost_of
-from csi_feedback.samples import Eigenvectors, unit_norm
+from csi_feedback.port_order import in_port_order
+from csi_feedback.samples import Eigenvectors, check_shape, unit_norm
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.two_sided import Scheme, SchemeCost, TwoSided, Values
@@ -24,7 +25,7 @@ class CsiSides(TwoSided):
         rank, subbands, layer = module.settings.rank, module.subbands, cost_of(module)
         cost = SchemeCost(layer.parameters, rank * layer.encoder_flops, rank * layer.decoder_flops)
         self.learned = _scheme(codec, rank * module.settings.payload_bits, cost)
-        codebooks = [ETypeII(number, geometry, subbands, rank) for number in PARAM_COMBINATIONS]
+        codebooks = legal_codebooks(geometry, subbands, rank)
         self.fallbacks = {
             f"etype2-{each.combination}": _scheme(each, each.bits) for each in codebooks
         }
@@ -37,7 +38,9 @@ class CsiSides(TwoSided):
         }
 
     def inputs_of(self, samples: Samples) -> Values:
-        return _real(samples.arrays["eigenvectors"])
+        _, subbands, ports, _ = self.shape
+        check_shape(samples, subbands, ports, "the data", "the model")
+        return _real(in_port_order(samples, self._geometry, "the model").arrays["eigenvectors"])
 
     def checked(self, values: Values) -> Values:
         vectors = unit_norm(values[..., 0] + 1j * values[..., 1])

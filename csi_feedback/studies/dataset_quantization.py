@@ -1,10 +1,11 @@
 """Train on compressed ground truth, and test on the true channel.
 
-The training data is kept as float32, as a high-resolution eType II report, or as the finest report
-of the standard, paramCombination 6.
+The training data is kept as float32, as a high-resolution eType II report, or as the standard's
+report that restores it best.
 """
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
@@ -12,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from csi_feedback.codebook import ETypeII
+from csi_feedback.codebook import ETypeII, codebook_name
 from csi_feedback.geometry import Geometry
 from csi_feedback.geometry_search import geometry_in
-from csi_feedback.samples import CsiSamples
+from csi_feedback.kpis import best_codebooks
 from csi_feedback.settings import CsiSettings
 from csi_feedback.studies.frame import Findings, ModelOptions, Row
 from csi_feedback.studies.ground_truth import HighResolutionETypeII, compress, restore
@@ -24,10 +25,12 @@ from csi_feedback.studies.training import first_model
 from csi_feedback.studies.trials import Trial, trained_on
 from csi_feedback.studies.workers import Workers
 from csi_feedback.task import CsiFeedbackTask
+from nwdaf_ml.data import Samples
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_ml.model import Model
 
-_EXACT, _HIGH, _STANDARD = "float32", "high-resolution eType II", "eType II 6"
+_EXACT, _HIGH = "float32", "high-resolution eType II"
+_SAMPLES_TO_CHOOSE_ON = 2048
 
 
 class Options(ModelOptions):
@@ -56,8 +59,8 @@ def run(options: Options, workers: Workers) -> Findings:
     training = options.source("train", some)
     generate_ahead([training, options.source("test", some)], workers)
     samples = training.load()
-    count, rank, subbands, _ = (vectors := samples.arrays["eigenvectors"]).shape
-    codebooks = _codebooks(options, geometry_in(samples, some.array), subbands, rank)
+    count, vectors = len(samples), samples.arrays["eigenvectors"]
+    codebooks = _codebooks(options, geometry_in(samples), samples)
     jobs = {name: partial(_reports, codebook, training) for name, codebook in codebooks.items()}
     reports = workers.run("Compressing the ground truth", jobs)
     sizes = {_EXACT: vectors[0].nbytes} | {n: r.content.shape[1] for n, r in reports.items()}
@@ -102,9 +105,8 @@ def run(options: Options, workers: Workers) -> Findings:
     )
 
 
-def _codebooks(
-    options: Options, geometry: Geometry, subbands: int, rank: int
-) -> dict[str, ETypeII]:
+def _codebooks(options: Options, geometry: Geometry, training: Samples) -> dict[str, ETypeII]:
+    _, rank, subbands, _ = training.arrays["eigenvectors"].shape
     high = HighResolutionETypeII(
         0,
         geometry,
@@ -116,7 +118,8 @@ def _codebooks(
         delay_share=options.delay_share,
         coefficient_share=options.coefficient_share,
     )
-    return {_HIGH: high, _STANDARD: ETypeII(6, geometry, subbands, rank)}
+    [best] = best_codebooks(sys.maxsize, geometry, training.select(slice(_SAMPLES_TO_CHOOSE_ON)))
+    return {_HIGH: high, f"{codebook_name(geometry)} {best.combination}": best}
 
 
 def _reports(codebook: ETypeII, training: Source) -> _Reports:
@@ -129,10 +132,10 @@ def _reports(codebook: ETypeII, training: Source) -> _Reports:
 def _trial(
     options: Options, settings: CsiSettings, start: Model, reports: _Reports | None
 ) -> Trial:
+    samples = options.source("train", settings).load()
     if reports:
-        samples = CsiSamples({"eigenvectors": restore(reports.codebook, reports.content)})
-    else:
-        samples = CsiSamples(options.source("train", settings).load().arrays)
+        restored = restore(reports.codebook, reports.content)
+        samples = replace(samples, arrays={"eigenvectors": restored})
     trained = trained_on(settings, samples, options.steps, options.seed, start)
     return trained.tested(options.source("test", settings).load())
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from csi_feedback.data.generation import Channel
 from csi_feedback.evaluation import open_model
+from csi_feedback.geometry import REL16_PANELS, Geometry
 from csi_feedback.settings import MAX_SAMPLES, CsiData, CsiSettings, first_problem
 from csi_feedback.studies.sources import Source, Split
 from csi_feedback.task import geometry_of
@@ -93,7 +94,9 @@ class ModelOptions(StudyOptions):
             raise InputError(first_problem(error)) from error
         count = self.samples if split == "train" else self.test_samples
         source = Source.of(described, settings, split, count, self.seed)
-        return replace(source, whole_file=self.test_data is not None)
+        # The panel of the user's model says nothing about a file's.
+        array = settings.array if "array" in self.set else None
+        return replace(source, whole_file=self.test_data is not None, array=array)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -115,3 +118,10 @@ class Findings:
     """Sentences printed under the table, made from the measured figures."""
     models: dict[str, Model] = field(default_factory=dict)
     """Written as `models/NAME.safetensors`, with hyphens between its words."""
+
+    def on_panel(self, geometry: Geometry) -> Self:
+        """These findings, which say so if their codebook is not the standard's."""
+        if geometry.array in REL16_PANELS:
+            return self
+        note = f"Rel-16 has no panel of {geometry.panel}: eType II is extended to it here."
+        return replace(self, conclusions=[*self.conclusions, note])

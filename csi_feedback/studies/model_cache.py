@@ -16,7 +16,7 @@ from nwdaf_ml.model import Arrays, Model, decode_model, encode_model
 from nwdaf_ml.torch_task import TorchTask
 
 _PACKAGE = Path(__file__).parents[1]
-_TRAINING_CODE = ("settings.py", "task.py", "model/*.py", "studies/training.py")
+_TRAINING_CODE = ("settings.py", "task.py", "port_order.py", "model/*.py", "studies/training.py")
 
 
 def remembered(recipe: object, inputs: Iterable[Arrays], make: Callable[[], Model]) -> Model:

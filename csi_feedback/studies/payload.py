@@ -5,22 +5,21 @@ One model for each payload serves every layer. Your --model is scored beside the
 
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import product
 from typing import Annotated
 
-import numpy as np
 from pydantic import Field
 
-from csi_feedback.codebook import PARAM_COMBINATIONS, ETypeII
+from csi_feedback.codebook import ETypeII, legal_codebooks
 from csi_feedback.data.reading import read_csi
-from csi_feedback.geometry import MAX_RANK, Geometry
-from csi_feedback.kpis import transmit
+from csi_feedback.geometry import MAX_RANK
+from csi_feedback.geometry_search import geometry_in
+from csi_feedback.kpis import best_mix, transmit
 from csi_feedback.studies import template
 from csi_feedback.studies.frame import Findings, ModelOptions, Row
 from csi_feedback.studies.sources import Source, generate_ahead
 from csi_feedback.studies.trials import Trained, trained_on_mixture
 from csi_feedback.studies.workers import Workers
-from csi_feedback.task import geometry_of
 from nwdaf_ml.figures import Figure, Series
 
 _CODEBOOK = "eType II"
@@ -57,11 +56,13 @@ def run(options: Options, workers: Workers) -> Findings:
     if own := options.own_model():
         schemes.insert(0, ("your model", Trained(own)))
 
-    geometry = geometry_of(models[payloads[0]].model.info)
+    samples = tests[ranks[0]].load()
+    geometry, subbands = geometry_in(samples), samples.arrays["eigenvectors"].shape[2]
     jobs = []
-    for test in tests.values():
+    for rank, test in tests.items():
         jobs += [partial(_model_row, name, trained, test) for name, trained in schemes]
-        jobs += [partial(_codebook_row, number, geometry, test) for number in PARAM_COMBINATIONS]
+        codebooks = legal_codebooks(geometry, subbands, rank)
+        jobs += [partial(_codebook_row, codebook, test) for codebook in codebooks]
     rows = list(workers.run("Scoring", dict(enumerate(jobs))).values())
     by_rank = {rank: [row for row in rows if row["rank"] == rank] for rank in ranks}
     for same_rank in by_rank.values():
@@ -72,16 +73,18 @@ def run(options: Options, workers: Workers) -> Findings:
         ["rank", "scheme", "bits", "sgcs", "sgcs_ci95", "etype2_bits", "bits_saved_percent"],
         [line for rank, same_rank in by_rank.items() for line in _conclusions(rank, same_rank)],
         {f"{bits}-bits": trained.model for bits, trained in models.items()},
-    )
+    ).on_panel(geometry)
 
 
 def bits_for(sgcs: float, curve: list[tuple[int, float]]) -> float | None:
-    """The bits at which a curve of (bits, SGCS) first reaches `sgcs`; None outside its range."""
-    points = sorted(curve)
-    for (few, low), (many, high) in pairwise(points):
-        if points[0][1] <= sgcs <= high:
-            return few + (many - few) * (sgcs - low) / (high - low) if high > low else few
-    return None
+    """The fewest bits in which any mix of (bits, SGCS) reaches `sgcs`; None outside the range."""
+    if sgcs < min(curve)[1]:
+        return None
+    needs: list[float] = [size for size, level in curve if level >= sgcs]
+    for (few, low), (many, high) in product(curve, repeat=2):
+        if low < sgcs < high:
+            needs.append(few + (many - few) * (sgcs - low) / (high - low))
+    return min(needs, default=None)
 
 
 def _ranks(options: Options) -> list[int]:
@@ -102,14 +105,13 @@ def _model_row(scheme: str, trained: Trained, test: Source) -> Row:
     return {"rank": test.deployment.rank, "scheme": scheme} | trained.tested(test.load()).columns
 
 
-def _codebook_row(combination: int, geometry: Geometry, test: Source) -> Row:
+def _codebook_row(codebook: ETypeII, test: Source) -> Row:
     samples = test.load()
-    _, rank, subbands, _ = samples.arrays["eigenvectors"].shape
-    scores = transmit(ETypeII(combination, geometry, subbands, rank), samples)
+    scores = transmit(codebook, samples)
     return (
-        {"rank": rank, "scheme": _CODEBOOK}
+        {"rank": codebook.rank, "scheme": _CODEBOOK}
         | template.kpi_columns(scores, samples.users)
-        | template.common_columns(f"paramCombination {combination}")
+        | template.common_columns(codebook.setting)
         | template.size_columns(None, len(samples))
     )
 
@@ -117,13 +119,11 @@ def _codebook_row(combination: int, geometry: Geometry, test: Source) -> Row:
 def _compare(rows: list[Row]) -> None:
     """Add the codebook's SGCS at the same bits, and its bits for the same SGCS."""
     curve = sorted((row["bits"], row["sgcs"]) for row in rows if row["scheme"] == _CODEBOOK)
-    sizes, scores = zip(*curve, strict=True)
-    # With few subbands a setting can be worse than a smaller one, which the UE would then use.
-    levels = np.maximum.accumulate(scores)
     for row in rows:
         if row["scheme"] == _CODEBOOK:
             continue
-        level = float(np.interp(row["bits"], sizes, levels))
+        mix = best_mix(dict(enumerate(curve)), row["bits"])
+        level = sum(share * curve[place][1] for place, share in mix.items())
         row["etype2_sgcs"] = round(level, 4)
         row["gain_percent"] = round(100 * (row["sgcs"] / level - 1), 1)
         if needed := bits_for(row["sgcs"], curve):

@@ -16,10 +16,11 @@ from csi_feedback.kpis import Scores
 from csi_feedback.studies import template
 from csi_feedback.studies.frame import Findings, Row
 from csi_feedback.studies.plots import dot_plot
-from csi_feedback.studies.temporal_options import SequenceOptions, check_own_model, slot_count
+from csi_feedback.studies.temporal_options import SequenceOptions, slot_count
 from csi_feedback.studies.training import changed, train
 from csi_feedback.studies.trials import converged
 from csi_feedback.studies.workers import Workers
+from csi_feedback.task import fitted
 from csi_feedback.temporal.cost import predictor_flops
 from csi_feedback.temporal.settings import PredictionSettings
 from csi_feedback.temporal.tasks import PredictionTask
@@ -109,7 +110,7 @@ def _trial(
 
 
 def _scored(task: PredictionTask, model: Model, test: Samples) -> tuple[Model, list[Scores], Row]:
-    check_own_model(model, test)
+    test = fitted(test, model)
     predictor = task.predictor(model)
     scores = task.scores(predictor, test.arrays["sequences"])
     part = template.Part(

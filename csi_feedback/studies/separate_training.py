@@ -16,7 +16,7 @@ from csi_feedback.samples import CsiSamples, Eigenvectors
 from csi_feedback.studies.pairing import part_of
 from csi_feedback.studies.training import train
 from csi_feedback.studies.trials import task_of
-from csi_feedback.task import CsiFeedbackTask
+from csi_feedback.task import CsiFeedbackTask, fitted, geometry_of
 from nwdaf_ml.data import Samples
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.torch_task import Batch
@@ -32,6 +32,7 @@ class DataSet:
     """All that crosses. The fixed front end and the form of the quantizer are agreed beforehand."""
 
     eigenvectors: Eigenvectors
+    """In the model's port order."""
     labels: NDArray[Any]
     """(samples, layers, mirror images, bytes or latents)"""
     dictionaries: Arrays
@@ -41,7 +42,7 @@ class DataSet:
 @torch.no_grad()
 def labelled(model: Model, samples: Samples, kind: Labels = "bits") -> DataSet:
     """What the first side's encoder makes of each sample and of its mirror images."""
-    task = task_of(model)
+    task, samples = task_of(model), fitted(samples, model)
     module, arrays = task.codec(model).module, task.training_arrays(model, samples)
     blocks = []
     for at in range(0, len(samples), _SAMPLES_AT_ONCE):
@@ -85,7 +86,8 @@ def _trained(
         parts = np.array_split(bits, -(-len(bits) // 4096))
         fields = np.concatenate([unpack(part, widths).astype(np.int16) for part in parts])
         labels = fields.reshape(*labels.shape[:-1], -1)
-    samples = CsiSamples({"eigenvectors": data.eigenvectors, "labels": labels})
+    arrays = {"eigenvectors": data.eigenvectors, "labels": labels}
+    samples = CsiSamples(arrays, info={"geometry": geometry_of(start.info)})
     return train(task, samples, steps, seed, start)
 
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from csi_feedback.data.generation import Deployment, generate_cached
 from csi_feedback.data.reading import read_csi
-from csi_feedback.samples import CsiSamples
+from csi_feedback.geometry_search import geometry_in, with_geometry
+from csi_feedback.port_order import in_port_order
+from csi_feedback.samples import CsiSamples, check_shape
 from csi_feedback.settings import CsiData, CsiSettings
 from csi_feedback.studies.workers import Workers
 from nwdaf_ml.data import Samples
@@ -37,12 +39,16 @@ class Source:
     whole_file: bool = False
     """Whether the file serves this split alone."""
     share: float = 1
+    ports: int | None = None
+    array: tuple[int, int] | None = None
+    """Both are what a file must have."""
 
     @classmethod
     def of(
         cls, data: CsiData, settings: CsiSettings, split: Split, count: int, seed: int
     ) -> "Source":
-        return cls(data, data.deployment(settings), settings.subbands, split, count, seed)
+        source = cls(data, data.deployment(settings), settings.subbands, split, count, seed)
+        return replace(source, ports=settings.array_ports, array=settings.array)
 
     def part(self, share: float) -> "Source":
         """The first samples only."""
@@ -78,6 +84,8 @@ class Source:
         samples: Samples = read_csi(
             file, layout=data.layout, key=data.key, subbands=self.subbands, rank=rank
         )
+        check_shape(samples, self.subbands, self.ports, str(file), "the study")
+        samples = with_geometry(samples, self.array, file)
         if not self.whole_file:
             try:
                 rest, tested = held_out(samples, _TEST_SHARE, derive_seed(self.seed, "test users"))
@@ -106,13 +114,15 @@ def generate_ahead(sources: Iterable[Source], workers: Workers) -> None:
 
 
 def joined(parts: Sequence[Samples]) -> Samples:
-    """The arrays that all parts have. The users of a mixture are not kept."""
+    """The arrays that all parts have, in the first one's port order. Users are not kept."""
     if len(parts) == 1:
         return parts[0]
     shapes = sorted({part.arrays["eigenvectors"].shape[2:] for part in parts})
     if len(shapes) > 1:
         listing = " and ".join(f"{subbands} x {ports}" for subbands, ports in shapes)
         raise InputError(f"the data sets differ in subbands x ports: {listing}")
+    geometry = geometry_in(parts[0])
+    parts = [in_port_order(part, geometry, "the first data set") for part in parts]
     names = [name for name in parts[0].arrays if all(name in part.arrays for part in parts)]
     arrays = {name: np.concatenate([part.arrays[name] for part in parts]) for name in names}
     return CsiSamples(arrays, None, parts[0].info)

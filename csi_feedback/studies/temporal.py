@@ -1,20 +1,21 @@
 """Compression with a recurrent state against per-slot compression, also with lost reports.
 
-A per-slot model may also save bits by reporting less often, with its last report held. Your
---model, of either kind, is scored beside them.
+A per-slot model and the codebook may also save bits by reporting less often, with the last report
+held. Your --model, of either kind, is scored beside them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
-from csi_feedback.codebook import PARAM_COMBINATIONS, ETypeII
+from csi_feedback.codebook import legal_codebooks
 from csi_feedback.evaluation import open_model
+from csi_feedback.geometry import Geometry
+from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import Codec, Scores
 from csi_feedback.settings import MAX_SAMPLES, CsiSettings
 from csi_feedback.studies import template
@@ -30,13 +31,14 @@ from csi_feedback.studies.temporal_findings import (
     Outcome,
     findings,
 )
-from csi_feedback.studies.temporal_options import SequenceOptions, check_own_model, slot_count
+from csi_feedback.studies.temporal_options import SequenceOptions, slot_count
 from csi_feedback.studies.training import changed, first_model, train
 from csi_feedback.studies.trials import Trained, converged, task_of, trained_on
 from csi_feedback.studies.workers import Workers
-from csi_feedback.task import geometry_of
-from csi_feedback.temporal.codec import Mask, subband_sgcs, transmit_sequences
+from csi_feedback.task import fitted
+from csi_feedback.temporal.codec import Mask, transmit_sequences
 from csi_feedback.temporal.cost import tracker_flops
+from csi_feedback.temporal.held_codebook import PERIODS, HeldCodebook, decoded_slots, held_sgcs
 from csi_feedback.temporal.sequences import slot_by_slot
 from csi_feedback.temporal.settings import TemporalData, TemporalSettings
 from csi_feedback.temporal.tasks import TemporalTask
@@ -46,11 +48,9 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model, decode_model
 from nwdaf_ml.seeds import derive_seed
 
-_PERIODS = (1, 2, 4, 8)
 _PER_SLOT_BITS = range(40, 321)
 _RESTARTS = (2, 4, 8, 16)
 _TUNING_SEQUENCES = 24
-_SAMPLES_AT_ONCE = 1024
 
 
 class Options(SequenceOptions):
@@ -111,19 +111,21 @@ def run(options: Options, workers: Workers) -> Findings:
         generate_ahead([source], workers)
 
     jobs = [partial(_temporal, task, setting) for task in tasks] + own
-    wanted = {bits * period for bits in payloads for period in _PERIODS}
+    wanted = {bits * period for bits in payloads for period in PERIODS}
     for bits in sorted(wanted.intersection(_PER_SLOT_BITS), reverse=True):
         settings = shape.model_copy(update={"payload_bits": bits})
         jobs.append(partial(_per_slot, settings, source, setting))
-    info = first_model(tasks[0], setting.training, options.seed).info
-    for number in PARAM_COMBINATIONS:
-        codebook = ETypeII(number, geometry_of(info), info["subbands"], shape.rank)
-        columns = template.common_columns(f"paramCombination {number}")
+    geometry = geometry_in(setting.test)
+    jobs.append(partial(_held_codebook, geometry, setting))
+    for codebook in legal_codebooks(
+        geometry, setting.test.arrays["sequences"].shape[3], shape.rank
+    ):
+        columns = template.common_columns(codebook.setting)
         columns |= template.size_columns(None, slot_count(setting.test))
         jobs.append(partial(_held, CODEBOOK, codebook, columns, setting, periods=False))
     results = workers.run("Training and scoring", dict(enumerate(jobs)))
     outcomes = [outcome for result in results.values() for outcome in result]
-    return findings(outcomes, setting.test)
+    return findings(outcomes, setting.test).on_panel(geometry)
 
 
 def _own_model(path: Path, setting: _Setting) -> partial[list[Outcome]]:
@@ -132,7 +134,7 @@ def _own_model(path: Path, setting: _Setting) -> partial[list[Outcome]]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     task, model = (TemporalTask.open if is_temporal else open_model)(path)
-    check_own_model(model, setting.test)
+    setting = replace(setting, test=fitted(setting.test, model))
     if isinstance(task, TemporalTask):
         return partial(_own_temporal, task, model, setting)
     return partial(_autoencoder, "your model", Trained(model), setting)
@@ -211,31 +213,29 @@ def _autoencoder(scheme: str, trained: Trained, setting: _Setting) -> list[Outco
     return _held(scheme, codec, columns, setting)
 
 
+def _held_codebook(geometry: Geometry, setting: _Setting) -> list[Outcome]:
+    """The best settings and periods at each of the study's bit rates."""
+    sequences = setting.test.arrays["sequences"]
+    codebook = HeldCodebook(geometry, sequences)
+    columns = template.common_columns("the best paramCombinations and periods")
+    columns |= template.size_columns(None, slot_count(setting.test))
+    best = (codebook.at(sequences.shape[2] * bits) for bits in sorted(set(setting.options.bits)))
+    return [Outcome(f"{CODEBOOK}{HELD}", scores, columns, period) for scores, period in best]
+
+
 def _held(
     scheme: str, codec: Codec, columns: Row, setting: _Setting, periods: bool = True
 ) -> list[Outcome]:
     """A codec without a state, at each period that gives one of the study's bit rates."""
     options, sequences = setting.options, setting.test.arrays["sequences"]
-    flat = slot_by_slot(setting.test).arrays["eigenvectors"]
-    reports = [
-        codec.encode(flat[at : at + _SAMPLES_AT_ONCE])
-        for at in range(0, len(flat), _SAMPLES_AT_ONCE)
-    ]
-    decoded = np.concatenate([codec.decode(block) for block in reports]).reshape(sequences.shape)
-    bits, layers, outcomes = reports[0].shape[1], sequences.shape[2], []
-    for period in _PERIODS if periods else (1,):
+    decoded, bits = decoded_slots(codec, sequences)
+    layers, outcomes = sequences.shape[2], []
+    for period in PERIODS if periods else (1,):
         compared = bits / layers / period in options.bits
         for share in (0, *sorted(set(options.lost))) if compared else (0,) * (period == 1):
             due = np.arange(sequences.shape[1]) % period == 0
             sgcs = held_sgcs(decoded, sequences, due & ~setting.losses(setting.test, share))
-            scores = Scores(bits // period, sgcs.reshape(len(flat), layers, -1))
+            scores = Scores(bits // period, sgcs.reshape(-1, *sgcs.shape[2:]))
             name = scheme if period == 1 else f"{scheme}{HELD}"
             outcomes.append(Outcome(name, scores, columns, period, share))
     return outcomes
-
-
-def held_sgcs(decoded: NDArray[Any], sequences: NDArray[Any], arrived: Mask) -> NDArray[Any]:
-    """Each slot against the latest report that arrived. Before the first, the score is 0."""
-    latest = np.maximum.accumulate(np.where(arrived, np.arange(arrived.shape[1]), -1), 1)
-    held = decoded[np.arange(len(decoded))[:, None], latest]
-    return subband_sgcs(held, sequences) * (latest >= 0)[..., None, None]

@@ -13,13 +13,11 @@ from csi_feedback.studies.frame import StudyOptions
 from csi_feedback.studies.sources import held_out
 from csi_feedback.studies.training import changed
 from csi_feedback.studies.workers import Workers
-from csi_feedback.task import check_fits, geometry_of
-from csi_feedback.temporal.sequences import check_size, slot_by_slot
+from csi_feedback.temporal.sequences import check_size
 from csi_feedback.temporal.settings import MAX_SLOTS, MAX_USERS, TemporalData
 from csi_feedback.temporal.tasks import SequenceTask
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.model import Model
 from nwdaf_ml.seeds import derive_seed
 
 _TEST_SHARE = 0.2
@@ -96,14 +94,6 @@ class SequenceOptions(StudyOptions):
 
 def slot_count(sequences: Samples) -> int:
     return len(sequences) * int(sequences.arrays["sequences"].shape[1])
-
-
-def check_own_model(model: Model, sequences: Samples) -> None:
-    check_fits(slot_by_slot(sequences, slice(1)), model)
-    geometry, stated = geometry_of(model.info), sequences.info.get("array")
-    in_order = geometry.port_order == sorted(geometry.port_order)
-    if stated and not (in_order and tuple(stated) == (geometry.columns, geometry.rows)):
-        raise InputError("the model has another panel or port order than the data: give its --data")
 
 
 def _validated(kind: type[_Settings], values: dict[str, Any]) -> _Settings:

@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from csi_feedback.codebook import PARAM_COMBINATIONS, ETypeII
+from csi_feedback.codebook import ETypeII, legal_codebooks
 from csi_feedback.data.generation import Deployment
 from csi_feedback.evaluation import open_model
 from csi_feedback.geometry import MAX_RANK
-from csi_feedback.kpis import Codec
+from csi_feedback.kpis import Codec, best_codebooks
+from csi_feedback.samples import csi_samples
 from csi_feedback.studies import template
 from csi_feedback.studies.frame import Findings, ModelOptions, Row, StudyOptions
 from csi_feedback.studies.sources import generate_ahead
@@ -84,29 +85,28 @@ class Options(StudyOptions):
 class _Scheme:
     name: str
     rank: int
-    source: Trained | int | None = None
-    """A model, an eType II paramCombination, or nothing for ideal CSI."""
+    source: Trained | ETypeII | None = None
+    """A model, an eType II setting, or nothing for ideal CSI."""
 
-    def codec(self, deployment: Deployment) -> Codec | None:
+    def codec(self) -> Codec | None:
         if isinstance(self.source, Trained):
             return task_of(self.source.model).codec(self.source.model)
-        if self.source is None:
-            return None
-        return ETypeII(self.source, deployment.geometry, deployment.subbands, self.rank)
+        return self.source
 
     def columns(self, tested: int) -> Row:
         if isinstance(trained := self.source, Trained):
             module = task_of(trained.model).codec(trained.model).module
             sizes = template.size_columns(trained.samples, tested, trained.steps)
             return template.model_columns(module) | sizes
-        quantization = f"paramCombination {self.source}" if self.source else "none"
+        quantization = self.source.setting if isinstance(self.source, ETypeII) else "none"
         return template.common_columns(quantization) | template.size_columns(None, tested)
 
 
 def run(options: Options, workers: Workers) -> Findings:
     models = _models(options, workers)
     ranks, deployment = sorted(set(options.rank)), _deployment(options, models)
-    schemes = [scheme for rank in ranks for scheme in _schemes(rank, models, deployment)]
+    drop, _ = _drop(deployment, options, "tuning")
+    schemes = [scheme for rank in ranks for scheme in _schemes(rank, models, deployment, drop)]
     halves = [schemes[::2], schemes[1::2]]
     jobs = {at: partial(_tune, some, deployment, options) for at, some in enumerate(halves)}
     tunings: list[_Tuning] = [({}, {})] * len(schemes)
@@ -118,7 +118,7 @@ def run(options: Options, workers: Workers) -> Findings:
         columns = scheme.columns(sum(len(each.sgcs) for each in measured))
         results.append(Result(scheme.name, scheme.rank, measured, columns))
     trained = {} if options.model else {name: each.model for name, each in models.items()}
-    return findings(results, trained)
+    return findings(results, trained).on_panel(deployment.geometry)
 
 
 def _models(options: Options, workers: Workers) -> dict[str, Trained]:
@@ -151,19 +151,22 @@ def _deployment(options: Options, models: dict[str, Trained]) -> Deployment:
     return Deployment(options.channel, *shapes.pop(), rank=max(options.rank))
 
 
-def _schemes(rank: int, models: dict[str, Trained], deployment: Deployment) -> list[_Scheme]:
-    """Each model, the codebook settings on either side of its payload, and ideal CSI."""
-    shape = deployment.geometry, deployment.subbands, rank
-    sizes = {number: ETypeII(number, *shape).bits for number in PARAM_COMBINATIONS}
-    numbers = set()
+def _schemes(
+    rank: int, models: dict[str, Trained], deployment: Deployment, tuning: Drop
+) -> list[_Scheme]:
+    """Each model, the codebook settings that compete with it, and ideal CSI."""
+    geometry = deployment.geometry
+    samples = csi_samples(tuning.eigenvectors[:, :rank][..., np.argsort(geometry.port_order)])
+    legal = sorted(legal_codebooks(geometry, deployment.subbands, rank), key=lambda each: each.bits)
+    codebooks: set[ETypeII] = set()
     for trained in models.values():
         bits = rank * trained.model.settings["payload_bits"]
-        below = [number for number in sizes if sizes[number] <= bits]
-        above = [number for number in sizes if sizes[number] >= bits]
-        ordered = partial(sorted, key=sizes.__getitem__)
-        numbers |= {*ordered(below)[-1:], *ordered(above)[:1]}
+        below = [each for each in legal if each.bits <= bits]
+        above = [each for each in legal if each.bits >= bits]
+        # Simulating all settings takes too long: take the nearest, and those with the best SGCS.
+        codebooks |= {*below[-1:], *above[:1], *best_codebooks(bits, geometry, samples)}
     return [
-        *(_Scheme(CODEBOOK, rank, number) for number in sorted(numbers)),
+        *(_Scheme(CODEBOOK, rank, each) for each in legal if each in codebooks),
         *(_Scheme(name, rank, trained) for name, trained in models.items()),
         _Scheme(IDEAL, rank),
     ]
@@ -172,7 +175,7 @@ def _schemes(rank: int, models: dict[str, Trained], deployment: Deployment) -> l
 def _feed_back(scheme: _Scheme, drop: Drop, deployment: Deployment) -> tuple[Any, int | None]:
     """What the base stations decode, and the bits of a report."""
     vectors, order = drop.eigenvectors[:, : scheme.rank], deployment.geometry.port_order
-    if (codec := scheme.codec(deployment)) is None:
+    if (codec := scheme.codec()) is None:
         return vectors, None
     bits = codec.encode(vectors[..., np.argsort(order)])
     return codec.decode(bits)[..., order], bits.shape[1]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_feedback.kpis import mean_and_margin
+from csi_feedback.kpis import best_mix, mean_and_margin
 from csi_feedback.studies.frame import Findings, Row
 from csi_feedback.studies.plots import dot_plot
 from csi_feedback.studies.throughput_traffic import Served
@@ -96,8 +96,9 @@ def _row(result: Result, load: float, codebooks: list[Result]) -> Row:
     }
     if result.bits and result.scheme != CODEBOOK:
         sizes = [codebook.bits or 0 for codebook in codebooks]
-        # Each setting's weight in the linear interpolation, which stops at the outer ones.
-        weights = np.array([np.interp(result.bits, sizes, one) for one in np.eye(len(sizes))])
+        means = [codebook.rates(load).mean() for codebook in codebooks]
+        mix = best_mix(dict(enumerate(zip(sizes, means, strict=True))), result.bits)
+        weights = np.array([mix.get(place, 0) for place in range(len(sizes))])
         reference = weights @ [codebook.rates(load) for codebook in codebooks]
         edge = weights @ [_edge(codebook.rates(load)) for codebook in codebooks]
         gain = mean_and_margin(rates - reference, cells)

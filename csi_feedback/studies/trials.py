@@ -17,7 +17,7 @@ from csi_feedback.studies.frame import Row
 from csi_feedback.studies.model_cache import remembered
 from csi_feedback.studies.sources import Source, joined
 from csi_feedback.studies.training import federate, train
-from csi_feedback.task import CsiFeedbackTask, check_fits
+from csi_feedback.task import CsiFeedbackTask, fitted
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model
@@ -47,7 +47,7 @@ class Trained:
     """Neither is known of the user's model."""
 
     def tested(self, samples: Samples) -> Trial:
-        check_fits(samples, self.model)
+        samples = fitted(samples, self.model)
         codec = task_of(self.model).codec(self.model)
         scores = transmit(codec, samples)
         module = codec.module

@@ -4,8 +4,9 @@ A set of sequences is `Samples` with one array, `sequences`, of (sequences, slot
 ports), and with the user of each. A slot here is one CSI-RS occasion.
 """
 
+import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -25,6 +26,8 @@ DEFAULT_LAYOUT = "samples, slots, subbands, ports"
 
 _MOST_DROPS_AT_ONCE = 64
 _SAMPLES_AT_ONCE = 2048
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,9 @@ def read_sequences(
     starts = np.concatenate(
         [np.arange(start, stop - slots + 1, slots) for start, stop in pairwise(edges)]
     )
+    if unused := len(flat) - len(starts) * slots:
+        message = "%s: left out %d of %d slots, which fill no sequence of %d"
+        logger.warning(message, path, unused, len(flat), slots)
     sequences = flat.arrays["eigenvectors"][starts[:, None] + np.arange(slots)]
     return Samples({"sequences": sequences}, flat.users[starts], {"array": flat.info["array"]})
 
@@ -100,7 +106,7 @@ def slot_by_slot(sequences: Samples, slots: slice = slice(None)) -> CsiSamples:
     chosen = sequences.arrays["sequences"][:, slots]
     users = None if sequences.users is None else np.repeat(sequences.users, chosen.shape[1])
     vectors = chosen.reshape(-1, *chosen.shape[2:])
-    return csi_samples(vectors, users=users, array=sequences.info.get("array"))
+    return replace(csi_samples(vectors, users=users), info=sequences.info)
 
 
 def _generate(

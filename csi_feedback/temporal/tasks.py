@@ -1,5 +1,6 @@
 """Temporal compression and prediction as tasks of federated learning. A sample is a sequence."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -9,12 +10,15 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 from torch import Tensor, nn
 
+from csi_feedback.codebook import codebook_name
 from csi_feedback.data.generation import Progress
+from csi_feedback.geometry_search import with_geometry
 from csi_feedback.kpis import Scores, codebook_at
 from csi_feedback.samples import check_shape
 from csi_feedback.settings import first_problem
-from csi_feedback.task import CsiFeedbackTask, check_fits, geometry_of, take_by_user
+from csi_feedback.task import CsiFeedbackTask, fitted, geometry_of, take_by_user
 from csi_feedback.temporal.codec import subband_sgcs, transmit_sequences
+from csi_feedback.temporal.held_codebook import HeldCodebook
 from csi_feedback.temporal.predictors import Predictor
 from csi_feedback.temporal.sequences import Motion, generate_sequences, read_sequences, slot_by_slot
 from csi_feedback.temporal.settings import (
@@ -25,7 +29,7 @@ from csi_feedback.temporal.settings import (
     TemporalSettings,
 )
 from csi_feedback.temporal.tracker import Tracker
-from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.data import DataRequest, Samples, joined
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model, decode_model
 from nwdaf_ml.task import Baseline, Metric, Sums
@@ -91,10 +95,8 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
             subbands=shape.subbands,
             rank=shape.rank,
         )
-        check_shape(
-            _first(sequences), shape.subbands, shape.array_ports, f"{data.file}", "the task"
-        )
-        return sequences
+        check_shape(sequences, shape.subbands, shape.array_ports, f"{data.file}", "the task")
+        return with_geometry(sequences, shape.array, data.file)
 
     def default_consumer_data(self, client_data: TemporalData) -> TemporalData | None:
         if client_data.file is not None:
@@ -104,7 +106,7 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
         )
 
     def statistics(self, samples: Samples) -> Arrays:
-        return CsiFeedbackTask(self.settings.one_slot()).statistics(_first(samples))
+        return CsiFeedbackTask(self.settings.one_slot()).statistics(slot_by_slot(samples, slice(1)))
 
     def derive(self, statistics: Arrays) -> tuple[Arrays, dict[str, Any]]:
         return CsiFeedbackTask(self.settings.one_slot()).derive(statistics)
@@ -113,12 +115,13 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
         raise InputError(f"{self.name} computes with complex tensors, which ONNX cannot express")
 
     def training_arrays(self, model: Model, samples: Samples) -> Arrays:
-        check_fits(_first(samples), model)
-        return samples.arrays
+        return fitted(samples, model).arrays
+
+    def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
+        return joined([fitted(part, model) for part in parts])
 
     def evaluate(self, model: Model, samples: Samples) -> Sums:
-        check_fits(_first(samples), model)
-        return super().evaluate(model, samples)
+        return super().evaluate(model, fitted(samples, model))
 
 
 class TemporalTask(SequenceTask[TemporalSettings]):
@@ -148,11 +151,16 @@ class TemporalTask(SequenceTask[TemporalSettings]):
         return {"sgcs": float(len(sequences) * scores.sgcs.mean())}
 
     def baseline(self, model: Model, samples: Samples) -> Baseline:
-        check_fits(_first(samples), model)
+        """eType II's best in the same mean bits, or its smallest report in every slot if better."""
+        samples, geometry = fitted(samples, model), geometry_of(model.info)
         bits = self.settings.rank * self.settings.payload_bits
-        scores = codebook_at(bits, geometry_of(model.info), slot_by_slot(samples))
-        lossless = ", none lost" * (self.settings.lost_reports > 0)
-        return Baseline(f"eType II at {scores.bits} bits{lossless}", float(scores.sgcs.mean()))
+        scores, period = HeldCodebook(geometry, samples.arrays["sequences"]).at(bits)
+        smallest = codebook_at(0, geometry, slot_by_slot(samples))
+        if smallest.sgcs.mean() >= scores.sgcs.mean():
+            scores, period = smallest, 1
+        name = f"{codebook_name(geometry)} at {scores.bits} bits"
+        name += " a slot, held" * (period > 1) + ", none lost" * (self.settings.lost_reports > 0)
+        return Baseline(name, float(scores.sgcs.mean()))
 
     def _lost(self, sequences: Tensor) -> Tensor:
         return torch.rand(sequences.shape[:2]).to(self.device) < self.settings.lost_reports
@@ -210,7 +218,3 @@ class PredictionTask(SequenceTask[PredictionSettings]):
 def _by_layer(sequences: Tensor) -> Tensor:
     """(sequences x layers, slots, subbands, ports)"""
     return sequences.transpose(1, 2).flatten(0, 1)
-
-
-def _first(sequences: Samples) -> Samples:
-    return slot_by_slot(sequences, slice(1))

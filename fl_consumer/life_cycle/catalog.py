@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from fl_consumer.life_cycle.choice import choose, fallback_within, suits
+from fl_consumer.life_cycle.choice import choose, fallbacks_within, suits
 from fl_consumer.life_cycle.held_model import HeldModel
 from fl_consumer.life_cycle.messages import Budget, ModelInfo
 from fl_consumer.life_cycle.monitors import Reference
@@ -49,8 +49,14 @@ class Catalog:
         return self.learned | self._fallbacks
 
     @property
+    def fallbacks(self) -> list[HeldModel]:
+        """Those within the cell's payload."""
+        return fallbacks_within(self._fallbacks.values(), self._bits)
+
+    @property
     def fallback(self) -> HeldModel:
-        return fallback_within(self._fallbacks.values(), self._bits)
+        """The one that scored best. Until any is measured, the largest."""
+        return choose(self.fallbacks, holder=None, margin=0)
 
     @property
     def active(self) -> HeldModel:
@@ -92,11 +98,11 @@ class Catalog:
         return model
 
     def options_for(self, budget: Budget) -> list[HeldModel]:
-        """The fallback first, and the newest model last."""
+        """The fallbacks first, and the newest model last."""
         bits, barred = budget.maxBits or self._bits, self._decisions.deactivated
         budget = budget.model_copy(update={"maxBits": bits})
         return [
-            fallback_within(self._fallbacks.values(), bits),
+            *fallbacks_within(self._fallbacks.values(), bits),
             *(m for m in self.learned.values() if m.id not in barred and suits(m, budget)),
         ]
 

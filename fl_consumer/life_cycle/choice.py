@@ -23,10 +23,10 @@ def suits(model: HeldModel, budget: Budget) -> bool:
     )
 
 
-def fallback_within(fallbacks: Iterable[HeldModel], bits: int) -> HeldModel:
-    """The largest that fits, or else the smallest."""
+def fallbacks_within(fallbacks: Iterable[HeldModel], bits: int) -> list[HeldModel]:
+    """Those that fit, with the largest last, or else the smallest alone."""
     by_size = sorted(fallbacks, key=lambda each: each.scheme.bits)
-    return [by_size[0], *(each for each in by_size if each.scheme.bits <= bits)][-1]
+    return [each for each in by_size if each.scheme.bits <= bits] or by_size[:1]
 
 
 def beats(challenger: HeldModel, holder: HeldModel, margin: float) -> bool:

@@ -48,7 +48,7 @@ class Monitoring:
     async def judge(self, inputs: Values) -> None:
         catalog = self._catalog
         async with self._turn:
-            models = list({*catalog.learned.values(), catalog.fallback, catalog.active})
+            models = list({*catalog.learned.values(), *catalog.fallbacks, catalog.active})
             batch, passes = await asyncio.to_thread(self._watch, inputs, models)
             if self._needs_ground_truth(passes):
                 await asyncio.to_thread(self._measure, passes)
@@ -86,12 +86,13 @@ class Monitoring:
 
     async def pick(self, budget: Budget) -> HeldModel:
         async with self._turn:
-            # Another payload has another fallback, which is measured only when somebody asks.
-            sides, fallback = self._catalog.sides, self._catalog.options_for(budget)[0]
-            if self._measured and fallback.scores is None:
-                watched = await asyncio.to_thread(fallback.watch, sides, self._measured)
-                watched.measure(sides)
-                watched.commit()
+            # A larger payload has more fallbacks, which are measured only when somebody asks.
+            sides = self._catalog.sides
+            for model in self._catalog.options_for(budget):
+                if self._measured and not model.is_learned and model.scores is None:
+                    watched = await asyncio.to_thread(model.watch, sides, self._measured)
+                    watched.measure(sides)
+                    watched.commit()
             options, active = self._catalog.options_for(budget), self._catalog.active
             if self._catalog.held and active in options:
                 return active

@@ -75,13 +75,15 @@ def generate(channel: str, samples: int, seed: int, out: Path, **shape: Any) -> 
 @csi.command()
 @click.argument("data", type=_FILE)
 @click.option("--model", "model_file", type=_FILE, help="A run's model.safetensors.")
-@click.option("--codebook", type=click.IntRange(1, 6), help="An eType II paramCombination.")
+@click.option("--codebook", type=click.IntRange(1, 8), help="An eType II paramCombination.")
 @_SEARCH
 @click.option("--rank", type=click.IntRange(1, 4), help="Default: every layer in the file.")
 @click.option("--layout", help="What the array's axes are, where its shape does not tell.")
 @click.option("--key", help="The array's name, in a file with several.")
 @click.option("--subbands", type=int, help="What raw channels are reduced to.")
-@click.option("--array", type=(int, int), metavar="N1 N2", help="Default: found from the data.")
+@click.option(
+    "--array", type=(int, int), metavar="N1 N2", help="DATA's panel. Default: found from it."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def evaluate(
     data: Path,
@@ -95,12 +97,12 @@ def evaluate(
     """Score a model or eType II on DATA, through real bit strings.
 
     A model is shown beside the codebook at the same bits, or beside the setting given. With
-    neither, all six settings are shown.
+    neither, every setting that the standard allows is shown.
     """
     from csi_feedback import evaluation
-    from csi_feedback.codebook import PARAM_COMBINATIONS
+    from csi_feedback.codebook import ETypeII, legal_codebooks
     from csi_feedback.data.reading import read_csi
-    from csi_feedback.geometry_search import geometry_in
+    from csi_feedback.geometry_search import geometry_in, with_geometry
     from csi_feedback.samples import check_shape
 
     if model_file is None:
@@ -108,16 +110,17 @@ def evaluate(
             raise InputError("--search applies to a --model")
         samples = read_csi(data, **reading)
         check_shape(samples, reading["subbands"], None, str(data), "--subbands")
-        geometry = geometry_in(samples, array)
-        numbers = [codebook] if codebook else PARAM_COMBINATIONS
-        columns = [evaluation.codebook_report(samples, number, geometry) for number in numbers]
+        geometry = geometry_in(with_geometry(samples, array, data))
+        _, rank, subbands, _ = samples.arrays["eigenvectors"].shape
+        shape = (geometry, subbands, rank)
+        codebooks = [ETypeII(codebook, *shape)] if codebook else legal_codebooks(*shape)
+        columns = [evaluation.codebook_report(samples, each) for each in codebooks]
         report: dict[str, Any] = columns[0] if codebook else {"codebooks": columns}
     else:
-        if array is not None:
-            raise InputError("--array applies to the codebook alone: a model knows its panel")
         task, model = evaluation.open_model(model_file, search)
         reading["subbands"] = reading["subbands"] or model.info.get("subbands")
-        report = evaluation.model_report(task, model, read_csi(data, **reading), codebook)
+        samples = with_geometry(read_csi(data, **reading), array, data)
+        report = evaluation.model_report(task, model, samples, codebook)
         columns = [report, report["baseline"]]
     click.echo(json.dumps(report, indent=2) if as_json else _table(columns))
 
@@ -165,6 +168,8 @@ def _cells(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
     yield "", report["scheme"]
     yield "samples", str(report["samples"])
+    yield "subbands", str(report["subbands"])
+    yield "panel", " x ".join(map(str, report["array"]))
     yield "bits", str(report["bits"])
     yield "sgcs", estimate(report, "sgcs")
     if len(report["layers"]) > 1:

@@ -159,6 +159,15 @@ async def test_a_pick_fits_the_budget_and_the_conditions(cell):
     assert "maxFlops" in (await cell.call("/pick", {"maxFlops": 1}, 400))["detail"]
 
 
+async def test_the_fallback_is_the_best_that_fits_and_not_the_largest(cell):
+    await cell.start(models=[cell.file("west", WEST)], max_bits=4)
+    # Two bits have a level at this bearing, and four bits have none.
+    inputs = tensor(vectors(np.full(32, np.pi / 4)))
+    await cell.call("/measurements", {"inputs": inputs}, 204)
+    catalog = await cell.call("/models", method="GET")
+    assert catalog["activeModelId"] == catalog["fallbackModelId"] == "even-2"
+
+
 async def test_each_side_monitors_on_its_own_and_an_alarm_calls_for_ground_truth(cell):
     np.save(cell.core.folder / "home.npy", users(EAST, 200))
     east = cell.file("east", EAST, reference=cell.core.folder / "home.npy")

@@ -4,11 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csi_feedback.bits import pack, unpack
-from csi_feedback.codebook import ETypeII
+from csi_feedback.codebook import ETypeII, legal_codebooks
 from csi_feedback.data.reading import read_csi
 from csi_feedback.geometry import Geometry
-from csi_feedback.kpis import codebook_at, transmit
+from csi_feedback.kpis import best_mix, codebook_at, transmit
 from csi_feedback.samples import csi_samples, unit_norm
+from nwdaf_ml.errors import InputError
 from tests.csi.training import noise, similarity
 
 PANEL = Geometry(8, 2)
@@ -20,6 +21,8 @@ PAYLOADS = {
     4: [168, 319, 299, 319],
     5: [225, 431, 471, 511],
     6: [279, 539, 527, 567],
+    7: [243, 467],
+    8: [328, 635],
 }
 REFERENCE_SGCS = {1: 0.710, 2: 0.764, 3: 0.790, 4: 0.843, 5: 0.857, 6: 0.879}
 
@@ -36,6 +39,32 @@ def test_the_codebook_is_as_strong_as_the_reference(combination, test_data):
     samples = read_csi(test_data / "csi" / "reference-uma.npy")
     sgcs = transmit(ETypeII(combination, PANEL, 13), samples).sgcs.mean()
     assert sgcs == pytest.approx(REFERENCE_SGCS[combination], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("panel", "rank", "count"), [((8, 2), 2, 8), ((4, 4), 1, 8), ((8, 2), 3, 6), ((6, 2), 1, 6)]
+)
+def test_six_beams_need_32_ports_and_at_most_rank_2(panel, rank, count):
+    legal = legal_codebooks(Geometry(*panel), 13, rank)
+    assert [codebook.combination for codebook in legal] == list(range(1, count + 1))
+    if count == 6:
+        with pytest.raises(InputError, match="only with 32 ports and up to rank 2"):
+            ETypeII(7, Geometry(*panel), 13, rank)
+
+
+def test_no_legal_setting_or_mix_beats_the_baseline(uma):
+    samples = uma.select(slice(128))
+    scores = {n: transmit(ETypeII(n, PANEL, 13), samples).sgcs.mean() for n in (4, 5, 6, 7)}
+    baseline = codebook_at(240, PANEL, samples).sgcs.mean()
+    assert baseline >= np.interp(240, [168, 243], [scores[4], scores[7]]) - 1e-9
+    assert baseline > np.interp(240, [225, 279], [scores[5], scores[6]]) + 0.003
+
+
+def test_a_mix_skips_settings_that_do_not_pay():
+    points = {"a": (60, 0.7), "poor": (100, 0.71), "b": (140, 0.9), "worse": (200, 0.8)}
+    assert best_mix(points, 100) == {"a": 0.5, "b": 0.5}
+    assert best_mix(points, 30) == {"a": 1}
+    assert best_mix(points, 170) == best_mix(points, 500) == {"b": 1}
 
 
 def test_a_precoder_of_the_codebook_is_reported_without_loss():
@@ -107,5 +136,6 @@ def test_subband_phases_do_not_change_the_score(uma):
 def test_the_baseline_is_interpolated_and_never_extrapolated(uma):
     samples = uma.select(slice(16))
     at = {bits: codebook_at(bits, PANEL, samples) for bits in (40, 62, 111, 130, 168, 320)}
+    # On these samples the 279 bits of setting 6 do better than the 328 of setting 8.
     assert [scores.bits for scores in at.values()] == [62, 62, 111, 130, 168, 279]
     np.testing.assert_allclose(at[130].sgcs, (2 * at[111].sgcs + at[168].sgcs) / 3)

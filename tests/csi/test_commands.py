@@ -34,6 +34,7 @@ def test_generated_layers_are_scored_under_every_setting(tmp_path):
     assert read_csi(out).arrays["eigenvectors"].shape == (8, 2, 13, 16)
     rows = {line.split()[0]: line for line in call("evaluate", out).splitlines()}
     assert rows["eType"].count("eType II") == 6
+    assert rows["panel"].count("4 x 2") == 6
     assert {"bits", "sgcs", "sgcs_layer_2", "sgcs_weighted", "nmse_db"} < rows.keys()
 
 
@@ -76,6 +77,7 @@ def test_wrong_arguments_are_named(files, tmp_path):
         (["evaluate", data, "--model", data], "test.npy: "),
         (["evaluate", data, "--model", model, "--search=999"], "`search`"),
         (["evaluate", data, "--array", 4, 2], "`array` must be"),
+        (["evaluate", data, "--array", 4, 4], "panel of 8 x 2, but `array` is 4 x 4"),
         (["evaluate", data, "--subbands=8"], "has 13 subbands"),
         (["evaluate", data, "--search=4"], "--model"),
         (["generate", "--samples=0", "--out", tmp_path / "x.npy"], "`samples`"),

@@ -42,7 +42,8 @@ def with_search(task, search):
 @settings(max_examples=15)
 def test_a_report_is_exactly_its_payload_and_all_that_the_decoder_needs(**keys):
     vectors = unit_norm(noise(3, keys["rank"], keys["subbands"], keys["ports"]))
-    task, model = untrained(csi_samples(vectors), width=16, **keys)
+    samples = csi_samples(vectors, array=Geometry.usual(keys["ports"]).array)
+    task, model = untrained(samples, width=16, **keys)
     bits = task.codec(model).encode(vectors)
     assert bits.shape == (3, keys["rank"] * keys["payload_bits"])
     assert set(np.unique(bits)) == {0, 1}
@@ -176,7 +177,7 @@ def test_statistics_hold_a_count_and_no_sample(uma):
 
 def test_data_of_another_size_is_named(trained, uma):
     task, model = trained
-    narrow = csi_samples(uma.arrays["eigenvectors"][:8, :, :12])
+    narrow = csi_samples(uma.arrays["eigenvectors"][:16, :, :12])
     with pytest.raises(InputError, match="the data has 12 subbands, but the model has 13"):
         task.evaluate(model, narrow)
     with pytest.raises(InputError, match="differ in subbands x ports: 12 x 32 and 13 x 32"):

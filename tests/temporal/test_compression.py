@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,9 +11,10 @@ from csi_feedback.kpis import codebook_at
 from csi_feedback.studies.training import first_model, train
 from csi_feedback.temporal.codec import NetworkEnd, UeEnd, subband_sgcs, transmit_sequences
 from csi_feedback.temporal.sequences import slot_by_slot
-from csi_feedback.temporal.settings import TemporalSettings
+from csi_feedback.temporal.settings import TemporalData, TemporalSettings
 from csi_feedback.temporal.tasks import TemporalTask
 from csi_feedback.temporal.tracker import Tracker
+from nwdaf_ml.data import DataRequest
 from nwdaf_ml.errors import InputError
 
 PANEL = Geometry(4, 2)
@@ -111,3 +114,25 @@ def test_data_of_another_shape_is_refused(walking):
 @pytest.fixture(autouse=True)
 def _one_thread():
     torch.set_num_threads(1)
+
+
+def test_the_codebook_may_also_hold_a_longer_report(walking):
+    still = walking.select(slice(8))
+    still = replace(still, arrays={"sequences": still.arrays["sequences"][:, :1, :1].repeat(8, 1)})
+    task = TemporalTask(TemporalSettings(payload_bits=30))
+    baseline = task.baseline(task.initial_model(task.statistics(still), seed=1), still)
+    # Users who stand still need one report for all eight slots.
+    longest = codebook_at(8 * 30, PANEL, slot_by_slot(still))
+    assert baseline.value == pytest.approx(longest.sgcs.mean(), abs=1e-4)
+
+
+def test_the_sequences_of_a_file_are_reordered_for_the_model(walking, tmp_path):
+    task = TemporalTask(TemporalSettings(payload_bits=30, slots=8, search=1))
+    model, scores = task.initial_model(task.statistics(walking), seed=1), []
+    for order in (np.arange(16), np.arange(16).reshape(2, 8).T.ravel()):
+        np.save(tmp_path / "mine.npy", walking.arrays["sequences"][:, :8, 0][..., order])
+        samples = task.load(
+            TemporalData(file=tmp_path / "mine.npy"), DataRequest(1, "a", "monitor")
+        )
+        scores.append([task.evaluate(model, samples)["sgcs"], task.baseline(model, samples).value])
+    assert scores[1] == pytest.approx(scores[0], abs=1e-3)

@@ -30,7 +30,9 @@ def test_temporal_compares_at_equal_bits_on_a_users_file(recorded, tmp_path):
     rows, said = study("temporal", tmp_path, *files, "--bits", 24, *sizes)
     found = {(r["scheme"], r["bits"], r["report_every"], r["lost"]): r for r in rows}
     ours, twice = found["temporal", 24, 1, 0], found["per slot", 48, 1, 0]
-    held = max(found["per slot, held", 24, period, 0]["sgcs"] for period in (2, 4, 8))
+    rivals = [r for r in rows if "held" in r["scheme"] and (r["bits"], r["lost"]) == (24, 0)]
+    assert {r["scheme"] for r in rivals} == {"per slot, held", "eType II, held"}
+    held = max(r["sgcs"] for r in rivals)
     assert ours["over_twice_bits"] == pytest.approx(ours["sgcs"] - twice["sgcs"], abs=2e-4)
     assert ours["over_same_bits"] == pytest.approx(ours["sgcs"] - held, abs=2e-4)
     assert (ours["train_k"], ours["test_k"]) == (8 * 16 / 1000, 2 * 16 / 1000)
