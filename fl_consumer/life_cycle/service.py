@@ -160,7 +160,10 @@ class LifeCycle:
 
     def _inputs(self, samples: Samples, source: str) -> Values:
         sides = self.catalog.sides
-        inputs = sides.inputs_of(samples)
+        try:
+            inputs = sides.inputs_of(samples)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from error
         if inputs.shape[1:] != sides.shape:
             raise InputError(f"{source} has the shape {inputs.shape[1:]}, the models {sides.shape}")
         _check_count(samples, source)

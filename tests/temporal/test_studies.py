@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 
@@ -80,13 +82,17 @@ def test_throughput_compares_with_the_codebook_at_the_same_bits(tmp_path):
     sizes = ["--load", 30, "--ftp-seconds", 0.1, "--samples", 128, "--steps", 3, "--bits", 48]
     rows, _ = study("throughput", tmp_path, *network, *sizes, *SMALL)
     assert {row["traffic"] for row in rows} == {"full buffer", "FTP, 30 files/s"}
-    low, high, model, ideal = rows[:4]
-    assert low["bits"] < model["bits"] == model["etype2_bits"] < high["bits"]
-    level = np.interp(48, [low["bits"], high["bits"]], [low["mean_mbps"], high["mean_mbps"]])
+    *codebooks, model, ideal = (row for row in rows if row["traffic"] == "full buffer")
+    assert codebooks[0]["bits"] < model["bits"] == model["etype2_bits"] < codebooks[-1]["bits"]
+    level = max(
+        np.interp(48, [low["bits"], high["bits"]], [low["mean_mbps"], high["mean_mbps"]])
+        for low, high in combinations(codebooks, 2)
+        if low["bits"] < 48 < high["bits"]
+    )
     assert model["mean_gain_percent"] == pytest.approx(
         100 * model["mean_mbps"] / level - 100, abs=0.2
     )
-    assert ideal["mean_mbps"] > max(row["mean_mbps"] for row in rows[:3])
+    assert ideal["mean_mbps"] > max(row["mean_mbps"] for row in (*codebooks, model))
 
 
 def test_throughput_feeds_a_model_the_port_order_that_it_learned(tmp_path):
