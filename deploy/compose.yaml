@@ -29,6 +29,12 @@ x-environment: &environment
   NWDAF_FL_SECURITY__CA: /tls/ca.crt
   NWDAF_FL_SECURITY__NRF_CERTIFICATE: /tls/token-signer.crt
 
+# An NF sees single files of the volume `tls`: these two, and its own certificate and key.
+x-tls-file: &tls-file {type: volume, source: tls, read_only: true}
+x-trusted:
+  - &ca {<<: *tls-file, target: /tls/ca.crt, volume: {subpath: ca.crt}}
+  - &signer {<<: *tls-file, target: /tls/token-signer.crt, volume: {subpath: token-signer.crt}}
+
 services:
   certificates:
     <<: *container
@@ -51,7 +57,12 @@ services:
       NWDAF_FL_SECURITY__CERTIFICATE: /tls/nrf.crt
       NWDAF_FL_SECURITY__PRIVATE_KEY: /tls/nrf.key
     networks: {default: {aliases: [nrf.core.internal]}}
-    volumes: ["tls:/tls:ro", "nrf:/var/lib/nwdaf-fl"]
+    volumes:
+      - nrf:/var/lib/nwdaf-fl
+      - *ca
+      - *signer
+      - {<<: *tls-file, target: /tls/nrf.crt, volume: {subpath: nrf.crt}}
+      - {<<: *tls-file, target: /tls/nrf.key, volume: {subpath: nrf.key}}
 
   server:
     <<: *nf
@@ -62,7 +73,12 @@ services:
       NWDAF_FL_SECURITY__CERTIFICATE: /tls/server.crt
       NWDAF_FL_SECURITY__PRIVATE_KEY: /tls/server.key
     networks: {default: {aliases: [server.core.internal]}}
-    volumes: ["tls:/tls:ro", "server:/var/lib/nwdaf-fl"]
+    volumes:
+      - server:/var/lib/nwdaf-fl
+      - *ca
+      - *signer
+      - {<<: *tls-file, target: /tls/server.crt, volume: {subpath: server.crt}}
+      - {<<: *tls-file, target: /tls/server.key, volume: {subpath: server.key}}
 
   downtown:
     <<: *nf
@@ -73,7 +89,12 @@ services:
       NWDAF_FL_SECURITY__CERTIFICATE: /tls/downtown.crt
       NWDAF_FL_SECURITY__PRIVATE_KEY: /tls/downtown.key
     networks: {default: {aliases: [downtown.core.internal]}}
-    volumes: ["tls:/tls:ro", "downtown:/var/lib/nwdaf-fl"]
+    volumes:
+      - downtown:/var/lib/nwdaf-fl
+      - *ca
+      - *signer
+      - {<<: *tls-file, target: /tls/downtown.crt, volume: {subpath: downtown.crt}}
+      - {<<: *tls-file, target: /tls/downtown.key, volume: {subpath: downtown.key}}
 
   suburb:
     <<: *nf
@@ -84,7 +105,12 @@ services:
       NWDAF_FL_SECURITY__CERTIFICATE: /tls/suburb.crt
       NWDAF_FL_SECURITY__PRIVATE_KEY: /tls/suburb.key
     networks: {default: {aliases: [suburb.core.internal]}}
-    volumes: ["tls:/tls:ro", "suburb:/var/lib/nwdaf-fl"]
+    volumes:
+      - suburb:/var/lib/nwdaf-fl
+      - *ca
+      - *signer
+      - {<<: *tls-file, target: /tls/suburb.crt, volume: {subpath: suburb.crt}}
+      - {<<: *tls-file, target: /tls/suburb.key, volume: {subpath: suburb.key}}
 
   consumer:
     <<: *nf
@@ -96,7 +122,12 @@ services:
       NWDAF_FL_SECURITY__CERTIFICATE: /tls/consumer.crt
       NWDAF_FL_SECURITY__PRIVATE_KEY: /tls/consumer.key
     networks: {default: {aliases: [consumer.core.internal]}}
-    volumes: ["tls:/tls:ro", "consumer:/var/lib/nwdaf-fl"]
+    volumes:
+      - consumer:/var/lib/nwdaf-fl
+      - *ca
+      - *signer
+      - {<<: *tls-file, target: /tls/consumer.crt, volume: {subpath: consumer.crt}}
+      - {<<: *tls-file, target: /tls/consumer.key, volume: {subpath: consumer.key}}
 
 configs:
   scenario: {file: "${SCENARIO:-./scenario.yaml}"}

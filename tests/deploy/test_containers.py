@@ -111,8 +111,13 @@ def test_the_compose_file_completes_a_training(tmp_path):
         def run(name):
             service = services[name]
             mounts = {
-                each["target"]: containers.volume(each["source"]) for each in service["volumes"]
+                each["target"]: containers.volume(each["source"])
+                / each.get("volume", {}).get("subpath", "")
+                for each in service["volumes"]
             }
+            if name != "certificates":
+                files = [file for path in mounts.values() for file in (path, *path.glob("*"))]
+                assert [file.name for file in files if file.suffix == ".key"] == [f"{name}.key"]
             mounts |= {c["target"]: tmp_path / "scenario.yaml" for c in service.get("configs", ())}
             variables = service.get("environment", {})
             return containers.run(aliases.get(name, name), service["command"], variables, mounts)
