@@ -22,7 +22,8 @@ MAX_SECONDS = 1_000_000_000
 """About 31 years. Timers and dates overflow not far above it."""
 
 _DURATION = re.compile(r"seconds|.*(?<!_per)_s")
-_INTEGERS = range(-(2**63), 2**64)
+_INTEGERS = range(-(2**63), 2**63)
+_SEEDS = range(2**64)
 
 IpAddress = Annotated[str, AfterValidator(lambda text: str(ip_address(text)))]
 
@@ -37,9 +38,9 @@ def _reachable(address: str) -> str:
 
 
 def _check_integers(value: Any, keys: tuple[object, ...] = ()) -> None:
-    """NFs exchange and store their settings as JSON, whose integers have 64 bits here."""
+    """NFs exchange and store their settings, and both take signed 64-bit integers."""
     if isinstance(value, int) and value not in _INTEGERS:
-        raise ValueError(f"{'.'.join(map(str, keys)) or 'it'} must fit in 64 bits")
+        raise ValueError(f"{'.'.join(map(str, keys)) or 'it'} must fit in 64 bits, signed")
     if isinstance(value, list | tuple):
         value = dict(enumerate(value))
     elif isinstance(value, BaseModel) and not isinstance(value, Settings):
@@ -60,7 +61,9 @@ class Settings(BaseModel):
         is_duration = isinstance(value, int | float) and _DURATION.fullmatch(info.field_name or "")
         if is_duration and value > MAX_SECONDS:
             raise ValueError(f"it must be at most {MAX_SECONDS:,} seconds")
-        _check_integers(value)
+        # Seeds are often drawn unsigned, and are only ever hashed.
+        if not (info.field_name == "seed" and isinstance(value, int) and value in _SEEDS):
+            _check_integers(value)
         return value
 
 

@@ -118,6 +118,10 @@ def test_what_aliases_expand_to_is_limited_wherever_yaml_is_read(load, tmp_path,
         OfficialFiles(tmp_path)._document("TS29571_CommonData.yaml")
 
 
+def test_a_seed_may_be_unsigned(load):
+    assert load(PLAIN, f"seed={2**64 - 1}").seed == 2**64 - 1
+
+
 def test_merge_keys_share_settings(load):
     clients = "- &a {name: a, load: 7}\n- &b {<<: *a, name: b}\n- {<<: [*b], name: c}\n"
     scenario = load(f"task: {{name: synthetic}}\nclients:\n{clients}")
@@ -128,7 +132,7 @@ def test_merge_keys_share_settings(load):
     ("assignment", "message"),
     [
         (f"seed={2**64}", "seed: it must fit in 64 bits"),
-        (f"consumer.max_rounds='{2**70}'", "consumer.max_rounds: it must fit in 64 bits"),
+        (f"consumer.max_rounds='{2**63}'", "consumer.max_rounds: it must fit in 64 bits"),
         (f"clients.0.data.samples={2**70}", "clients.0.data: samples must fit in 64 bits"),
         (f"server.strategy.sizes=[{-(2**70)}]", "server.strategy: sizes.0 must fit in 64 bits"),
         ("seed=0x" + "f" * 5000, "--set seed: the integer in line 1 exceeds 64 bits"),
