@@ -8,7 +8,8 @@ from typing import Any, Protocol, TypeVar
 
 from nwdaf_ml.data import DataRequest, Samples, Split
 from nwdaf_ml.data_files import content_digest, files_of
-from nwdaf_ml.partition import Share
+from nwdaf_ml.fingerprint import fingerprint
+from nwdaf_ml.partition import TARGET_NAMES, Share
 from nwdaf_ml.task import AnyTask
 
 _KEPT_VARIANTS = 4
@@ -86,4 +87,8 @@ def _description(loaded: dict[Split, Samples], files: list[Path]) -> dict[str, A
     if "test" in loaded:
         # A comparison tells by them whether two runs had the same test data.
         fields["file_sha256"] = [content_digest(file) for file in files if file.exists()]
+        # The targets alone, so that runs with other features of the same rows stay comparable.
+        arrays = loaded["test"].arrays
+        targets = [arrays[name] for name in TARGET_NAMES if name in arrays]
+        fields["test_fingerprint"] = fingerprint(targets or arrays)
     return fields

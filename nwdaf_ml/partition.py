@@ -12,9 +12,11 @@ from nwdaf_ml.seeds import derive_seed
 
 Rows = NDArray[np.intp]
 
+TARGET_NAMES = ("target", "label", "y")
+"""What a task may call the array that it predicts."""
+
 _HELD_OUT = -1
 _LEAST_ROWS = 2  # One to train on and one to validate on.
-_TARGET_NAMES = ("target", "label", "y")
 _QUANTILE_CLASSES = 10
 
 
@@ -108,7 +110,7 @@ class Share(BaseModel):
         return np.flatnonzero(owners == (_HELD_OUT if self.index is None else self.index))
 
     def _keys(self, columns: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
-        wanted = _TARGET_NAMES if self.partition.column is None else (self.partition.column,)
+        wanted = TARGET_NAMES if self.partition.column is None else (self.partition.column,)
         usable = {name: array for name, array in columns.items() if array.size == len(array)}
         for name in wanted:
             if name in usable:

@@ -143,7 +143,7 @@ def _by_test_data(runs: list[ComparedRun]) -> list[ComparedRun]:
     numbered = []
     for run in runs:
         number = numbers.get(run.folder) or next(iter(by_setting[label_of(run.values)]), 1)
-        values = run.values | ({TEST_DATA: number} if is_split else {})
+        values: Values = run.values | ({TEST_DATA: number} if is_split else {})
         if is_split and NAME in values:
             values[NAME] += f", {TEST_DATA}={number}"
         numbered.append(replace(run, values=values, test_data=number))

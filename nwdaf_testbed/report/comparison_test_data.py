@@ -1,5 +1,6 @@
 """Tells from their records whether two runs were scored on the same test data."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,8 +16,10 @@ class ScoredData:
     paths: list[str]
     counts: list[int | None]
     """The test samples at the start, and after each drift."""
-    digests: list[Any] | None
+    digests: list[str]
     """Of the files' content. Records of release 0.1.0 have none."""
+    fingerprints: list[str]
+    """Of the test samples, which depend on the seed. Records of release 0.1.0 have none."""
 
     @classmethod
     def of(cls, scenario: dict[str, Any], record: RunRecord) -> Self:
@@ -32,11 +35,14 @@ class ScoredData:
         paths: list[str] = []
         keys = _without_paths([data, drifts, labels], paths)
         loads = record.of_consumer("data_ready")
-        counts = list(dict.fromkeys(load["samples"].get("test") for load in loads))
+        counts = _distinct(load["samples"].get("test") for load in loads)
         digests = [digest for load in loads for digest in load.get("file_sha256", [])]
-        return cls(keys, paths, counts, list(dict.fromkeys(digests)) or None)
+        fingerprints = [load["test_fingerprint"] for load in loads if "test_fingerprint" in load]
+        return cls(keys, paths, counts, _distinct(digests), _distinct(fingerprints))
 
     def is_same_as(self, other: Self, *, same_seed: bool) -> bool:
+        if same_seed and self.fingerprints and other.fingerprints:
+            return self.fingerprints == other.fingerprints
         if self.digests and other.digests:
             same_files = self.digests == other.digests
         else:
@@ -44,6 +50,11 @@ class ScoredData:
         # Dropped rows show in the count. So does the seed, where it splits a file by user.
         same_rows = not same_seed or self.counts == other.counts
         return bool(self.keys == other.keys) and same_files and same_rows
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    """A restart loads the same data again."""
+    return list(dict.fromkeys(values))
 
 
 def _without_paths(value: Any, paths: list[str]) -> Any:

@@ -108,7 +108,7 @@ def _overlap(training: Samples, test: Samples) -> bool:
 
 def _occurring_once(values: NDArray[np.int64]) -> NDArray[np.int64]:
     distinct, counts = np.unique(values, return_counts=True)
-    return distinct[counts == 1]
+    return np.extract(counts == 1, distinct)
 
 
 def _test_sources(scenario: Scenario) -> Iterator[_Source]:

@@ -11,6 +11,8 @@ from nwdaf_ml.errors import InputError
 from nwdaf_testbed.cli.report import report
 from nwdaf_testbed.report.comparison import compare
 from nwdaf_testbed.report.comparison_view import comparison_figures
+from nwdaf_testbed.sweep import sweep
+from tests.support.runs import LINE_TASK
 from tests.sweep.records import write_run
 
 
@@ -100,6 +102,14 @@ def test_only_runs_with_the_same_test_data_are_paired(tmp_path, scenario, test_d
     done = CliRunner().invoke(report, [str(tmp_path), "--out", str(tmp_path / "out")])
     assert ("The test data differ" not in done.output) == is_paired
     assert (b"Best mean" in (tmp_path / "out" / "report.html").read_bytes()) == is_paired
+
+
+def test_a_task_setting_that_changes_the_test_samples_separates_runs(tmp_path):
+    scenario = {"task": LINE_TASK, "consumer": {"max_rounds": 1}, "clients": [{"name": "a"}]}
+    changes = {"base": {}, "rate": {"task.learning_rate": 0.2}, "data": {"task.features": 3}}
+    results = sweep(scenario, grid={"change": changes}, out=tmp_path / "out", jobs=1)
+    assert list(results.settings.test_data) == [1, 1, 2]
+    assert list(results.settings.difference.notna()) == [False, True, False]
 
 
 def test_seeds_on_an_edited_test_file_are_not_averaged(tmp_path):
