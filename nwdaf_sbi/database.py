@@ -1,5 +1,6 @@
 """The SQL schema, and opening a database at its newest version."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,9 +67,9 @@ files = sql.Table(
 _POSTGRESQL_DEFAULTS = {"connect_timeout": "2", "tcp_user_timeout": "3000", "keepalives_idle": "2"}
 
 
-def open_database(url: str) -> sql.Engine:
+def open_database(url: str, *, synced: bool = True) -> sql.Engine:
     """Connect, and migrate the schema if it is older than this release."""
-    engine = _engine(url)
+    engine = _engine(url, synced)
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")))
     try:
@@ -91,14 +92,14 @@ def open_database(url: str) -> sql.Engine:
     return engine
 
 
-def _engine(text: str) -> sql.Engine:
+def _engine(text: str, synced: bool) -> sql.Engine:
     try:
         url = sql.make_url(text)
     except (sql.exc.ArgumentError, ValueError):
         url = sql.make_url("unreadable://")
     if url.get_backend_name() == "sqlite":
         engine = sql.create_engine(url)
-        sql.event.listen(engine, "connect", _configure_sqlite)
+        sql.event.listen(engine, "connect", partial(_configure_sqlite, synced))
     elif url.get_backend_name() in ("postgresql", "postgres"):
         query = _POSTGRESQL_DEFAULTS | dict(url.query)
         engine = sql.create_engine(url.set("postgresql+psycopg", query=query), max_overflow=40)
@@ -115,8 +116,9 @@ def _as_outage(context: sql.engine.ExceptionContext) -> Unavailable | None:
     return None
 
 
-def _configure_sqlite(connection: Any, _: object) -> None:
+def _configure_sqlite(synced: bool, connection: Any, _: object) -> None:
     connection.execute("PRAGMA journal_mode=WAL")
-    # A lost commit could leave the state naming files that were deleted after it.
-    connection.execute("PRAGMA synchronous=FULL")
+    # NORMAL survives any death of the process. After a power cut its last commits can be
+    # missing, and the state then names files that were deleted since.
+    connection.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
     connection.execute("PRAGMA wal_autocheckpoint=100")

@@ -45,7 +45,7 @@ def _sync_folder(folder: Path) -> None:
 
 class Files(Protocol):
     def write(self, name: str, content: bytes) -> None:
-        """Return once the file is durable, so that the state may name it."""
+        """Once this returns, the state may name the file."""
 
     def size(self, name: str) -> int: ...
 
@@ -60,16 +60,21 @@ class Files(Protocol):
 
 
 class FileFolder(Files):
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, synced: bool) -> None:
         self._root = root
+        self._synced = synced
 
     def write(self, name: str, content: bytes) -> None:
         path = self._root / name
-        if not path.parent.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
+        is_first = not path.parent.exists()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not self._synced:
+            path.write_bytes(content)
+            return
+        write_durably(path, content)
+        if is_first:
             _sync_folder(self._root)
             _sync_folder(self._root.parent)
-        write_durably(path, content)
 
     def size(self, name: str) -> int:
         return (self._root / name).stat().st_size

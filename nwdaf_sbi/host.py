@@ -31,16 +31,16 @@ class Host:
             RecordFile(record_dir / "trace.jsonl", hide_peer_secrets) if record_dir else None
         )
         self.names = dict(names or {})
-        self._engines: dict[str, Engine] = {}
+        self._engines: dict[tuple[str, bool], Engine] = {}
         self._transports: dict[tuple[bool, Path | None, Path | None], Client] = {}
         self._official_files: dict[Path, OfficialFiles] = {}
         # One job at a time: torch's and Sionna's random state is process-wide.
         self._worker = ThreadPoolExecutor(1, "compute")
 
-    def engine(self, url: str) -> Engine:
-        if url not in self._engines:
-            self._engines[url] = open_database(url)
-        return self._engines[url]
+    def engine(self, url: str, *, synced: bool) -> Engine:
+        if (url, synced) not in self._engines:
+            self._engines[url, synced] = open_database(url, synced=synced)
+        return self._engines[url, synced]
 
     def transport(self, http1: bool, security: SecuritySettings | None = None) -> Client:
         key = (http1, security.certificate, security.ca) if security else (http1, None, None)

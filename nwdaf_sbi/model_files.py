@@ -40,7 +40,7 @@ class ModelFiles:
         self._folder = folder
 
     async def put(self, content: bytes) -> StoredFile:
-        """Store a file durably, so that the state may name it."""
+        """Store a file. No state names it until this returns."""
         name = f"{self._folder}/{new_secret()}"
 
         def write() -> StoredFile:

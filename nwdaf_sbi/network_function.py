@@ -50,7 +50,8 @@ class NetworkFunction:
         """What the NF still waits for. It is ready when this is empty."""
         self._background: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self.metrics = CollectorRegistry()
-        self.store, self.files, self.replicas = self._storage(self.host.engine(url))
+        engine = self.host.engine(url, synced=settings.sync_state)
+        self.store, self.files, self.replicas = self._storage(engine)
         self.slow_files: dict[str, float] = {}
         """By name: when an emulated link has delivered the file, by the monotonic clock."""
         self.known_files: dict[str, StoredFile] = {}
@@ -168,7 +169,8 @@ class NetworkFunction:
         if settings.redis_url and in_a_file:
             raise SetupError("redis_url needs a PostgreSQL database_url")
         if in_a_file:
-            return Store(engine, self.name), FileFolder(settings.state_path / "models"), Replicas()
+            folder = FileFolder(settings.state_path / "models", synced=settings.sync_state)
+            return Store(engine, self.name), folder, Replicas()
         from nwdaf_sbi.replicas.cluster import Cluster
         from nwdaf_sbi.replicas.file_table import FileTable
         from nwdaf_sbi.replicas.shared_store import SharedStore

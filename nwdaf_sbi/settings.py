@@ -125,6 +125,9 @@ class NfSettings(Settings):
     state_dir: Path | None = Field(
         None, description="Holds the database and model files. By default the user's state folder."
     )
+    sync_state: bool = Field(
+        True, description="Sync SQLite and model files to disk, so that they survive a power cut."
+    )
     database_url: str | None = Field(None, description="By default SQLite in `state_dir`.")
     redis_url: str | None = Field(
         None, description="With PostgreSQL as the database, lets an NRF or server have replicas."

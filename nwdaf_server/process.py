@@ -48,7 +48,7 @@ def open_goals(state: ProcessState, goals: Mapping[str, Goal]) -> dict[str, Goal
 def advance(state: ProcessState, event: Event, context: Context) -> Step:
     if isinstance(event, Started):
         state, effects = stored_model.on_started(state, event)
-        if state.phase == "idle" and state.last_clients and context.goals:
+        if state.phase == "idle" and state.rests_on_clients and context.goals:
             # The clients may have been restarted with other data at the same time.
             state = replace(state, phase="verify")
     elif isinstance(event, Damaged):
@@ -111,7 +111,7 @@ def _on_review(state: ProcessState, event: Reviewed, context: Context) -> Step:
         return _finish(state, "stopped", "no consumer is subscribed any more")
     if event.degraded_at > state.retrained_at and state.delivered and context.goals:
         return _retrain(replace(state, retrained_at=event.degraded_at), context)
-    if state.last_clients and context.goals.keys() - state.deliveries.keys():
+    if state.rests_on_clients and context.goals.keys() - state.deliveries.keys():
         return replace(state, phase="verify"), []
     return _serve(state, context)
 
@@ -129,7 +129,7 @@ def _on_verified(state: ProcessState, event: Verified, context: Context) -> Step
         return state, effects + failure
     if absent := stored_model.absent_clients(state, state.members):
         return stored_model.restart(state, f"{absent} of the stored model's clients are gone")
-    return _serve(state, context)
+    return _serve(stored_model.with_clients_noted(state), context)
 
 
 def _serve(state: ProcessState, context: Context, note: str = "") -> Step:

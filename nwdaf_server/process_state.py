@@ -89,6 +89,11 @@ class ProcessState:
         return self.round - self.rounds_before
 
     @property
+    def rests_on_clients(self) -> bool:
+        """Whether clients' data has entered the model, if only as statistics."""
+        return bool(self.round or self.last_clients)
+
+    @property
     def available(self) -> ScoredModel | None:
         """The model for someone who wants one now."""
         return self.delivered or self.scored

@@ -72,6 +72,8 @@ def changed_data(state: ProcessState, members: Members) -> str | None:
 
 def other_data(state: ProcessState, members: Members) -> str | None:
     """Why a stored model does not stand for these clients' data."""
+    if not state.data_versions:
+        return None  # Release 0.1.0 stored none. Those of now are noted in their place.
     for key, member in active(members).items():
         if key not in state.data_versions:
             return f"{member.name} had no part in the stored model"

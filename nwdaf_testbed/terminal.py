@@ -166,6 +166,10 @@ class Terminal:
     def _on_retraining_started(self, event: Event) -> None:
         self._note(event, "the model has become worse in use: retraining")
 
+    def _on_training_restarted(self, event: Event) -> None:
+        self._shown_rounds = {key for key in self._shown_rounds if key[0] != event["process"]}
+        self._note(event, f"training starts again from round 1: {event['reason']}")
+
     def _on_life_cycle_ready(self, event: Event) -> None:
         self._say(f"{event['nf']} serves its models at {event['url']}")
 

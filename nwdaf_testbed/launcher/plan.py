@@ -64,6 +64,8 @@ def plan(scenario: Scenario, folder: Path, *, with_consumers: bool) -> dict[str,
         state = folder / "state"
         nf.settings["state_dir"] = str(state / label)
         nf.settings["database_url"] = f"sqlite:///{state / nf.process}.sqlite"
+        # No run goes on after a power cut. Only a server's state, with the model, is of use then.
+        nf.settings["sync_state"] = nf.role == "server"
         if nf.role == "consumer":
             own = nf.name == scenario.consumer.name
             nf.settings["out"] = str(folder / f"{'model' if own else f'model-{label}'}.safetensors")

@@ -18,6 +18,7 @@ _INCIDENTS = (
     "undelivered",
     "consent_withdrawn",
     "retraining_started",
+    "training_restarted",
     "monitoring_failed",
 )
 _IN_COLUMNS = {"time", "nf", "event", "round", "at_round", "client", "target", "action", "reason"}

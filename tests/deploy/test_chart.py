@@ -137,7 +137,22 @@ def test_a_new_count_restarts_no_pod():
 
     first, changed = templates(2), templates(2, load=5)
     assert first == templates(5)
-    assert [name for name in first if first[name] != changed[name]] == ["fl-b"]
+    assert [name for name in first.keys() & changed if first[name] != changed[name]] == ["fl-b"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"clients": [{"name": "cell", "count": 3, "data": {"channel": "InH"}}]},
+        {"server": {"strategy": {"name": "FedAdam"}}},
+        {"seed": 2},
+    ],
+)
+def test_an_upgrade_that_changes_the_model_makes_a_new_consumer_job(change):
+    def job(values):
+        return next(each["metadata"]["name"] for each in rendered(values) if each["kind"] == "Job")
+
+    assert job({}) == job({}) != job(change)
 
 
 def test_the_stand_ins_get_a_pod_and_external_nfs_none():

@@ -1,6 +1,7 @@
 """A core that is started again on its stored state: what is kept, and what is trained anew."""
 
 import asyncio
+import json
 import shutil
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime
@@ -213,3 +214,17 @@ async def test_the_python_api_tells_a_stored_model(core):
         progress = (await (await anlf.subscribe()).model()).progress
     assert progress.stored
     assert progress.trained_at <= datetime.now(UTC)
+
+
+async def test_a_model_that_release_0_1_0_stored_is_kept_until_the_data_changes(core):
+    first = await core.result()
+    store = core.server.state.nf.store
+    ((key, body),) = store.read_all("process-state").items()
+    state = json.loads(body)["state"]
+    for newer in ("origin", "data_versions", "last_clients", "awaits_score"):
+        del state[newer]
+    with store.transaction() as transaction:
+        transaction.put("process-state", key, json.dumps({"state": state}))
+    kept, changed = await core.result(), await core.result(clients=OTHER_DATA)
+    assert (kept.stored, kept.model_sha256) == (True, first.model_sha256)
+    assert not changed.stored

@@ -8,6 +8,15 @@
 {{- $inherited := "" }}
 {{- if eq $nf.role "server" }}
   {{- $inherited = max 100 (int ($values.consumer).max_rounds) }}
+  {{- range $values.other_consumers }}
+    {{- $inherited = max $inherited (int .max_rounds) }}
+  {{- end }}
+{{- else if eq $nf.role "consumer" }}
+  {{- /* Other data or server settings give another model, which only a new Job asks for. */}}
+  {{- $inherited = list $values.server $values.other_servers }}
+  {{- range $values.clients }}
+    {{- $inherited = append $inherited (ternary . (omit . "count") (not (empty $values.partition))) }}
+  {{- end }}
 {{- else if or $values.partition $nf.entry.users (eq $nf.role "udm") }}
   {{- $inherited = $values.clients }}
 {{- end -}}
