@@ -43,8 +43,13 @@ class TaskCatalog:
                 f"the task's settings are {', '.join(sorted(known))}"
             )
 
-    def agreed(self, analytics_id: str, wanted: Mapping[str, Any]) -> AnyTask:
-        """The task with a peer's settings, if the owner allows them. Its size is not checked."""
+    def agreed(
+        self, analytics_id: str, wanted: Mapping[str, Any], *, under_way: bool = False
+    ) -> AnyTask:
+        """The task with a peer's settings, if the owner allows them. Its size is not checked.
+
+        A training that is `under_way` keeps negotiable settings that the owner has fixed since.
+        """
         own = self.tasks[analytics_id]
         settings = _overlaid(own, wanted)
         own_values = own.settings.model_dump(mode="json")
@@ -52,7 +57,8 @@ class TaskCatalog:
             # `_with` compares the Analytics IDs that result.
             if name == "analytics_id" or value == own_values[name]:
                 continue
-            if not self._is_open(own, name):
+            is_kept = under_way and name in own.settings.negotiable
+            if not (is_kept or self._is_open(own, name)):
                 raise InputError(
                     f"it runs only with {name} = {json.dumps(own_values[name])}, "
                     "unless its owner lists that key in `open_task_settings`"

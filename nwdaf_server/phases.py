@@ -16,10 +16,10 @@ from nwdaf_server.cohort import Cohort, Collected, Order, Tally
 from nwdaf_server.compression import GlobalModels
 from nwdaf_server.fine_tuning import is_saturated, scheduled_round
 from nwdaf_server.membership import Member, Members, active
-from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.noise import noised
 from nwdaf_server.privacy.secure_round import SecureRound
 from nwdaf_server.privacy.statistics import model_without_statistics
+from nwdaf_server.privacy.stored_budget import StoredBudget
 from nwdaf_server.process_events import (
     Aggregated,
     Evaluated,
@@ -57,6 +57,7 @@ class Phases:
         self._cohort = cohort
         self._files = files
         self._gate = gate
+        self._budget = StoredBudget(nf.store)
         self._selection = options.selection.build() if options.selection else None
         self._models = GlobalModels(files, options.compression)
 
@@ -132,7 +133,8 @@ class Phases:
         assert state.model
         model, number = await self._global_model(state), scheduled_round(state, self._options)
         compression, privacy = self._options.compression, self._options.differential_privacy
-        spent = await asyncio.to_thread(after_release, state.spent, privacy) if privacy else None
+        if privacy:
+            await self._budget.check(privacy)
         # Made anew from the stored state, exactly as after a restart.
         stored = self._files.read(state.strategy) if state.strategy else None
         aggregator = Aggregator(self._options.strategy, stored)
@@ -151,7 +153,9 @@ class Phases:
         collected = await self._updates(order, state.members, [names[n] for n in configs])
         if len(collected.answers) < max(1, min(self._cohort.min_clients, len(configs))):
             return TooFewAnswers(collected.members, collected.tally)
+        spent = None
         if privacy:
+            spent = await self._budget.spend(privacy)
             collected = await self._nf.host.compute(noised, privacy, model.weights, collected)
         weights, members = await combining.aggregated(aggregator, order, collected)
         tally = replace(collected.tally, clients=tuple(members[k].name for k in collected.answers))

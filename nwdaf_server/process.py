@@ -71,7 +71,7 @@ def _on_result(state: ProcessState, event: PhaseResult, context: Context) -> Ste
     if isinstance(event, Selected):
         return _on_selected(state, event, context)
     if isinstance(event, Failed):
-        return _fail(state, context, event.reason)
+        return _fail(state, context, event.reason, event.outcome)
     state = replace(state, round_ind=state.round_ind + 1)
     if isinstance(event, Evaluated):
         return _on_evaluated(state, event, context)
@@ -319,13 +319,15 @@ def _ending_of_finished(
     return _ending(state, state.delivered, goal, context)
 
 
-def _fail(state: ProcessState, context: Context, reason: str) -> Step:
+def _fail(state: ProcessState, context: Context, reason: str, outcome: Outcome = "failed") -> Step:
     effects = [_round_record(state, Score(), context)] if state.awaits_score else []
     for key, goal in open_goals(state, context.goals).items():
         last_good = state.scored or state.delivered
-        state = _delivered(state, key, Delivery(goal, "failed", reason, last_good))
-        effects.append(Report(key, last_good, None, "failed", reason))
-    state, closing = _finish(state, "failed", reason)
+        state = _delivered(state, key, Delivery(goal, outcome, reason, last_good))
+        effects.append(Report(key, last_good, None, outcome, reason))
+    if outcome != "failed":
+        state = replace(state, delivered=state.scored)
+    state, closing = _finish(state, outcome, reason)
     return state, effects + closing
 
 

@@ -110,8 +110,11 @@ class TooFewAnswers:
 
 @dataclass(frozen=True)
 class Failed:
+    """The phase cannot be done, so the training ends."""
+
     members: dict[str, Member]
     reason: str
+    outcome: Outcome = "failed"
 
 
 @dataclass(frozen=True)

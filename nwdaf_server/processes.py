@@ -28,6 +28,7 @@ from nwdaf_server.ledger import Ledger, ProcessSpec, Wish
 from nwdaf_server.local_cohort import LocalCohort
 from nwdaf_server.origin import settings_fingerprint
 from nwdaf_server.phases import RoundGate
+from nwdaf_server.privacy.stored_budget import StoredBudget
 from nwdaf_server.process_events import Started
 from nwdaf_server.process_state import ProcessState, ScoredModel
 from nwdaf_server.runner import ProcessRunner
@@ -78,9 +79,11 @@ class Processes:
         nf.replicas.listen("training", self._on_notification)
         nf.replicas.listen("wake", lambda key: self._follow(key, self.ledger.specs.get(key)))
 
-    async def agreed_task(self, analytics_id: str, wanted: Mapping[str, Any]) -> AnyTask:
+    async def agreed_task(
+        self, analytics_id: str, wanted: Mapping[str, Any], *, under_way: bool = False
+    ) -> AnyTask:
         """The task with a consumer's settings, if the operator allows them and their size."""
-        task = self._catalog.agreed(analytics_id, wanted)
+        task = self._catalog.agreed(analytics_id, wanted, under_way=under_way)
         if task is not self.tasks[analytics_id]:
             await self._nf.host.compute(task.check_size)
         return task
@@ -157,6 +160,8 @@ class Processes:
             federation.on_notification(client, NwdafMLModelTrainNotif.model_validate(wire), size)
 
     async def _run(self) -> None:
+        states = self.ledger.states.all().values()
+        StoredBudget(self._nf.store).migrate(stored.state.spent for stored in states)
         for task in self.tasks.values():
             await self._nf.host.compute(task.check_size)
         settings, task = self._settings, self._main_task
@@ -210,10 +215,7 @@ class Processes:
         """A stored process with its decision made again, unless the settings now rule it out."""
         if spec.analytics_id not in self.tasks:
             return None
-        try:
-            decision = self._decide(self.task_of(spec), spec.event_filter)
-        except InputError:
-            return None
+        decision = self._decide(self.tasks[spec.analytics_id], spec.event_filter)
         if decision.mode == "delegate":
             return None
         return spec.model_copy(update={"decision": decision})
@@ -224,9 +226,18 @@ class Processes:
         own = self._fingerprints[spec.analytics_id]
         return Started(fingerprint(own, mode, data, given and given.file.blake3), given)
 
+    async def _stored_task(self, spec: ProcessSpec) -> tuple[AnyTask, str | None]:
+        """The request may be from before today's settings. Then: the own task, and why."""
+        try:
+            task = await self.agreed_task(spec.analytics_id, spec.task_settings, under_way=True)
+        except InputError as error:
+            return self.tasks[spec.analytics_id], f"the request is no longer allowed: {error}"
+        return task, None
+
     async def _own(self, spec: ProcessSpec) -> None:
         correlation.set(spec.correlation_id)
-        task, decision, options = self.task_of(spec), spec.decision, self._settings
+        task, refusal = await self._stored_task(spec)
+        decision, options = spec.decision, self._settings
         if decision.mode == "local":
             # No update travels.
             options = options.model_copy(update={"compression": None, "secure_aggregation": None})
@@ -238,6 +249,7 @@ class Processes:
             self._cohort(spec, task),
             self._gate,
             lambda: self.on_change(),
+            refusal,
         )
         if runner.state == ProcessState() and spec.key not in self._given:
             self._nf.emit(

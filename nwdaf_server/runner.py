@@ -15,6 +15,7 @@ from nwdaf_server import reports
 from nwdaf_server.cohort import Cohort
 from nwdaf_server.ledger import Ledger, ProcessSpec, StoredState, Wish
 from nwdaf_server.phases import Phases, RoundGate
+from nwdaf_server.privacy.budget import BudgetSpent
 from nwdaf_server.process import advance, open_goals
 from nwdaf_server.process_events import (
     Context,
@@ -42,7 +43,10 @@ class ProcessRunner:
         cohort: Cohort,
         gate: RoundGate | None,
         on_change: Callable[[], None],
+        refusal: str | None = None,
     ) -> None:
+        """With a `refusal`, every training fails with that reason."""
+        self._refusal = refusal
         self._nf = nf
         self._options = options
         self.task = task
@@ -106,10 +110,14 @@ class ProcessRunner:
             work.cancel()
 
     async def _perform(self, state: ProcessState) -> Event:
+        if self._refusal:
+            return Failed(state.members, self._refusal)
         try:
             return await self._phases.perform(state)
         except Unavailable:
             raise  # The phase is performed again once the storage is back.
+        except BudgetSpent as error:
+            return Failed(state.members, str(error), "stopped" if state.scored else "failed")
         except (InputError, CannotContribute, DamagedFile) as error:
             return Failed(state.members, str(error))
         except Exception as error:

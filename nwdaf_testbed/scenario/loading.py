@@ -154,7 +154,7 @@ class _Completion:
         if server.trained_by not in (None, *names) and not self._scenario.nrf.url:
             raise InputError(f"{where}.trained_by: {_unknown(server.trained_by or '', names)}")
         if server.differential_privacy:
-            after_release(None, server.differential_privacy)
+            after_release({}, server.differential_privacy)
             if task.needs_statistics:
                 model_without_statistics(task, 0)
         secure = server.secure_aggregation

@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
 from nwdaf_ml.model import decode_model
+from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY
 from nwdaf_testbed.launcher.plan import role_settings
 from nwdaf_testbed.scenario.loading import scenario_from
@@ -130,3 +131,9 @@ async def test_a_client_does_not_pass_on_what_a_models_address_answered(fl_core,
     told = reply.text if preparing else str(await mtlf.inbox.get())
     assert "answered 409" in told
     assert "eyes" not in told
+
+
+@pytest.mark.parametrize("name", ["csi-feedback", "csi-temporal", "csi-prediction", "synthetic"])
+def test_all_settings_of_the_tasks_without_columns_are_negotiable(name):
+    settings = TaskSpec(name=name).task_type().settings_type
+    assert settings.negotiable.keys() == settings.model_fields.keys() - {"analytics_id"}

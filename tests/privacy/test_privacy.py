@@ -229,11 +229,7 @@ def test_epsilon_is_a_close_upper_bound_on_the_exact_one():
         mu = (10 / 2**2 + 5 / 4**2) ** 0.5
         return norm.cdf(mu / 2 - epsilon / mu) - np.exp(epsilon) * norm.cdf(-mu / 2 - epsilon / mu)
 
-    spent = None
-    for multiplier in [2] * 10 + [4] * 5:
-        spent = after_release(
-            spent, DifferentialPrivacy(noise_multiplier=multiplier, clipping_norm=1)
-        )
+    spent = after_release({2: 10, 4: 4}, DifferentialPrivacy(noise_multiplier=4, clipping_norm=1))
     assert exact_delta(spent.epsilon) <= 1e-5 < exact_delta(0.9 * spent.epsilon)
 
 
