@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_feedback.codebook import ETypeII
 from csi_feedback.geometry import Geometry
-from csi_feedback.samples import vectors_name
+from csi_feedback.kpis import transmit
+from csi_feedback.samples import Eigenvectors, csi_samples, vectors_name
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 
@@ -21,6 +23,8 @@ _LEAST_BEAM_POWER = 0.25
 _ROUNDING = 1e-4
 # A panel that gathers this much more of the power contradicts the one that the user gave.
 _CONTRADICTION = 0.05
+# Panels within this share of the power are told apart by the codebook, given this lead in SGCS.
+_CLOSE_POWER, _CLEAR_SGCS = 0.01, 0.002
 
 _Samples = TypeVar("_Samples", bound=Samples)
 
@@ -57,7 +61,7 @@ def geometry_in(
 
 def fits_as_well(samples: Samples, geometry: Geometry, other: Geometry) -> bool:
     """Whether `geometry` gathers as much of the samples' power in one beam as `other`."""
-    covariance = _covariance(samples)
+    covariance = _covariance(_some_vectors(samples))
     return _beam_power(covariance, geometry) >= _beam_power(covariance, other) - _ROUNDING
 
 
@@ -79,7 +83,8 @@ def _search(samples: Samples, given: Geometry | None) -> Geometry | None:
 
     In doubt the `given` panel wins, and then the standard order on the usual panel.
     """
-    covariance = _covariance(samples)
+    vectors = _some_vectors(samples)
+    covariance = _covariance(vectors)
     if len(covariance) < _FEWEST_SAMPLES:
         return None
     half = covariance.shape[1] // 2
@@ -96,18 +101,48 @@ def _search(samples: Samples, given: Geometry | None) -> Geometry | None:
         return _beam_power(some, panel) + bonus + (_CONTRADICTION + 0.025) * is_given
 
     merits = {panel: merit(panel) for panel in dict.fromkeys([*panels, *reordered])}
-    # Of equal orders the first is the plainest: it neither mirrors nor transposes the panel.
+    best = _first_best(merits)
+    if (power := _beam_power(covariance, best)) < _LEAST_BEAM_POWER:
+        return None
+    if given:
+        return best
+    others = (
+        _first_best({each: value for each, value in merits.items() if each.array == panel.array})
+        for panel in panels
+        if panel.array != best.array
+    )
+    close = [each for each in others if _beam_power(covariance, each) > power - _CLOSE_POWER]
+    return _best_for_the_codebook(vectors, best, close) if close else best
+
+
+def _first_best(merits: dict[Geometry, float]) -> Geometry:
+    """Of equal orders the first is the plainest: it neither mirrors nor transposes the panel."""
     enough = max(merits.values()) - _ROUNDING
-    best = next(panel for panel, value in merits.items() if value >= enough)
-    return best if _beam_power(covariance, best) >= _LEAST_BEAM_POWER else None
+    return next(geometry for geometry, merit in merits.items() if merit >= enough)
 
 
-def _covariance(samples: Samples) -> NDArray[Any]:
-    """(samples, ports, ports) of the first layer, for an even selection of samples or slots."""
+def _best_for_the_codebook(
+    vectors: Eigenvectors, favourite: Geometry, rivals: list[Geometry]
+) -> Geometry:
+    """One beam cannot tell panels apart if the paths are near the horizon. Four beams can."""
+    samples = csi_samples(vectors[:, None])
+
+    def sgcs(geometry: Geometry) -> float:
+        return float(transmit(ETypeII(4, geometry, vectors.shape[1]), samples).sgcs.mean())
+
+    scores = {favourite: sgcs(favourite) + _CLEAR_SGCS} | {each: sgcs(each) for each in rivals}
+    return max(scores, key=scores.__getitem__)
+
+
+def _some_vectors(samples: Samples) -> Eigenvectors:
+    """(samples, subbands, ports) of the first layer, for an even selection of samples or slots."""
     layer = samples.arrays[vectors_name(samples)][..., 0, :, :]
     count = math.prod(layer.shape[:-2])
     chosen = np.arange(0, count, -(-count // _MOST_SAMPLES))
-    vectors = layer[np.unravel_index(chosen, layer.shape[:-2])]
+    return layer[np.unravel_index(chosen, layer.shape[:-2])]
+
+
+def _covariance(vectors: Eigenvectors) -> NDArray[Any]:
     return np.asarray(vectors.mT @ vectors.conj() / vectors.shape[1])
 
 

@@ -8,7 +8,8 @@ import pytest
 from csi_feedback.data.data_file import write_data_file
 from csi_feedback.data.generation import Deployment, generate
 from csi_feedback.geometry import Geometry
-from csi_feedback.samples import csi_samples, unit_norm
+from csi_feedback.geometry_search import geometry_in
+from csi_feedback.samples import csi_samples, dominant_eigenvectors, unit_norm
 from csi_feedback.settings import CsiData, CsiSettings
 from csi_feedback.studies.sources import Source, joined
 from csi_feedback.studies.trials import Trained
@@ -118,6 +119,21 @@ def test_a_panel_that_the_samples_do_not_show_is_asked_for(uma, tmp_path):
         with pytest.raises(InputError, match=f"{name}: .* give `array`"):
             evaluate(tmp_path / name)
         assert evaluate(tmp_path / name, "--array", 4, 4, "--codebook=1")["array"] == [4, 4]
+
+
+@pytest.mark.parametrize(("profile", "panel"), [("A", (8, 2)), ("A", (16, 1)), ("B", (4, 4))])
+def test_the_panel_is_found_where_all_samples_share_their_angles(profile, panel):
+    from sionna.phy import config
+    from sionna.phy.channel.tr38901 import CDL, AntennaArray
+
+    config.seed = 1
+    ue = AntennaArray(1, 2, "dual", "cross", "omni", 4e9)
+    base_station = AntennaArray(panel[1], panel[0], "dual", "cross", "38.901", 4e9)
+    gains, delays = CDL(profile, 300e-9, 4e9, ue, base_station, "downlink")(64, 1, 1.0)
+    tones = np.exp(-2j * np.pi * delays[:, 0, 0, :, None].numpy() * 360e3 * np.arange(52))
+    channels = np.einsum("nrtp,npf->nfrt", gains[:, 0, :, 0, :, :, 0].numpy(), tones)
+    vectors, _ = dominant_eigenvectors(channels.reshape(64, 13, -1, 32), rank=1)
+    assert geometry_in(csi_samples(vectors)) == Geometry(*panel)
 
 
 def test_a_panel_with_more_rows_than_columns_is_turned(files):
