@@ -203,6 +203,10 @@ class Task(ABC, Generic[SettingsT, DataT]):
         is_overridden = type(self).percent is not Task.percent
         return self.metric is not None and (self.metric.is_fraction or is_overridden)
 
+    def input_names(self, model: Model) -> list[str]:
+        """The columns that a model takes, if the clients' data decide. A run tells them."""
+        return []
+
     def baseline(self, model: Model, samples: Samples) -> Baseline | None:
         """Score the non-learned reference that `model` competes with."""
         return None

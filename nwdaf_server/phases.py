@@ -118,6 +118,8 @@ class Phases:
                 return TooFewAnswers(members, tally)
             statistics = await asyncio.to_thread(combining.summed_statistics, collected)
         model = await self._nf.host.compute(self._task.initial_model, statistics, seed)
+        if columns := self._task.input_names(model):
+            self._nf.emit("model_inputs", analytics_id=self._task.analytics_id, columns=columns)
         file, trail = await self._models.first(model, seed)
         return Initialised(members, file, tally, trail)
 

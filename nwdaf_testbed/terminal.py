@@ -144,6 +144,9 @@ class Terminal:
     def _on_delegated(self, event: Event) -> None:
         self._note(event, f"{event['nf']} handed the consumer over to {event['server']}")
 
+    def _on_model_inputs(self, event: Event) -> None:
+        self._say(f"{event['nf']} builds a model that takes {', '.join(event['columns'])}")
+
     def _on_client_joined(self, event: Event) -> None:
         if event["round"] > self._first_round.setdefault(event["process"], event["round"]):
             self._note(event, f"{event['client']} joins")

@@ -143,6 +143,9 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
             return super().percent(metrics)
         return round(100 * max(metrics["r2"], 0.0))
 
+    def input_names(self, model: Model) -> list[str]:
+        return list(model.info["columns"])
+
     def baseline(self, model: Model, samples: Samples) -> Baseline:
         actual = self._actual(samples)
         if self._classifies:

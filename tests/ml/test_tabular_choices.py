@@ -198,6 +198,7 @@ def test_a_run_tells_its_columns_and_dropped_rows(tmp_path):
         "drops 4 of 200 rows: no value of cqi",
     ):
         assert f"Each of a, b, consumer {line}\n" in run.stdout
+    assert "server builds a model that takes cqi, rsrp\n" in run.stdout
     (event,) = run.events("data_ready", nf="a")
     assert event["notes"]["dropped"] == {"no value of cqi": 4}
     assert "no value of cqi" in "".join(log.read_text() for log in run.folder.glob("logs/*"))
