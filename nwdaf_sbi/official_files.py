@@ -229,7 +229,7 @@ def _parse_yaml(content: bytes) -> Any:
     if root is None:
         raise ValueError("it is empty")
     check_expanded_size(root)
-    return loader.construct_document(root)  # type: ignore[no-untyped-call]
+    return loader.construct_document(root)
 
 
 def _json_or_text(text: str) -> Any:

@@ -84,7 +84,9 @@ class ForkServer:
 
     async def fork(self, label: str, on_notice: Notice) -> Process:
         ours, theirs = socket.socketpair()
-        with theirs, (self._folder / "logs" / f"{label}.log").open("ab") as log:
+        # If the fork server has ended, the answer below is empty.
+        log_path = self._folder / "logs" / f"{label}.log"
+        with theirs, log_path.open("ab") as log, suppress(ConnectionError):
             socket.send_fds(self._requests, [b"+"], [log.fileno(), theirs.fileno()])
         reader, writer = await asyncio.open_unix_connection(sock=ours)
         answer = b""
