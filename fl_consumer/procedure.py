@@ -208,6 +208,8 @@ class Procedure:
             # It may have asked to hear of few rounds, or of none.
             latest = await self._subscription.ask() or latest
         if latest:
+            if latest.stored:
+                reason = f"{reason}; the model is a stored one"
             with suppress(InputError, TimeoutError):
                 async with asyncio.timeout(10):
                     model = await self._subscription.model(

@@ -321,10 +321,13 @@ def _ending_of_finished(
 
 def _fail(state: ProcessState, context: Context, reason: str, outcome: Outcome = "failed") -> Step:
     effects = [_round_record(state, Score(), context)] if state.awaits_score else []
+    last_good = state.scored or state.delivered
+    # No round has been scored since an earlier training delivered it.
+    stored = last_good is not None and last_good == state.delivered
+    told = stored_model.as_stored(reason, last_good) if last_good and stored else reason
     for key, goal in open_goals(state, context.goals).items():
-        last_good = state.scored or state.delivered
-        state = _delivered(state, key, Delivery(goal, outcome, reason, last_good))
-        effects.append(Report(key, last_good, None, outcome, reason))
+        state = _delivered(state, key, Delivery(goal, outcome, told, last_good, stored))
+        effects.append(Report(key, last_good, None, outcome, told, stored=stored))
     if outcome != "failed":
         state = replace(state, delivered=state.scored)
     state, closing = _finish(state, outcome, reason)

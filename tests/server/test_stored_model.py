@@ -147,6 +147,8 @@ async def test_an_unchanged_core_gives_its_stored_model_and_says_of_when(core):
     without_clients = await core.result(clients={})
     assert without_clients.model_sha256 == first.model_sha256
     assert "could not be asked" in without_clients.reason
+    failed = await core.result(clients={}, max_rounds=4)
+    assert (failed.outcome, failed.stored) == ("failed", True)
     longer = await core.result(max_rounds=4)
     assert (longer.stored, len(core.core.events("round_finished"))) == (False, 4)
 
