@@ -170,6 +170,9 @@ class _Completion:
 
     def _consumer(self, consumer: ConsumerEntry, where: str) -> None:
         scenario = self._scenario
+        if consumer.mtlf is None and not scenario.server.external:
+            consumer.mtlf = scenario.server.name
+        consumer.task = consumer.task or self._task_fixed_by(consumer.mtlf)
         task = self._task_of[consumer.name] = self._task(consumer, where)
         if consumer.target is not None and task.metric is None:
             raise InputError(f"{where}.target: task {task.name} has no score")
@@ -180,8 +183,6 @@ class _Completion:
             )
         if consumer.stop_at_threshold and consumer.report_threshold is None:
             raise InputError(f"{where}.stop_at_threshold needs a report_threshold")
-        if consumer.mtlf is None and not scenario.server.external:
-            consumer.mtlf = scenario.server.name
         known = [server.name for server in scenario.servers]
         if consumer.mtlf not in (None, *known) and not scenario.nrf.url:
             raise InputError(f"{where}.mtlf: {_unknown(consumer.mtlf or '', known)}")
@@ -202,6 +203,14 @@ class _Completion:
             consumer.data = self._data(task, consumer.data, self._base, f"{where}.data")
         elif task.name == self._main.name and not scenario.partition:
             consumer.data = self._default_data(task)
+
+    def _task_fixed_by(self, mtlf: str | None) -> TaskSpec | None:
+        """The scenario's task with the settings that this server's own `task` gives, if any."""
+        shared = self._scenario.task
+        own = next((each.task for each in self._scenario.servers if each.name == mtlf), None)
+        if own is None or own.build().analytics_id != self._main.analytics_id:
+            return None
+        return shared.model_copy(update=own.settings) if own.name == shared.name else None
 
     def _default_data(self, task: AnyTask) -> dict[str, Any] | None:
         holders = (c for c in self._scenario.clients if not (c.task or c.external or c.aggregates))

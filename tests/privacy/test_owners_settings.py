@@ -137,3 +137,18 @@ async def test_a_client_does_not_pass_on_what_a_models_address_answered(fl_core,
 def test_all_settings_of_the_tasks_without_columns_are_negotiable(name):
     settings = TaskSpec(name=name).task_type().settings_type
     assert settings.negotiable.keys() == settings.model_fields.keys() - {"analytics_id"}
+
+
+async def test_a_scenarios_consumer_asks_for_what_its_server_has_fixed(fl_core):
+    scenario = {
+        "task": LINE_TASK | {"features": 4},
+        "server": {"task": LINE_TASK | {"learning_rate": 0.2}},
+        "consumer": {"max_rounds": 1},
+        "clients": [{"name": "site"}],
+    }
+    for role in ("client", "server", "consumer"):
+        app = await start_planned(fl_core, role, scenario)
+    await app.state.procedure.finished.wait()
+    assert app.state.procedure.result.outcome == "max_rounds"
+    model = decode_model((fl_core.folder / "consumer/model.safetensors").read_bytes())
+    assert (model.settings["features"], model.settings["learning_rate"]) == (4, 0.2)
