@@ -48,7 +48,8 @@ def test_no_drop_serves_two_splits_nfs_or_seeds():
 def test_a_user_of_a_file_stays_in_one_split(tmp_path):
     np.save(tmp_path / "tracks.npy", noise(30, 5, 13, 32))
     data = CsiData(file=tmp_path / "tracks.npy", layout="samples, slots, subbands, ports")
-    train, validation = (TASK.load(data, DataRequest(1, "a", s)) for s in ("train", "validation"))
+    task = CsiFeedbackTask(CsiSettings(array=(8, 2)))
+    train, validation = (task.load(data, DataRequest(1, "a", s)) for s in ("train", "validation"))
     assert (len(train), len(validation)) == (135, 15)
     assert not set(train.users) & set(validation.users)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from csi_feedback.evaluation import scheme_report
+from csi_feedback.geometry import Geometry
 from csi_feedback.kpis import Scores, mean_and_margin
 from csi_feedback.samples import csi_samples, dominant_eigenvectors
 from tests.csi.training import noise, similarity
@@ -10,7 +11,8 @@ from tests.csi.training import noise, similarity
 def test_layers_are_reported_singly_averaged_and_weighted():
     scores = Scores(10, np.array([[[1, 0.64], [0.36, 0.16]], [[0.81, 0.81], [0.25, 0.25]]]))
     eigenvalues = np.array([[[3, 1], [1, 1]], [[400, 400], [100, 100]]])
-    report = scheme_report("any", scores, csi_samples(noise(2, 2, 2, 16), eigenvalues))
+    samples = csi_samples(noise(2, 2, 2, 16), eigenvalues)
+    report = scheme_report("any", scores, samples, Geometry(4, 2))
     assert [layer["sgcs"] for layer in report["layers"]] == pytest.approx([0.815, 0.255])
     assert report["sgcs"] == pytest.approx(0.535)
     assert report["sgcs_weighted"] == pytest.approx(((0.84 + 0.4) / 2 + 0.698) / 2)
