@@ -128,7 +128,7 @@ class Cohort(Protocol):
     async def enlist(
         self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
     ) -> dict[str, Member]:
-        """Update the membership, waiting a bounded time for `min_clients` and `until`."""
+        """Update the membership, waiting a bounded time for `until`, or else `min_clients`."""
 
     async def exchange(
         self, order: Order, members: Members, chosen: Sequence[str]

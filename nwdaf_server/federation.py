@@ -105,7 +105,7 @@ class Federation:
             self._settle(before, members, round)
             before, members = members, members | await self._prepared(members, round)
             self._settle(before, members, round)
-            enough = len(active(members)) >= self.min_clients and (not until or until(members))
+            enough = until(members) if until else len(active(members)) >= self.min_clients
             if enough or time.monotonic() >= give_up:
                 return members
             await asyncio.sleep(_LOOK_AGAIN_S)

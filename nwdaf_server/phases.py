@@ -50,6 +50,7 @@ class Phases:
         cohort: Cohort,
         files: ModelFiles,
         gate: RoundGate | None,
+        has_subscribers: Callable[[], bool],
     ) -> None:
         self._nf = nf
         self._options = options
@@ -57,6 +58,7 @@ class Phases:
         self._cohort = cohort
         self._files = files
         self._gate = gate
+        self._has_subscribers = has_subscribers
         self._budget = StoredBudget(nf.store)
         self._selection = options.selection.build() if options.selection else None
         self._models = GlobalModels(files, options.compression)
@@ -74,6 +76,10 @@ class Phases:
 
     async def _verify(self, state: ProcessState) -> Event:
         def is_decided(members: Members) -> bool:
+            if not self._has_subscribers():
+                return True
+            if len(active(members)) < self._cohort.min_clients:
+                return False
             return bool(other_data(state, members)) or not absent_clients(state, members)
 
         members = await self._cohort.enlist(

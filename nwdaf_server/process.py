@@ -104,7 +104,8 @@ def _on_review(state: ProcessState, event: Reviewed, context: Context) -> Step:
     deliveries = {key: each for key, each in state.deliveries.items() if key in context.goals}
     state = replace(state, deliveries=deliveries)
     if state.phase == "verify":
-        return (state, []) if context.goals else _serve(state, context)
+        # It runs to its end even for nobody, so that the clients it has prepared are released.
+        return state, []
     if state.phase != "idle":
         if open_goals(state, context.goals):
             return state, []
@@ -118,6 +119,8 @@ def _on_review(state: ProcessState, event: Reviewed, context: Context) -> Step:
 
 def _on_verified(state: ProcessState, event: Verified, context: Context) -> Step:
     """A new subscriber gets a stored model only if no client is known to have other data."""
+    if not context.goals:
+        return _serve(state, context)
     if reason := stored_model.other_data(state, state.members):
         return stored_model.restart(state, reason)
     if event.too_few:

@@ -56,7 +56,8 @@ class ProcessRunner:
         self.cohort = cohort
         self._ledger = Ledger(nf.store)
         self._files = ModelFiles(nf, spec.correlation_id)
-        self._phases = Phases(nf, options, task, cohort, self._files, gate)
+        wishes = self._ledger.wishes(self._key)
+        self._phases = Phases(nf, options, task, cohort, self._files, gate, lambda: len(wishes) > 0)
         stored, self._version = self._ledger.states.versioned(self._key) or (None, 0)
         self.state = stored.state if stored else ProcessState()
         self._woken = asyncio.Event()

@@ -230,3 +230,20 @@ async def test_a_model_that_release_0_1_0_stored_is_kept_until_the_data_changes(
     kept, changed = await core.result(), await core.result(clients=OTHER_DATA)
     assert (kept.stored, kept.model_sha256) == (True, first.model_sha256)
     assert not changed.stored
+
+
+async def test_clients_that_were_asked_for_a_subscriber_who_left_are_released(core):
+    async with core.running({"wait_for_clients_s": 600}, {}) as stack:
+        staying = await core.start(stack, "client", "a")
+        async with AsyncExitStack() as leaving:
+            await core.start(leaving, "client", "b")
+            await core.consume(stack, max_rounds=1)
+        asked, on_event = asyncio.Event(), core.server.state.nf.on_event
+        on_event.append(lambda event, _: event == "client_joined" and asked.set())
+        async with fl_consumer.connect(core.core.nrf_url, task=LINE_TASK) as anlf:
+            await anlf.subscribe()
+            await asked.wait()
+        async with asyncio.timeout(20):
+            while len(staying.state.training.subscriptions):  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+    assert not core.core.events("training_restarted")
