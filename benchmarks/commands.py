@@ -12,7 +12,7 @@ from statistics import median
 
 from tenacity import retry, stop_after_delay, wait_fixed
 
-from nwdaf_sbi.ports import reserve_port
+from nwdaf_sbi.http.ports import reserve_port
 from tests.support.runs import COMMAND, SCENARIOS
 
 REPEATS = 3

@@ -16,7 +16,7 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.types.provision import PROVISION
 from nwdaf_sbi.types.vendor import VendorMember

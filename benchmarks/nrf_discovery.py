@@ -25,9 +25,9 @@ from fastapi import FastAPI, Response
 
 from nrf.app import create_app
 from nrf.settings import NrfSettings
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.sbi_client import SbiClient, build_transport
-from nwdaf_sbi.serving import listening, serving
+from nwdaf_sbi.http.client import SbiClient, build_transport
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.serving import listening, serving
 from nwdaf_sbi.settings import Limits
 from nwdaf_sbi.types.nrf import JSON_PATCH
 from nwdaf_testbed.garbage import collect_garbage_less_often

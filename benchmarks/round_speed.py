@@ -23,7 +23,7 @@ import psutil
 from tenacity import retry, stop_after_delay, wait_fixed
 
 from benchmarks.watched_run import synthetic
-from nwdaf_sbi.ports import reserve_port
+from nwdaf_sbi.http.ports import reserve_port
 from tests.support.runs import run_scenario
 
 CLIENTS = 4

@@ -39,9 +39,9 @@ from nwdaf_ml.model import encode_model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.host import Host
-from nwdaf_sbi.official_files import Node, OfficialFiles, Operation
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.serving import listening, serving
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.serving import listening, serving
+from nwdaf_sbi.openapi.official_files import Node, OfficialFiles, Operation
 from nwdaf_testbed.roles import Role, create_app, settings_type
 
 TASK = {"name": "synthetic", "parameters": 100}

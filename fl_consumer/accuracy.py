@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 
 from fl_consumer.subscription import ProvisionError
 from nwdaf_ml.task import AnyTask
-from nwdaf_sbi.discovery import Discovery
-from nwdaf_sbi.idempotency import idempotency_header
+from nwdaf_sbi.http.client import Access, PeerError
+from nwdaf_sbi.http.idempotency import idempotency_header
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import Access, PeerError
-from nwdaf_sbi.store import Documents, Message
+from nwdaf_sbi.nrf_client.discovery import Discovery
+from nwdaf_sbi.storage.store import Documents, Message
 from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.monitor import (

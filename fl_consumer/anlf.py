@@ -13,7 +13,7 @@ from nwdaf_ml.model import Model
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.task_catalog import adjusted
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.registration import Registration
+from nwdaf_sbi.nrf_client.registration import Registration
 from nwdaf_sbi.types.monitor import MONITOR
 from nwdaf_sbi.types.vendor import ExactAccuracy
 

@@ -15,11 +15,11 @@ from fl_consumer.life_cycle.service import LifeCycle
 from fl_consumer.procedure import Procedure
 from fl_consumer.settings import ConsumerSettings
 from fl_consumer.subscription import ProvisionError
-from nwdaf_sbi.app import build_app
 from nwdaf_sbi.host import Host
+from nwdaf_sbi.http.app import build_app
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.serving import serving
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.serving import serving
 
 ROUTERS = (analytics.info, analytics.events, life_cycle.router, monitor.router, provision.callbacks)
 

@@ -19,8 +19,8 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model
 from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
-from nwdaf_sbi.sbi_client import PeerError
-from nwdaf_sbi.store import Documents
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.storage.store import Documents
 from nwdaf_sbi.types.vendor import Outcome
 
 _MONITORED_PER_REPORT = 256

@@ -16,14 +16,14 @@ from fl_consumer.settings import ModelRequest
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model, decode_model
 from nwdaf_ml.task import AnyTask
-from nwdaf_sbi.discovery import Discovery, Peer
-from nwdaf_sbi.file_folder import write_durably
-from nwdaf_sbi.idempotency import derived_secret, idempotency_header
-from nwdaf_sbi.model_files import DownloadRefused, fetch_model
+from nwdaf_sbi.http.client import Access, PeerError
+from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import Access, PeerError
-from nwdaf_sbi.secrecy import new_secret
-from nwdaf_sbi.store import Documents, Message
+from nwdaf_sbi.nrf_client.discovery import Discovery, Peer
+from nwdaf_sbi.security.secrets import new_secret
+from nwdaf_sbi.storage.file_folder import write_durably
+from nwdaf_sbi.storage.store import Documents, Message
 from nwdaf_sbi.types.common import Tai
 from nwdaf_sbi.types.nrf import FL_SERVER, MlAnalyticsInfo
 from nwdaf_sbi.types.provision import (

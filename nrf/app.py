@@ -5,8 +5,8 @@ from fastapi import FastAPI
 from nrf.api import access_token, bootstrapping, discovery, nf_instances, subscriptions
 from nrf.core import Nrf
 from nrf.settings import NrfSettings
-from nwdaf_sbi.app import build_app
 from nwdaf_sbi.host import Host
+from nwdaf_sbi.http.app import build_app
 from nwdaf_sbi.network_function import NetworkFunction
 
 

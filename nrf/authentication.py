@@ -12,12 +12,12 @@ from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
 from fastapi import Request
 
-from nwdaf_sbi.authorization import Caller
-from nwdaf_sbi.certificates import identity_in
-from nwdaf_sbi.keys import algorithms_for
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.token_check import TokenCheck
-from nwdaf_sbi.tokens import ASSERTION_HEADER
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.security.authorization import Caller
+from nwdaf_sbi.security.certificates import identity_in
+from nwdaf_sbi.security.keys import algorithms_for
+from nwdaf_sbi.security.token_check import TokenCheck
+from nwdaf_sbi.security.tokens import ASSERTION_HEADER
 
 _MAX_LIFETIME_S = 3600
 _CLOCK_SKEW_S = 30

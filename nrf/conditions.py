@@ -8,7 +8,7 @@ from nrf.coverage import Area
 from nrf.criteria import Criteria
 from nrf.instance import ANY, tags
 from nrf.patterns import Patterns
-from nwdaf_sbi.problem import Problem, validation_problem
+from nwdaf_sbi.http.problem import Problem, validation_problem
 from nwdaf_sbi.types.common import NfInstanceId, Snssai
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, ServedArea
 

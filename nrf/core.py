@@ -14,7 +14,7 @@ from nrf.settings import NrfSettings
 from nrf.subscriptions import Subscriptions
 from nrf.token_issuer import TokenIssuer
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.token_check import TokenCheck
+from nwdaf_sbi.security.token_check import TokenCheck
 
 _SUPERVISION_S = 0.25
 _SAVE_LOADS_S = 30

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from nrf.patterns import Patterns
-from nwdaf_sbi.matching import NO_SD, slice_key, tai_key
+from nwdaf_sbi.nrf_client.matching import NO_SD, slice_key, tai_key
 from nwdaf_sbi.types.common import PlmnId, Snssai, Tai
 from nwdaf_sbi.types.nrf import ExtSnssai, ServedArea
 

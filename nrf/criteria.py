@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from nrf.coverage import Slices
 from nrf.instance import ANY, MAX_PAIRS, Instance, Tag
-from nwdaf_sbi.matching import MlTerms, any_met, tai_key
+from nwdaf_sbi.nrf_client.matching import MlTerms, any_met, tai_key
 from nwdaf_sbi.types.common import Snssai, Tai
 from nwdaf_sbi.types.nrf import ExtSnssai, MlAnalyticsInfo
 

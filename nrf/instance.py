@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from nrf.audience import Audience, Requester
 from nrf.coverage import Area, Slices, plmn_key
 from nrf.patterns import Patterns
-from nwdaf_sbi.matching import MlTerms, ml_offers
+from nwdaf_sbi.nrf_client.matching import MlTerms, ml_offers
 from nwdaf_sbi.types.nrf import NFProfile, ServedArea
 
 Tag = tuple[str, Hashable]

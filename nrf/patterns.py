@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import re2
 
-from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.http.problem import Problem
 
 MAX_INSTRUCTIONS = 2000
 

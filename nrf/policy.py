@@ -4,8 +4,8 @@ from typing import Any
 
 from nrf.instance import Instance, services_in
 from nrf.settings import NrfSettings
-from nwdaf_sbi.authorization import Caller
-from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.security.authorization import Caller
 
 
 def barred(settings: NrfSettings, requester_type: str | None, target_type: str | None) -> bool:

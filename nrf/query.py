@@ -11,7 +11,7 @@ from pyreqwest.http import Url
 
 from nrf.coverage import plmn_key
 from nrf.criteria import Criteria
-from nwdaf_sbi.problem import Problem, json_pointer
+from nwdaf_sbi.http.problem import Problem, json_pointer
 from nwdaf_sbi.types.common import NfInstanceId, PlmnId, SupportedFeatures, Tai, VendorId
 from nwdaf_sbi.types.nrf import ExtSnssai, MlAnalyticsInfo
 

@@ -12,9 +12,9 @@ from nrf.liveness import Liveness
 from nrf.patching import check_size, patched
 from nrf.settings import NrfSettings
 from nrf.subscriptions import Subscriptions
+from nwdaf_sbi.http.problem import Problem, check_room, missing_attribute
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import Problem, check_room, missing_attribute
-from nwdaf_sbi.store import VersionConflict
+from nwdaf_sbi.storage.store import VersionConflict
 from nwdaf_sbi.types.nrf import NFProfile
 
 _KIND = "nf-profile"

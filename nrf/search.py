@@ -13,8 +13,8 @@ from nrf.instance import Tag
 from nrf.policy import barred, false_claim
 from nrf.query import QueryReader
 from nrf.settings import NrfSettings
-from nwdaf_sbi.authorization import Caller
-from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.security.authorization import Caller
 from nwdaf_sbi.types.common import common_features
 from nwdaf_sbi.types.nrf import SERVICE_MAP_IN_DISCOVERY
 

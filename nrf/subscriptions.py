@@ -16,10 +16,10 @@ from nrf.instance import Instance
 from nrf.patching import check_size
 from nrf.policy import barred
 from nrf.settings import NrfSettings
+from nwdaf_sbi.http.problem import Problem, check_room, subscription_not_found
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import Problem, check_room, subscription_not_found
-from nwdaf_sbi.secrecy import new_secret
-from nwdaf_sbi.store import Documents, Message, Transaction
+from nwdaf_sbi.security.secrets import new_secret
+from nwdaf_sbi.storage.store import Documents, Message, Transaction
 from nwdaf_sbi.types.common import HttpUri, common_features
 from nwdaf_sbi.types.nrf import (
     NF_MANAGEMENT,

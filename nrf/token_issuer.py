@@ -12,9 +12,15 @@ from nrf.criteria import Criteria, Index
 from nrf.instance import Instance
 from nrf.policy import allows_operations, barred, false_claim
 from nrf.settings import NrfSettings
-from nwdaf_sbi.authorization import Caller
-from nwdaf_sbi.keys import SigningKey, algorithm_of, new_private_key, private_key_from, private_pem
 from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.security.authorization import Caller
+from nwdaf_sbi.security.keys import (
+    SigningKey,
+    algorithm_of,
+    new_private_key,
+    private_key_from,
+    private_pem,
+)
 from nwdaf_sbi.types.common import NfInstanceId, VendorId
 from nwdaf_sbi.types.nrf import NF_DISCOVERY, NF_MANAGEMENT
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY, ExchangeOrder
 
 

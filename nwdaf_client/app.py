@@ -16,11 +16,11 @@ from nwdaf_ml.local_trainer import LocalTrainer
 from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task_catalog import TaskCatalog
 from nwdaf_ml.trainer import Trainer
-from nwdaf_sbi import model_files
-from nwdaf_sbi.app import build_app
 from nwdaf_sbi.host import Host
+from nwdaf_sbi.http.app import build_app
+from nwdaf_sbi.models import model_files
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.registration import Registration
+from nwdaf_sbi.nrf_client.registration import Registration
 from nwdaf_sbi.types.common import Tai
 from nwdaf_sbi.types.nrf import FL_CLIENT, MlAnalyticsInfo, MlModelInterInfo
 from nwdaf_sbi.types.training import TRAINING

@@ -14,7 +14,7 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model, decode_model, encode_arrays, encode_model
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.trainer import CannotContribute
-from nwdaf_sbi.model_files import fetch_model
+from nwdaf_sbi.models.model_files import fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.provision import MLModelAddr, ModelLocation
 from nwdaf_sbi.types.vendor import ExchangeOrder, FileDigest, ModelStep

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from nwdaf_ml.data import Samples, Split
 from nwdaf_ml.errors import InputError
-from nwdaf_sbi.discovery import Discovery, Peer
-from nwdaf_sbi.idempotency import idempotency_header
+from nwdaf_sbi.http.client import Access, PeerError
+from nwdaf_sbi.http.idempotency import idempotency_header
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import Access, PeerError
+from nwdaf_sbi.nrf_client.discovery import Discovery, Peer
 from nwdaf_sbi.types.sdm import (
     CONSENT_GIVEN,
     MODEL_TRAINING,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pydantic import BaseModel, Field
 
-from nwdaf_sbi.store import Documents, Store
+from nwdaf_sbi.storage.store import Documents, Store
 
 DataVersion = Callable[[str, str], str | None]
 """Gives the version for a subscription's key and its Analytics ID."""

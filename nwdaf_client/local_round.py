@@ -25,11 +25,11 @@ from nwdaf_ml.model import (
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask, TrainingJob
 from nwdaf_ml.trainer import CannotContribute, Contribution, Trainer, Work
-from nwdaf_sbi.bulk import bulk
-from nwdaf_sbi.idempotency import derived_secret
-from nwdaf_sbi.model_files import ModelFiles, StoredFile, fetch_model
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.http.idempotency import derived_secret
+from nwdaf_sbi.models.model_files import ModelFiles, StoredFile, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.offload import bulk
 from nwdaf_sbi.types.provision import MLEventNotif, ModelLocation
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif, StatusReportInfo
 from nwdaf_sbi.types.vendor import ExchangeOrder, ExchangeReport, ModelStep, SecureStep

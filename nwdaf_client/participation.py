@@ -9,11 +9,11 @@ from nwdaf_client.pace import Pace, TooSlow
 from nwdaf_client.record import TrainingSubscription
 from nwdaf_ml.task import ModelTooLarge
 from nwdaf_ml.trainer import CannotContribute
-from nwdaf_sbi.logs import correlation
-from nwdaf_sbi.model_files import DownloadRefused
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.models.model_files import DownloadRefused
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import PeerError
-from nwdaf_sbi.store import Documents
+from nwdaf_sbi.storage.store import Documents
+from nwdaf_sbi.telemetry.logs import correlation
 from nwdaf_sbi.types.training import DelayEventNotif, StatusReportInfo
 from nwdaf_sbi.types.vendor import ExchangeReport
 

@@ -8,9 +8,9 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import AnyTask, ModelTooLarge
 from nwdaf_ml.task_catalog import TaskCatalog
 from nwdaf_ml.trainer import CannotContribute, Trainer
-from nwdaf_sbi.matching import slice_key
+from nwdaf_sbi.http.problem import Problem, missing_attribute
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import Problem, missing_attribute
+from nwdaf_sbi.nrf_client.matching import slice_key
 from nwdaf_sbi.types.provision import MLEventSubscription
 from nwdaf_sbi.types.training import MLModelTrainInfo, NwdafMLModelTrainSubsc
 from nwdaf_sbi.types.vendor import COMPRESSION, SECURE_AGGREGATION, UPDATES_ONLY, TaskOffer

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from nwdaf_sbi.model_files import StoredFile
-from nwdaf_sbi.store import Message
+from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.storage.store import Message
 from nwdaf_sbi.subscriptions import Subscription
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif, NwdafMLModelTrainSubsc
 

@@ -14,10 +14,11 @@ from nwdaf_client.record import TrainingSubscription
 from nwdaf_client.settings import ClientOptions
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.trainer import CannotContribute
-from nwdaf_sbi.model_files import DownloadRefused
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.models.model_files import DownloadRefused
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.security.vendor_list import VendorList
 from nwdaf_sbi.subscriptions import Subscriber, Subscriptions
 from nwdaf_sbi.types import vendor
 from nwdaf_sbi.types.training import (
@@ -25,7 +26,6 @@ from nwdaf_sbi.types.training import (
     NwdafMLModelTrainSubsc,
     NwdafMLModelTrainSubscPatch,
 )
-from nwdaf_sbi.vendor_list import VendorList
 
 _NOT_PATCHABLE = {"mLEventSubscs", "mlCorreId", "notifCorreId"}
 

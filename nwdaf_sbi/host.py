@@ -10,12 +10,12 @@ from typing import ParamSpec, TypeVar
 from pyreqwest.client import Client
 from sqlalchemy import Engine
 
-from nwdaf_sbi.database import open_database
-from nwdaf_sbi.official_files import OfficialFiles
-from nwdaf_sbi.peer_secrets import hide_peer_secrets
-from nwdaf_sbi.record import RecordFile
-from nwdaf_sbi.sbi_client import build_transport
+from nwdaf_sbi.http.client import build_transport
+from nwdaf_sbi.openapi.official_files import OfficialFiles
 from nwdaf_sbi.settings import SecuritySettings
+from nwdaf_sbi.storage.database import open_database
+from nwdaf_sbi.telemetry.peer_secrets import hide_peer_secrets
+from nwdaf_sbi.telemetry.record_file import RecordFile
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")

@@ -12,22 +12,22 @@ from fastapi import Request
 from prometheus_client import CollectorRegistry, Gauge
 from sqlalchemy import Engine
 
-from nwdaf_sbi.authorization import Caller
-from nwdaf_sbi.certificates import identity_in
 from nwdaf_sbi.errors import SetupError, Unavailable
-from nwdaf_sbi.file_folder import FileFolder, Files, StoredFile
 from nwdaf_sbi.host import Host
-from nwdaf_sbi.keys import Credentials, VerifyingKey, public_key_from, read_pem
-from nwdaf_sbi.outbox import Outbox
-from nwdaf_sbi.rate_limit import RateLimit
-from nwdaf_sbi.replicas import Replicas
-from nwdaf_sbi.sbi_client import PRODUCT, PeerError, SbiClient
-from nwdaf_sbi.secrecy import new_secret
+from nwdaf_sbi.http.client import PRODUCT, PeerError, SbiClient
+from nwdaf_sbi.http.rate_limit import RateLimit
+from nwdaf_sbi.security.authorization import Caller
+from nwdaf_sbi.security.certificates import identity_in
+from nwdaf_sbi.security.keys import Credentials, VerifyingKey, public_key_from, read_pem
+from nwdaf_sbi.security.secrets import new_secret
+from nwdaf_sbi.security.token_check import TokenCheck
+from nwdaf_sbi.security.tokens import Tokens
 from nwdaf_sbi.settings import NfSettings
-from nwdaf_sbi.state_lock import locked
-from nwdaf_sbi.store import Store
-from nwdaf_sbi.token_check import TokenCheck
-from nwdaf_sbi.tokens import Tokens
+from nwdaf_sbi.storage.file_folder import FileFolder, Files, StoredFile
+from nwdaf_sbi.storage.outbox import Outbox
+from nwdaf_sbi.storage.replicas import Replicas
+from nwdaf_sbi.storage.state_lock import locked
+from nwdaf_sbi.storage.store import Store
 from nwdaf_sbi.types.vendor import VendorMember
 
 _FAREWELL_S = 3
@@ -171,9 +171,9 @@ class NetworkFunction:
         if in_a_file:
             folder = FileFolder(settings.state_path / "models", synced=settings.sync_state)
             return Store(engine, self.name), folder, Replicas()
-        from nwdaf_sbi.replicas.cluster import Cluster
-        from nwdaf_sbi.replicas.file_table import FileTable
-        from nwdaf_sbi.replicas.shared_store import SharedStore
+        from nwdaf_sbi.storage.replicas.cluster import Cluster
+        from nwdaf_sbi.storage.replicas.file_table import FileTable
+        from nwdaf_sbi.storage.replicas.shared_store import SharedStore
 
         store = SharedStore(engine, self.name, settings.lease_s)
         cluster = Cluster(store, settings, self.emit)

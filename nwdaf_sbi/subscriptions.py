@@ -5,11 +5,11 @@ from typing import Generic, TypeVar
 from fastapi import Request
 from pydantic import BaseModel
 
-from nwdaf_sbi.authorization import caller_of
+from nwdaf_sbi.http.problem import check_room, subscription_not_found
+from nwdaf_sbi.http.routing import called_over_http1
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import check_room, subscription_not_found
-from nwdaf_sbi.routing import called_over_http1
-from nwdaf_sbi.store import Documents
+from nwdaf_sbi.security.authorization import caller_of
+from nwdaf_sbi.storage.store import Documents
 
 
 class Subscriber(BaseModel):

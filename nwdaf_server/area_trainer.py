@@ -11,10 +11,10 @@ from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.model import Model, encode_model
 from nwdaf_ml.task import AnyTask, TrainingJob, add_by_name
 from nwdaf_ml.trainer import CannotContribute, Contribution, Scope, Work
-from nwdaf_sbi.idempotency import derived_secret
-from nwdaf_sbi.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.http.idempotency import derived_secret
+from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.store import Documents
+from nwdaf_sbi.storage.store import Documents
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_server import combining

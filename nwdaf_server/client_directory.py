@@ -7,10 +7,10 @@ from datetime import datetime
 
 import orjson
 
-from nwdaf_sbi.discovery import Discovery, Peer
-from nwdaf_sbi.matching import unmet
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.nf_status import StatusWatch
+from nwdaf_sbi.nrf_client.discovery import Discovery, Peer
+from nwdaf_sbi.nrf_client.matching import unmet
+from nwdaf_sbi.nrf_client.nf_status import StatusWatch
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo
 from nwdaf_sbi.types.training import TRAINING
 from nwdaf_server.membership import Listing

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import Metric
 from nwdaf_ml.update_vector import Vector
-from nwdaf_sbi.model_files import StoredFile
-from nwdaf_sbi.store import Transaction
+from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.storage.store import Transaction
 from nwdaf_sbi.types.vendor import ExchangeKind, ExchangeReport, SecureStep
 from nwdaf_server.compression_trail import Trail
 from nwdaf_server.membership import Member, Members

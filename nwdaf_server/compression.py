@@ -17,8 +17,8 @@ from nwdaf_ml.model import (
     encode_arrays,
     encode_model,
 )
-from nwdaf_sbi.bulk import bulk
-from nwdaf_sbi.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.offload import bulk
 from nwdaf_server.compression_settings import Compression
 from nwdaf_server.compression_trail import Step, Trail
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nwdaf_sbi.model_files import StoredFile
+from nwdaf_sbi.models.model_files import StoredFile
 
 _MOST_STEPS = 32
 

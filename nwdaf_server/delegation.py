@@ -2,11 +2,11 @@
 
 from pydantic import BaseModel
 
-from nwdaf_sbi.discovery import Discovery, Peer
-from nwdaf_sbi.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.client import Access, PeerError
+from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import Access, PeerError
-from nwdaf_sbi.store import Message
+from nwdaf_sbi.nrf_client.discovery import Discovery, Peer
+from nwdaf_sbi.storage.store import Message
 from nwdaf_sbi.types.provision import PROVISION, MLEventSubscription, NwdafMLModelProvSubsc
 from nwdaf_sbi.types.vendor import FlActivity
 from nwdaf_server.federation import wanted_profile

@@ -14,10 +14,10 @@ from pydantic import ValidationError
 from nwdaf_ml.compression import apply_change, is_change
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, decode_arrays
-from nwdaf_sbi.bulk import bulk
-from nwdaf_sbi.model_files import DownloadRefused, fetch_model
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.offload import bulk
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_sbi.types.vendor import ExchangeReport, ImpliedSeconds
 from nwdaf_server import exchange as machine

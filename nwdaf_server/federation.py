@@ -12,11 +12,11 @@ import orjson
 from pydantic import ValidationError
 
 from nwdaf_ml.task import AnyTask
-from nwdaf_sbi.discovery import Peer
-from nwdaf_sbi.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import PeerError
-from nwdaf_sbi.store import Transaction
+from nwdaf_sbi.nrf_client.discovery import Peer
+from nwdaf_sbi.storage.store import Transaction
 from nwdaf_sbi.types.common import SbiModel, TimeWindow
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, MlModelInterInfo
 from nwdaf_sbi.types.provision import EventFilter

@@ -9,9 +9,9 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_model
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.task_catalog import adjusted
-from nwdaf_sbi.model_files import ModelFiles
+from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.store import Documents
+from nwdaf_sbi.storage.store import Documents
 from nwdaf_server.process_state import ScoredModel
 
 _KIND = "given-model"

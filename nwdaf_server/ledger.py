@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 from pydantic import BaseModel, Field
 
-from nwdaf_sbi.store import Documents, Store
+from nwdaf_sbi.storage.store import Documents, Store
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter, MLRepEventCondition
 from nwdaf_server.decision import Decision

@@ -7,9 +7,9 @@ from nwdaf_ml.model import decode_arrays, encode_arrays
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask, TrainingJob
 from nwdaf_ml.trainer import Trainer, Work
-from nwdaf_sbi.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.store import Transaction
+from nwdaf_sbi.storage.store import Transaction
 from nwdaf_sbi.types.vendor import ExchangeReport
 from nwdaf_server.cohort import Answer, Collected, Condition, Order, Tally
 from nwdaf_server.membership import Listing, Member, Members

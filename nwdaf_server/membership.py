@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from nwdaf_sbi.model_files import StoredFile
+from nwdaf_sbi.models.model_files import StoredFile
 from nwdaf_sbi.types.vendor import ExchangeKind
 
 UNREACHABLE = "unreachable"

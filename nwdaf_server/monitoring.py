@@ -7,12 +7,12 @@ from pydantic import Field
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
 
 from nwdaf_ml.task import Metric
-from nwdaf_sbi.discovery import Discovery
-from nwdaf_sbi.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.client import Access, PeerError
+from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.problem import Problem, subscription_not_found
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import Problem, subscription_not_found
-from nwdaf_sbi.sbi_client import Access, PeerError
-from nwdaf_sbi.store import Message
+from nwdaf_sbi.nrf_client.discovery import Discovery
+from nwdaf_sbi.storage.store import Message
 from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
 from nwdaf_sbi.types.monitor import (
     MONITOR,

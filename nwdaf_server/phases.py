@@ -9,7 +9,7 @@ from nwdaf_ml.compression import KEEP_ZEROS
 from nwdaf_ml.model import Model
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask
-from nwdaf_sbi.model_files import ModelFiles
+from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_server import combining
 from nwdaf_server.cohort import Cohort, Collected, Order, Tally

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nwdaf_ml.task import Metric
-from nwdaf_sbi.model_files import StoredFile
+from nwdaf_sbi.models.model_files import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.cohort import Score, Tally
 from nwdaf_server.compression_trail import Trail

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from nwdaf_sbi.model_files import StoredFile
+from nwdaf_sbi.models.model_files import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.cohort import Score, Tally
 from nwdaf_server.compression_trail import Trail

@@ -11,11 +11,11 @@ from nwdaf_ml.local_trainer import LocalTrainer
 from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.task_catalog import TaskCatalog, adjusted
-from nwdaf_sbi.logs import correlation
-from nwdaf_sbi.model_files import ModelFiles
+from nwdaf_sbi.http.problem import check_room
+from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import check_room
-from nwdaf_sbi.store import Transaction
+from nwdaf_sbi.storage.store import Transaction
+from nwdaf_sbi.telemetry.logs import correlation
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif

@@ -1,7 +1,7 @@
 """What an MTLF tells the NRF about itself."""
 
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.registration import Registration
+from nwdaf_sbi.nrf_client.registration import Registration
 from nwdaf_sbi.types.common import Tai
 from nwdaf_sbi.types.monitor import MONITOR
 from nwdaf_sbi.types.nrf import FL_SERVER, MlAnalyticsInfo, MlModelInterInfo

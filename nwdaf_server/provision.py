@@ -3,11 +3,12 @@
 from pydantic import Field
 
 from nwdaf_ml.errors import InputError
-from nwdaf_sbi.model_files import ModelFiles
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.sbi_client import PeerError
-from nwdaf_sbi.store import Transaction
+from nwdaf_sbi.security.vendor_list import VendorList
+from nwdaf_sbi.storage.store import Transaction
 from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
 from nwdaf_sbi.types.common import common_features
 from nwdaf_sbi.types.provision import (
@@ -21,7 +22,6 @@ from nwdaf_sbi.types.provision import (
     ReportingInformation,
 )
 from nwdaf_sbi.types.vendor import ModelWish
-from nwdaf_sbi.vendor_list import VendorList
 from nwdaf_server import reports
 from nwdaf_server.delegation import Delegation, Handover
 from nwdaf_server.ledger import ProcessSpec, Wish

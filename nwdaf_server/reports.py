@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 
 from nwdaf_ml.task import AnyTask
-from nwdaf_sbi.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.secrecy import new_secret
-from nwdaf_sbi.store import Message
+from nwdaf_sbi.security.secrets import new_secret
+from nwdaf_sbi.storage.store import Message
 from nwdaf_sbi.types.provision import (
     MODEL_PROVISION_EXT,
     AdditionalMLModelInformation,

@@ -8,9 +8,9 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.trainer import CannotContribute
 from nwdaf_sbi.errors import DamagedFile, Unavailable
-from nwdaf_sbi.model_files import ModelFiles
+from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.store import Transaction
+from nwdaf_sbi.storage.store import Transaction
 from nwdaf_server import reports
 from nwdaf_server.cohort import Cohort
 from nwdaf_server.ledger import Ledger, ProcessSpec, StoredState, Wish

@@ -8,11 +8,11 @@ from functools import partial
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from nwdaf_ml.task import AnyTask
-from nwdaf_sbi.idempotency import derived_secret, idempotency_header
-from nwdaf_sbi.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.http.client import MERGE_PATCH, Access, PeerError, Reply
+from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import MERGE_PATCH, Access, PeerError, Reply
-from nwdaf_sbi.store import Message, Transaction
+from nwdaf_sbi.storage.store import Message, Transaction
 from nwdaf_sbi.types.common import SbiModel, TimeWindow
 from nwdaf_sbi.types.provision import EventFilter, MLEventSubscription
 from nwdaf_sbi.types.training import (

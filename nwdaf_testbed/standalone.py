@@ -14,11 +14,11 @@ from prometheus_client import Info, ProcessCollector
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from nwdaf_ml.errors import InputError
-from nwdaf_sbi.logs import log_to_stderr
-from nwdaf_sbi.metrics_port import serving_metrics
+from nwdaf_sbi.http.metrics_port import serving_metrics
+from nwdaf_sbi.http.serving import serving
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.serving import serving
 from nwdaf_sbi.settings import NfSettings
+from nwdaf_sbi.telemetry.logs import log_to_stderr
 from nwdaf_testbed.config_file import apply_override, read_mapping, validated
 from nwdaf_testbed.nf_process import one_line, run_and_exit
 from nwdaf_testbed.roles import Role, create_app, settings_type

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from fl_consumer.analytics.nf_load import NfLoad
 from fl_consumer.analytics.watch import Levels, Watch
+from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.store import Message
+from nwdaf_sbi.storage.store import Message
 from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
 from nwdaf_sbi.types.analytics import (
     EVENTS_NOTIFY,

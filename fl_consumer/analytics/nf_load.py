@@ -11,7 +11,7 @@ import numpy as np
 
 from fl_consumer.analytics.history import LoadHistory, Loads, Reading
 from fl_consumer.analytics.question import AVERAGE, PEAK, Period, Question
-from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.types.analytics import NfLoadLevelInformation, NfLoadReport
 
 if TYPE_CHECKING:

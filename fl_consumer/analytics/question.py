@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fl_consumer.analytics.history import Reading
-from nwdaf_sbi.matching import slice_key
-from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.nrf_client.matching import slice_key
 from nwdaf_sbi.types.analytics import EventReportingRequirement, NfLoadFilter, TargetUeInformation
 from nwdaf_sbi.types.common import Snssai
 from nwdaf_sbi.types.nrf import ExtSnssai

@@ -15,9 +15,9 @@ from fl_consumer.settings import Replay
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.tabular.loading import read_series
 from nwdaf_ml.tabular.settings import TabularData, TabularSettings
-from nwdaf_sbi.discovery import MAX_RESULT_KB
+from nwdaf_sbi.http.client import Access, PeerError
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import Access, PeerError
+from nwdaf_sbi.nrf_client.discovery import MAX_RESULT_KB
 from nwdaf_sbi.types.common import NfInstanceId, Percent, SbiModel
 from nwdaf_sbi.types.nrf import NF_DISCOVERY, ExtSnssai, SearchResult
 

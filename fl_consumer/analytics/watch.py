@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fl_consumer.analytics.nf_load import Answer
 from fl_consumer.analytics.question import Places, Question
-from nwdaf_sbi.problem import missing_attribute
+from nwdaf_sbi.http.problem import missing_attribute
 from nwdaf_sbi.types.analytics import EventReporting, EventSubscription
 
 Levels = dict[str, int]

@@ -7,10 +7,10 @@ from fastapi import Query, Request, Response
 from pydantic import ValidationError
 
 from fl_consumer.analytics.question import Places, Question
-from nwdaf_sbi.authorization import authorize
-from nwdaf_sbi.idempotency import new_resource_id
-from nwdaf_sbi.problem import Problem, json_pointer
-from nwdaf_sbi.routing import nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.idempotency import new_resource_id
+from nwdaf_sbi.http.problem import Problem, json_pointer
+from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.security.authorization import authorize
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.analytics import (
     ANALYTICS_INFO,

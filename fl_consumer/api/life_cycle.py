@@ -19,9 +19,9 @@ from fl_consumer.life_cycle.messages import (
     ModelInfo,
 )
 from fl_consumer.life_cycle.service import LifeCycle
-from nwdaf_sbi.authorization import authorize
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.routing import no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.http.routing import no_content, sbi_json, sbi_router
+from nwdaf_sbi.security.authorization import authorize
 
 router = sbi_router(f"/{LIFE_CYCLE}/v1", tags=["LifeCycle"])
 

@@ -4,8 +4,8 @@ from fastapi import Request, Response
 
 from fl_consumer.anlf import Anlf
 from fl_consumer.subscription import CALLBACK_PATH
-from nwdaf_sbi.problem import subscription_not_found
-from nwdaf_sbi.routing import OneOrMany, no_content, sbi_router
+from nwdaf_sbi.http.problem import subscription_not_found
+from nwdaf_sbi.http.routing import OneOrMany, no_content, sbi_router
 from nwdaf_sbi.types.provision import NwdafMLModelProvNotif
 
 callbacks = sbi_router(CALLBACK_PATH, tags=["Callbacks"])

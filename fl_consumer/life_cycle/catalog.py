@@ -12,9 +12,9 @@ from fl_consumer.life_cycle.monitors import Reference
 from fl_consumer.settings import LifeCycleOptions
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.two_sided import TwoSided
+from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.store import Documents
+from nwdaf_sbi.storage.store import Documents
 
 Action = Literal["activation", "switch", "fallback", "return"]
 

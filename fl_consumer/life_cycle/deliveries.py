@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from nwdaf_sbi.errors import DamagedFile
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.store import Documents
+from nwdaf_sbi.storage.store import Documents
 
 _KIND = "held-model"
 

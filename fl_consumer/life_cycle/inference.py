@@ -16,7 +16,7 @@ from fl_consumer.life_cycle.messages import (
 from fl_consumer.life_cycle.monitors import code_features
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.two_sided import TwoSided, Values
-from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.http.problem import Problem
 
 _LARGEST_GAIN_DB = 50
 

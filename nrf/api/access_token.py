@@ -8,11 +8,11 @@ from pydantic import ValidationError
 
 from nrf.core import Nrf, nrf_of
 from nrf.token_issuer import AccessTokenReq, Refusal
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.request_body import read_body
-from nwdaf_sbi.routing import sbi_json, sbi_router
-from nwdaf_sbi.strict import check_form
-from nwdaf_sbi.tokens import FORM
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.http.request_body import read_body
+from nwdaf_sbi.http.routing import sbi_json, sbi_router
+from nwdaf_sbi.http.strict import check_form
+from nwdaf_sbi.security.tokens import FORM
 
 _NOT_CACHED = {"Cache-Control": "no-store", "Pragma": "no-cache"}
 _BODY = {"required": True, "content": {FORM: {"schema": AccessTokenReq.model_json_schema()}}}

@@ -5,7 +5,7 @@ from fastapi import Request, Response
 from nrf.api.nf_instances import HAL
 from nrf.core import nrf_of
 from nrf.search import DISCOVERY_FEATURES
-from nwdaf_sbi.routing import sbi_json, sbi_router
+from nwdaf_sbi.http.routing import sbi_json, sbi_router
 from nwdaf_sbi.types.nrf import NF_DISCOVERY, NF_MANAGEMENT, SERVICE_MAP_IN_MANAGEMENT
 from nwdaf_sbi.types.vendor import NrfAbilities
 

@@ -4,8 +4,8 @@ from fastapi import Request, Response
 
 from nrf.core import nrf_of
 from nrf.query import MANDATORY, PARAMETERS
-from nwdaf_sbi.authorization import caller_of
-from nwdaf_sbi.routing import sbi_router
+from nwdaf_sbi.http.routing import sbi_router
+from nwdaf_sbi.security.authorization import caller_of
 from nwdaf_sbi.types.nrf import NF_DISCOVERY, SearchResult
 
 router = sbi_router(f"/{NF_DISCOVERY}/v1", tags=["Nnrf_NFDiscovery"])

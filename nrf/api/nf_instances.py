@@ -8,10 +8,10 @@ from fastapi import Body, Path, Query, Request, Response
 from nrf.core import nrf_of
 from nrf.instance import Instance, etag_of, service_form, services_in
 from nrf.policy import barred, require_owner, require_true_profile
-from nwdaf_sbi.authorization import caller_of
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.routing import no_content, sbi_json, sbi_router
-from nwdaf_sbi.strict import check_document
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.http.routing import no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.strict import check_document
+from nwdaf_sbi.security.authorization import caller_of
 from nwdaf_sbi.types.common import NfInstanceId, SupportedFeatures, common_features
 from nwdaf_sbi.types.nrf import (
     JSON_PATCH,

@@ -7,10 +7,10 @@ from fastapi import Body, Path, Request, Response
 from nrf.core import nrf_of
 from nrf.patching import patched
 from nrf.policy import false_claim, require_owner
-from nwdaf_sbi.authorization import caller_of
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.routing import called_over_http1, no_content, sbi_json, sbi_router
-from nwdaf_sbi.strict import check_document
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.http.routing import called_over_http1, no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.strict import check_document
+from nwdaf_sbi.security.authorization import caller_of
 from nwdaf_sbi.types.nrf import JSON_PATCH, NF_MANAGEMENT, PatchItem, SubscriptionData
 
 _Id = Annotated[str, Path(alias="subscriptionID")]

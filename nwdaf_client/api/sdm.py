@@ -5,8 +5,8 @@ from hmac import compare_digest
 from fastapi import Request, Response
 
 from nwdaf_client.consent import CALLBACK_PATH, Consent
-from nwdaf_sbi.problem import subscription_not_found
-from nwdaf_sbi.routing import no_content, sbi_router
+from nwdaf_sbi.http.problem import subscription_not_found
+from nwdaf_sbi.http.routing import no_content, sbi_router
 from nwdaf_sbi.types.sdm import ModificationNotification
 
 callbacks = sbi_router(CALLBACK_PATH, tags=["Callbacks"])

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import Body, Request, Response
 
 from nwdaf_client.training import Training
-from nwdaf_sbi.authorization import authorize
-from nwdaf_sbi.idempotency import new_resource_id
-from nwdaf_sbi.routing import nf_of, no_content, sbi_json, sbi_router
-from nwdaf_sbi.sbi_client import MERGE_PATCH
+from nwdaf_sbi.http.client import MERGE_PATCH
+from nwdaf_sbi.http.idempotency import new_resource_id
+from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.security.authorization import authorize
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.training import TRAINING, NwdafMLModelTrainSubsc, NwdafMLModelTrainSubscPatch
 

@@ -7,12 +7,12 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 
+from nwdaf_sbi.http.client import PRODUCT
+from nwdaf_sbi.http.routing import SERVICE_PATH
 from nwdaf_sbi.openapi.examples import PARAMETERS, Examples
 from nwdaf_sbi.openapi.notifications import NOTIFICATIONS
 from nwdaf_sbi.openapi.replies import REPLY_MODELS, error_responses, responses_of
 from nwdaf_sbi.openapi.schemas import Json, in_version_3_0, ref, schemas_for
-from nwdaf_sbi.routing import SERVICE_PATH
-from nwdaf_sbi.sbi_client import PRODUCT
 
 _SECURITY_SCHEME = "oAuth2ClientCredentials"
 _ABOUT = (

@@ -8,7 +8,7 @@ import orjson
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 
-from nwdaf_sbi.problem import Problem
+from nwdaf_sbi.http.problem import Problem
 
 _ASSETS = {
     "swagger-ui-bundle.js": "text/javascript",

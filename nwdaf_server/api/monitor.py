@@ -2,9 +2,9 @@
 
 from fastapi import Request, Response
 
-from nwdaf_sbi.authorization import authorize
-from nwdaf_sbi.idempotency import new_resource_id
-from nwdaf_sbi.routing import OneOrMany, nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.idempotency import new_resource_id
+from nwdaf_sbi.http.routing import OneOrMany, nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.security.authorization import authorize
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.monitor import MONITOR, MLModelMonitorNotify, MLModelMonitorReg
 from nwdaf_server.monitoring import CALLBACK_PATH, Monitoring

@@ -4,8 +4,8 @@ from hmac import compare_digest
 
 from fastapi import Request, Response
 
-from nwdaf_sbi.problem import Problem, subscription_not_found
-from nwdaf_sbi.routing import OneOrMany, nf_of, no_content, sbi_router
+from nwdaf_sbi.http.problem import Problem, subscription_not_found
+from nwdaf_sbi.http.routing import OneOrMany, nf_of, no_content, sbi_router
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_server.federation import Federation
 from nwdaf_server.training_requests import CALLBACK_PATH, callback_secrets

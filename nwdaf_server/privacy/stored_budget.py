@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from pydantic import BaseModel
 
-from nwdaf_sbi.store import Documents, Store, VersionConflict
+from nwdaf_sbi.storage.store import Documents, Store, VersionConflict
 from nwdaf_server.privacy.budget import Releases, Spent, after_release
 from nwdaf_server.privacy.settings import DifferentialPrivacy
 

@@ -31,7 +31,7 @@ def certificates(nfs: tuple[str, ...], out: Path, days: int, vendor: str | None)
     """
     import yaml
 
-    from nwdaf_sbi.certificates import Identity, certified, issue
+    from nwdaf_sbi.security.certificates import Identity, certified, issue
 
     if vendor and not re.fullmatch(r"[0-9]{6}", vendor):
         raise click.BadParameter("it must be six digits", param_hint="--vendor")

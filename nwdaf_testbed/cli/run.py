@@ -79,7 +79,7 @@ def _launch(
     import asyncio
     import signal
 
-    from nwdaf_sbi.ports import reserve_port
+    from nwdaf_sbi.http.ports import reserve_port
     from nwdaf_testbed.closed_output import survive_closed_output
     from nwdaf_testbed.launcher.run import Run, new_run_folder
     from nwdaf_testbed.launcher.scored_models import kept_models

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from nwdaf_sbi import certificates
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.keys import Credentials
-from nwdaf_sbi.registration import MANAGEMENT_ACCESS
-from nwdaf_sbi.sbi_client import SbiClient, build_transport
+from nwdaf_sbi.http.client import SbiClient, build_transport
+from nwdaf_sbi.nrf_client.registration import MANAGEMENT_ACCESS
+from nwdaf_sbi.security import certificates
+from nwdaf_sbi.security.keys import Credentials
+from nwdaf_sbi.security.tokens import Tokens
 from nwdaf_sbi.settings import NfSettings, SecuritySettings
-from nwdaf_sbi.tokens import Tokens
 from nwdaf_testbed.conformance.config import Tls
 
 

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode, urlsplit
 import orjson
 from pydantic import ValidationError
 
-from nwdaf_sbi.discovery import api_root
+from nwdaf_sbi.nrf_client.discovery import api_root
 from nwdaf_sbi.types.nrf import JSON_PATCH, NFProfile
 from nwdaf_testbed.conformance.exchange import Exchange, Message, items
 from nwdaf_testbed.conformance.session import Endpoint, Session

@@ -13,7 +13,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from nwdaf_sbi.secrecy import redact
+from nwdaf_sbi.security.secrets import redact
 from nwdaf_testbed.conformance.check import Outcome, Result
 from nwdaf_testbed.conformance.exchange import Exchange, Message
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.official_files import OfficialFiles
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.serving import listening
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.serving import listening
+from nwdaf_sbi.openapi.official_files import OfficialFiles
 from nwdaf_testbed.conformance.check import Check, Result
 from nwdaf_testbed.conformance.config import ConformConfig, Role
 from nwdaf_testbed.conformance.identities import identities

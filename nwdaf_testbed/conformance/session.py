@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, TypeVar
 from uuid import UUID
 
-from nwdaf_sbi.official_files import OfficialFiles
+from nwdaf_sbi.openapi.official_files import OfficialFiles
 from nwdaf_testbed.conformance.config import ConformConfig, Role
 from nwdaf_testbed.conformance.exchange import JSON, Exchange, Message
 from nwdaf_testbed.conformance.topic import Topic

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.http.client import PeerError
 from nwdaf_testbed.conformance.config import ConformConfig
 from nwdaf_testbed.conformance.exchange import Exchange, Message, dig, items
 from nwdaf_testbed.conformance.identities import Identity

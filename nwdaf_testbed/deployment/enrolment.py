@@ -6,8 +6,8 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from nwdaf_sbi.certificates import Identity, issue
-from nwdaf_sbi.keys import private_key_from, private_pem, read_pem
+from nwdaf_sbi.security.certificates import Identity, issue
+from nwdaf_sbi.security.keys import private_key_from, private_pem, read_pem
 
 _DAYS = 825
 

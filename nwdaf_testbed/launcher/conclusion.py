@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from nwdaf_sbi.record import RecordFile
+from nwdaf_sbi.telemetry.record_file import RecordFile
 from nwdaf_testbed.launcher.event_feed import LAUNCHER, Event
 from nwdaf_testbed.launcher.scored_models import SCORED_FOLDER, KeptModel, kept_models, link_or_copy
 from nwdaf_testbed.report.record import RunRecord

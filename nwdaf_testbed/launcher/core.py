@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.ports import lock_port, reserve_port
+from nwdaf_sbi.http.ports import lock_port, reserve_port
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.threads import NO_THREAD
 from nwdaf_testbed.launcher.event_feed import EventFeed
@@ -158,7 +158,7 @@ class Core:
         self._addresses[self.url_of(nf.name).partition("://")[2]] = nf.name
 
     def _issue_certificates(self, nfs: Iterable[PlannedNf]) -> None:
-        from nwdaf_sbi.certificates import Identity, issue
+        from nwdaf_sbi.security.certificates import Identity, issue
 
         hosts = [self._scenario.advertise or self._scenario.host]
         identities = [

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from nwdaf_sbi.record import RecordFile, whole_entries
+from nwdaf_sbi.telemetry.record_file import RecordFile, whole_entries
 
 Event = dict[str, Any]
 

@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import suppress
 
-from nwdaf_sbi.discovery import Discovery
+from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.nrf_client.discovery import Discovery
 from nwdaf_sbi.types.training import TRAINING
 
 _LOOK_AGAIN_S = 0.25

@@ -22,7 +22,11 @@ from nwdaf_testbed.nf_process import stop_signals
 _STOP_PATIENCE_S = 10
 
 # Nothing that starts a thread or seeds a generator: privacy noise must differ after a restart.
-_SHARED = ("nwdaf_sbi.app", "nwdaf_sbi.registration", "nwdaf_testbed.launcher.nf_host")
+_SHARED = (
+    "nwdaf_sbi.http.app",
+    "nwdaf_sbi.nrf_client.registration",
+    "nwdaf_testbed.launcher.nf_host",
+)
 
 
 def _fork_on_request(requests: socket.socket, folder: Path) -> None:

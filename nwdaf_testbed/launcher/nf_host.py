@@ -19,8 +19,8 @@ import orjson
 from fastapi import FastAPI
 
 from nwdaf_sbi.host import Host
-from nwdaf_sbi.logs import log_to_stderr
-from nwdaf_sbi.serving import serving
+from nwdaf_sbi.http.serving import serving
+from nwdaf_sbi.telemetry.logs import log_to_stderr
 from nwdaf_testbed.launcher.externals import await_external_clients
 from nwdaf_testbed.launcher.scored_models import keep_model
 from nwdaf_testbed.nf_process import one_line, run_and_exit, stop_signals

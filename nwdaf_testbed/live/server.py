@@ -14,9 +14,9 @@ from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import StreamingResponse
 
 from nwdaf_ml.errors import InputError
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.secrecy import new_secret
-from nwdaf_sbi.serving import listening
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.serving import listening
+from nwdaf_sbi.security.secrets import new_secret
 from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.run import Run
 from nwdaf_testbed.live.hand import Hand, Order

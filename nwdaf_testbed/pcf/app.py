@@ -4,12 +4,12 @@ from hmac import compare_digest
 
 from fastapi import FastAPI, Request, Response
 
-from nwdaf_sbi.app import build_app
 from nwdaf_sbi.host import Host
+from nwdaf_sbi.http.app import build_app
+from nwdaf_sbi.http.problem import subscription_not_found
+from nwdaf_sbi.http.routing import OneOrMany, no_content, sbi_router
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import subscription_not_found
-from nwdaf_sbi.registration import Registration
-from nwdaf_sbi.routing import OneOrMany, no_content, sbi_router
+from nwdaf_sbi.nrf_client.registration import Registration
 from nwdaf_sbi.types.analytics import NnwdafEventsSubscriptionNotification
 from nwdaf_testbed.pcf.overload_watch import CALLBACK_PATH, OverloadWatch
 from nwdaf_testbed.pcf.settings import PcfSettings

@@ -3,10 +3,10 @@
 import asyncio
 from datetime import datetime
 
-from nwdaf_sbi.discovery import Discovery
-from nwdaf_sbi.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.client import Access, PeerError
+from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.sbi_client import Access, PeerError
+from nwdaf_sbi.nrf_client.discovery import Discovery
 from nwdaf_sbi.types.analytics import (
     EVENTS_SUBSCRIPTION,
     NF_LOAD,

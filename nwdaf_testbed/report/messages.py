@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from nwdaf_ml.errors import InputError
-from nwdaf_sbi.record import whole_entries
+from nwdaf_sbi.telemetry.record_file import whole_entries
 from nwdaf_testbed.report.record import RunRecord
 
 Message = dict[str, Any]

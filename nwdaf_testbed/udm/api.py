@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 
-from nwdaf_sbi.idempotency import new_resource_id
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.routing import nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.idempotency import new_resource_id
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.sdm import MODEL_TRAINING, SDM, SdmSubscription, UcSubscriptionData
 from nwdaf_testbed.udm.consent import ConsentRegister

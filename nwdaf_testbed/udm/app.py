@@ -2,10 +2,10 @@
 
 from fastapi import FastAPI
 
-from nwdaf_sbi.app import build_app
 from nwdaf_sbi.host import Host
+from nwdaf_sbi.http.app import build_app
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.registration import Registration
+from nwdaf_sbi.nrf_client.registration import Registration
 from nwdaf_sbi.types.sdm import SDM
 from nwdaf_testbed.udm import api
 from nwdaf_testbed.udm.consent import ConsentRegister

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
+from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.problem import Problem
-from nwdaf_sbi.store import Message
+from nwdaf_sbi.storage.store import Message
 from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
 from nwdaf_sbi.types.common import ChangeItem
 from nwdaf_sbi.types.sdm import (

@@ -8,7 +8,7 @@ from nwdaf_ml.compression import KEEP_ZEROS, pruned
 from nwdaf_ml.data import DataRequest
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task import Metric, TrainingJob
-from nwdaf_sbi.model_files import StoredFile
+from nwdaf_sbi.models.model_files import StoredFile
 from nwdaf_server import process
 from nwdaf_server.cohort import Score, Tally
 from nwdaf_server.compression_trail import Step, Trail

@@ -4,10 +4,10 @@ import asyncio
 import uuid
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from nwdaf_sbi.certificates import Identity, issue
 from nwdaf_sbi.host import Host
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.serving import serving
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.serving import serving
+from nwdaf_sbi.security.certificates import Identity, issue
 from nwdaf_testbed.conformance.config import ConformConfig
 from nwdaf_testbed.roles import create_app, settings_type
 from tests.support.runs import LINE_TASK

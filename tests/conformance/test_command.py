@@ -10,10 +10,10 @@ from junitparser import JUnitXml
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import encode_model
 from nwdaf_ml.registry import TaskSpec
-from nwdaf_sbi.certificates import Identity, issue
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.serving import listening
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.serving import listening
+from nwdaf_sbi.security.certificates import Identity, issue
 from nwdaf_testbed.cli.conform import conform
 from nwdaf_testbed.conformance.checks import checks_for
 from tests.conformance.own_nfs import own_nfs

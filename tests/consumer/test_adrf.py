@@ -10,8 +10,8 @@ from fastapi.responses import JSONResponse
 
 import fl_consumer
 from nwdaf_ml.model import decode_model, encode_arrays
-from nwdaf_sbi.model_files import DownloadRefused, fetch_model
-from nwdaf_sbi.sbi_client import PeerError
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.types.provision import ModelLocation
 from tests.support.foreign_client import VENDOR, ForeignClient
 from tests.support.official_schemas import check_trace

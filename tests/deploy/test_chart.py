@@ -10,7 +10,7 @@ import pytest
 import yaml
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from nwdaf_sbi.keys import new_private_key, private_pem
+from nwdaf_sbi.security.keys import new_private_key, private_pem
 from tests.deploy.containers import CHART, DEPLOY, helm, rendered
 from tests.replicas.machines import Process, addresses
 from tests.support.needs import need

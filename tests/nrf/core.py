@@ -12,16 +12,16 @@ from fastapi import Request, Response
 
 from nrf.app import create_app
 from nrf.settings import NrfSettings
-from nwdaf_sbi import nf_status
-from nwdaf_sbi.app import build_app
-from nwdaf_sbi.authorization import authorize, caller_of
 from nwdaf_sbi.host import Host
+from nwdaf_sbi.http.app import build_app
+from nwdaf_sbi.http.client import PeerError, SbiClient
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.routing import OneOrMany, no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.serving import listening, serving
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.registration import Registration
-from nwdaf_sbi.routing import OneOrMany, no_content, sbi_json, sbi_router
-from nwdaf_sbi.sbi_client import PeerError, SbiClient
-from nwdaf_sbi.serving import listening, serving
+from nwdaf_sbi.nrf_client import nf_status
+from nwdaf_sbi.nrf_client.registration import Registration
+from nwdaf_sbi.security.authorization import authorize, caller_of
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.types.nrf import JSON_PATCH, MlAnalyticsInfo
 from nwdaf_sbi.types.training import TRAINING, NwdafMLModelTrainNotif, NwdafMLModelTrainSubsc

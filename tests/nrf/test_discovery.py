@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from nrf.criteria import Criteria, Index
 from nrf.instance import MAX_PAIRS, Instance
-from nwdaf_sbi.matching import unmet
+from nwdaf_sbi.nrf_client.matching import unmet
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, NFProfile
 from tests.nrf.core import PLMN, body_of, ml, profile, refusal, service, tai
 from tests.support.official_schemas import check_trace

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nwdaf_ml.model import decode_model
-from nwdaf_sbi.ports import reserve_port
+from nwdaf_sbi.http.ports import reserve_port
 from tests.support.needs import need
 from tests.support.official_schemas import check_trace
 from tests.support.runs import COMMAND, ROOT, FinishedRun

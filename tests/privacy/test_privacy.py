@@ -14,7 +14,7 @@ from nwdaf_client.masking import Masking, secaggplus_mod
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_arrays, decode_model
 from nwdaf_ml.registry import TaskSpec
-from nwdaf_sbi.model_files import fetch_model
+from nwdaf_sbi.models.model_files import fetch_model
 from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY, ExchangeReport
 from nwdaf_server.cohort import Answer, Collected, Tally
 from nwdaf_server.privacy.budget import after_release

@@ -11,16 +11,16 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from nrf.settings import NrfSettings
-from nwdaf_sbi.database import leases, metadata, open_database
 from nwdaf_sbi.errors import SetupError, Unavailable
-from nwdaf_sbi.model_files import ModelFiles
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.replicas import shared_store
-from nwdaf_sbi.replicas.leases import Leases
-from nwdaf_sbi.replicas.shared_store import SharedStore
 from nwdaf_sbi.settings import NfSettings
-from nwdaf_sbi.store import Message, VersionConflict
+from nwdaf_sbi.storage.database import leases, metadata, open_database
+from nwdaf_sbi.storage.replicas import shared_store
+from nwdaf_sbi.storage.replicas.leases import Leases
+from nwdaf_sbi.storage.replicas.shared_store import SharedStore
+from nwdaf_sbi.storage.store import Message, VersionConflict
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -6,7 +6,7 @@ import json
 import pytest
 from fastapi import FastAPI, Response
 
-from nwdaf_sbi.peer_secrets import hide_peer_secrets
+from nwdaf_sbi.telemetry.peer_secrets import hide_peer_secrets
 
 PEER = "https://peer.example"
 

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 import sqlalchemy as sql
 
-from nwdaf_sbi.model_files import ModelFiles
+from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.settings import NfSettings
 from tests.support.runs import COMMAND

@@ -7,8 +7,8 @@ import pytest
 from fastapi.responses import RedirectResponse
 
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.official_files import API_OF_NOTIFICATION, FILE_OF_API
-from nwdaf_sbi.serving import listening
+from nwdaf_sbi.http.serving import listening
+from nwdaf_sbi.openapi.official_files import API_OF_NOTIFICATION, FILE_OF_API
 from nwdaf_sbi.settings import Limits
 from tests.nrf.core import (
     HEARTBEAT,

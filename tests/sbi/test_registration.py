@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from nwdaf_sbi.discovery import Discovery, api_root
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.nf_status import StatusWatch
-from nwdaf_sbi.sbi_client import Access, PeerError
+from nwdaf_sbi.http.client import Access, PeerError
+from nwdaf_sbi.nrf_client.discovery import Discovery, api_root
+from nwdaf_sbi.nrf_client.nf_status import StatusWatch
 from nwdaf_sbi.settings import Limits, SecuritySettings
 from nwdaf_sbi.types.common import Snssai
 from nwdaf_sbi.types.nrf import NFProfile, NwdafCapability

@@ -10,15 +10,15 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from nwdaf_sbi.certificates import Identity, issue
-from nwdaf_sbi.discovery import Discovery
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.keys import new_private_key
-from nwdaf_sbi.registration import MANAGEMENT_ACCESS
-from nwdaf_sbi.sbi_client import Access, PeerError
-from nwdaf_sbi.serving import serving
+from nwdaf_sbi.http.client import Access, PeerError
+from nwdaf_sbi.http.serving import serving
+from nwdaf_sbi.nrf_client.discovery import Discovery
+from nwdaf_sbi.nrf_client.registration import MANAGEMENT_ACCESS
+from nwdaf_sbi.security.certificates import Identity, issue
+from nwdaf_sbi.security.keys import new_private_key
+from nwdaf_sbi.security.tokens import ASSERTION_HEADER, FORM
 from nwdaf_sbi.settings import SecuritySettings
-from nwdaf_sbi.tokens import ASSERTION_HEADER, FORM
 from nwdaf_sbi.types.training import TRAINING
 from nwdaf_testbed.cli.certificates import certificates
 from tests.nrf.core import (

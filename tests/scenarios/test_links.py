@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from nwdaf_sbi.ports import reserve_port
+from nwdaf_sbi.http.ports import reserve_port
 from tests.support.official_schemas import check_trace
 from tests.support.runs import SCENARIOS, run_scenario
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from nwdaf_sbi.secrecy import SECRET_PATTERN
+from nwdaf_sbi.security.secrets import SECRET_PATTERN
 from nwdaf_testbed.launcher.plan import instance_id
 from tests.support.foreign_client import ForeignClient
 from tests.support.foreign_nrfs import free5gc_nrf, open5gs_nrf

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nwdaf_ml.task import Metric
-from nwdaf_sbi.model_files import StoredFile
+from nwdaf_sbi.models.model_files import StoredFile
 from nwdaf_server import exchange, process, process_events, process_state
 from nwdaf_server.cohort import Score, Tally
 from nwdaf_server.ledger import StoredState

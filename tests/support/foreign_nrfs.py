@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.sbi_client import PeerError, SbiClient, build_transport
-from nwdaf_sbi.serving import listening
+from nwdaf_sbi.http.client import PeerError, SbiClient, build_transport
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.serving import listening
 
 _INSTANCE = "/nnrf-nfm/v1/nf-instances/{nf_id}"
 _SUBSCRIPTIONS = "/nnrf-nfm/v1/subscriptions"

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from nwdaf_sbi.official_files import API_OF_NOTIFICATION, FILE_OF_API, OfficialFiles
+from nwdaf_sbi.openapi.official_files import API_OF_NOTIFICATION, FILE_OF_API, OfficialFiles
 
 _VENDOR_MEMBER = re.compile(r"vendorSpecific-\d{6}")
 _NOT_OF_AN_API = ("/models/", "/healthz", "/readyz", "/metrics")

@@ -7,8 +7,8 @@ import pytest
 from starlette.responses import Response
 
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.ports import reserve_port
-from nwdaf_sbi.serving import listening
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.serving import listening
 from tests.support.runs import LINE_TASK, run_scenario, scenario_file
 from tests.testbed.test_commands import TWO_CLIENTS, read_until, started
 

@@ -6,7 +6,7 @@ import pytest
 
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.official_files import OfficialFiles
+from nwdaf_sbi.openapi.official_files import OfficialFiles
 from nwdaf_testbed.config_file import to_yaml
 from nwdaf_testbed.launcher.plan import plan
 from nwdaf_testbed.roles import ROLES, settings_type

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import TypeVar
 
-from nwdaf_sbi.sbi_client import MERGE_PATCH
+from nwdaf_sbi.http.client import MERGE_PATCH
 from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.fl_process import (
     FlProcess,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
-from nwdaf_sbi.official_files import Node, OfficialFiles
+from nwdaf_sbi.openapi.official_files import Node, OfficialFiles
 from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.resource import ERRORS
 from nwdaf_testbed.conformance.config import Role

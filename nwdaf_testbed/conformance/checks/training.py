@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from nwdaf_sbi.sbi_client import MERGE_PATCH
+from nwdaf_sbi.http.client import MERGE_PATCH
 from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.ml_subscription import (
     MlApi,

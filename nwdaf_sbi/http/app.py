@@ -1,0 +1,223 @@
+"""The web application that every NF mounts its routes on."""
+
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
+from pydantic import ValidationError
+from sqlalchemy.exc import OperationalError
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from nwdaf_sbi.errors import Unavailable
+from nwdaf_sbi.http.client import PRODUCT, Reply, trace_entry
+from nwdaf_sbi.http.problem import Problem, validation_problem
+from nwdaf_sbi.http.routing import SbiRoute, called_over_http1, nf_of, sbi_json
+from nwdaf_sbi.http.strict import official_operation
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.openapi.official_files import Operation
+from nwdaf_sbi.openapi.pages import pages
+
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+
+probes = APIRouter(include_in_schema=False)
+probes.routes += pages.routes
+
+
+@probes.get("/healthz")
+async def healthz() -> Response:
+    return sbi_json({"status": "alive"})
+
+
+@probes.get("/readyz")
+async def readyz(request: Request) -> Response:
+    if waiting := nf_of(request).not_ready:
+        raise Problem(503, None, f"waiting for {', '.join(sorted(waiting))}")
+    return sbi_json({"status": "ready"})
+
+
+@probes.get("/metrics")
+async def metrics(request: Request) -> Response:
+    return Response(generate_latest(nf_of(request).metrics), media_type=CONTENT_TYPE_LATEST)
+
+
+def build_app(nf: NetworkFunction, title: str, routers: Iterable[APIRouter]) -> FastAPI:
+    """Routes find their NF, and whatever else is put there, in `app.state`."""
+    app = FastAPI(
+        title=title,
+        version=version(PRODUCT),
+        lifespan=lambda _: nf.running(),
+        redirect_slashes=False,
+        # FastAPI's own pages load their scripts from the internet.
+        openapi_url=None,
+    )
+    app.state.nf = nf
+    # The routes are shared, not copied, so that one more NF in a process costs next to nothing.
+    app.router.routes[:0] = [route for router in (*routers, probes) for route in router.routes]
+    app.state.operations = _official_operations(nf, app)
+    for kind in (
+        Problem,
+        RequestValidationError,
+        ValidationError,
+        HTTPException,
+        OperationalError,
+        Unavailable,
+        Exception,
+    ):
+        app.add_exception_handler(kind, _answer_with_problem)
+    app.add_middleware(_Observed, nf=nf)
+    return app
+
+
+def _official_operations(nf: NetworkFunction, app: FastAPI) -> dict[int, Operation]:
+    """For `strict`, by the id of each route. Loading now reports a missing file at the start."""
+    files, operations = nf.official_files, {}
+    for route in app.router.routes:
+        if files and isinstance(route, SbiRoute) and (found := official_operation(files, route)):
+            operations[id(route)] = found
+            for schema in files.request_bodies(found).values():
+                files.validator(schema)
+    return operations
+
+
+async def _answer_with_problem(request: Request, error: Exception) -> Response:
+    nf, problem = nf_of(request), _as_problem(request, error)
+    return sbi_json(
+        problem.details,
+        problem.status,
+        headers=problem.headers | {"Server": f"{nf.nf_type}-{nf.id}"},
+        content_type="application/problem+json",
+    )
+
+
+def _as_problem(request: Request, error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case RequestValidationError():
+            return validation_problem(error.errors())
+        case ValidationError():
+            # A part of the body that is read later, such as a vendor-specific member.
+            return validation_problem(error.errors(), "body")
+        case HTTPException(status_code=404 | 405):
+            return _unrouted(request)
+        case HTTPException():
+            return Problem(error.status_code, "INVALID_MSG_FORMAT", str(error.detail))
+        case OperationalError() | Unavailable():
+            detail = str(error) if isinstance(error, Unavailable) else "the database is unavailable"
+            return Problem(503, "NF_CONGESTION", detail, headers={"Retry-After": "1"})
+    nf_of(request).log.error("request failed", exc_info=error)
+    return Problem(500, "SYSTEM_FAILURE", "an internal error; the NF's log has the details")
+
+
+def _unrouted(request: Request) -> Problem:
+    """Tell apart the ways in which a request can miss every route (TS 29.500 clause 5.2.7.2)."""
+    routes, path = request.app.router.routes, request.scope["path"]
+    api = "/".join(path.split("/")[:3]) + "/"
+    of_api = [route for route in routes if (route.path + "/").startswith(api)]
+    is_api = re.fullmatch(r"/[^/]+/v[0-9]+/", api)
+    if is_api and not of_api:
+        return Problem(400, "INVALID_API", "this NF has no API of that name and version")
+    here = [route for route in routes if route.path_regex.match(path)]
+    allowed = sorted({method for route in here for method in route.methods})
+    if not allowed or request.method in allowed:
+        return Problem(404, "RESOURCE_URI_STRUCTURE_NOT_FOUND", "there is no such resource")
+    headers = {"Allow": ", ".join(allowed)}
+    if is_api and not any(request.method in route.methods for route in of_api):
+        return Problem(501, None, "no resource of this API supports the method", headers=headers)
+    return Problem(405, None, f"this resource does not support {request.method}", headers=headers)
+
+
+def _shortcut(scope: Scope) -> Callable[[Request], Awaitable[Response]] | None:
+    """Route as the router would, if that leads to a route that can be called directly."""
+    method, path = scope["method"], scope["path"]
+    for route in scope["app"].router.routes:
+        if not isinstance(route, APIRoute):
+            break
+        if method in (route.methods or ()) and (found := route.path_regex.match(path)):
+            scope["route"], scope["path_params"] = route, found.groupdict()
+            return route.shortcut if isinstance(route, SbiRoute) else None
+    return None
+
+
+class _Observed:
+    """Counts requests, and traces those of peers that are not nwdaf-fl and so trace nothing."""
+
+    def __init__(self, app: ASGIApp, nf: NetworkFunction) -> None:
+        self._app = app
+        self._nf = nf
+        requests = Counter(
+            "nwdaf_fl_requests",
+            "Requests answered",
+            ["method", "route", "status"],
+            registry=nf.metrics,
+        )
+        self._requests = cache(requests.labels)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        traced = scope["type"] == "http" and self._nf.host.trace
+        if traced and not Headers(scope=scope).get("user-agent", "").endswith(PRODUCT):
+            await self._traced(scope, receive, send)
+        else:
+            await self._answer(scope, receive, send)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and (shortcut := _shortcut(scope)):
+            request = Request(scope, receive)
+            try:
+                response = await shortcut(request)
+            except Exception as error:
+                response = await _answer_with_problem(request, error)
+            self._count(scope, response.status_code)
+            return await response(scope, receive, send)
+
+        async def counting(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                self._count(scope, message["status"])
+            await send(message)
+
+        return await self._app(scope, receive, counting)
+
+    def _count(self, scope: Scope, status: int) -> None:
+        route = scope.get("route")
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        self._requests(method, route.path if route else "", status).inc()
+
+    async def _traced(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, start = time.time(), dict[str, Any]()
+        received, sent = bytearray(), bytearray()
+
+        async def tap_request() -> Message:
+            message = await receive()
+            received.extend(message.get("body", b""))
+            return message
+
+        async def tap_reply(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                start.update(message)
+            sent.extend(message.get("body", b""))
+            await send(message)
+
+        await self._answer(scope, tap_request, tap_reply)
+        if start and self._nf.host.trace and scope.get("route") not in probes.routes:
+            request = Request(scope)
+            url = str(request.url)
+            reply = Reply(url, start["status"], dict(Headers(raw=start["headers"])), bytes(sent))
+            entry = trace_entry(
+                started,
+                request.method,
+                url,
+                dict(request.headers),
+                bytes(received),
+                called_over_http1(request),
+                reply,
+            )
+            self._nf.host.trace.append({"from": "external", "to": self._nf.name} | entry)

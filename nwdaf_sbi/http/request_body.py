@@ -1,0 +1,84 @@
+"""Reading a request's body within the limits (TS 29.500 clause 5.2.7.2)."""
+
+import re
+from itertools import accumulate
+from typing import Any
+
+import orjson
+from fastapi import Request
+
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.settings import NfSettings
+
+_JSON_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_LONG_DIGITS = re.compile(rb"[0-9]{19}")
+_LONG_INTEGER = re.compile(rb"(?<![-+0-9.eE])-?[0-9]{19,}+(?![.eE])")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+
+async def read_body(request: Request, media_type: str) -> bytes:
+    settings: NfSettings = request.scope["app"].state["nf"].settings
+    headers = dict(request.scope["headers"])
+    _check_type(request, headers, media_type, settings.strict)
+    limit, content = settings.limits.body_bytes, bytearray()
+    announced = headers.get(b"content-length")
+    while True:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise Problem(400, "INVALID_MSG_FORMAT", "the request ended before its body did")
+        content += message.get("body", b"")
+        if len(content) > limit:
+            raise Problem(413, None, f"the body exceeds the limit of {limit} bytes")
+        # Asking again, only to hear that the body has ended, costs a switch between threads.
+        if not message.get("more_body") or announced == b"%d" % len(content):
+            # Left where FastAPI looks for it.
+            request._body = bytes(content)
+            return request._body
+
+
+async def read_json(request: Request, media_type: str) -> Any:
+    body = await read_body(request, media_type)
+    limit = request.scope["app"].state["nf"].settings.limits.nesting
+    if nests_deeper(body, limit):
+        detail = f"the body is nested deeper than the limit of {limit}"
+        raise Problem(400, "INVALID_MSG_FORMAT", detail)
+    try:
+        request._json = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise Problem(400, "INVALID_MSG_FORMAT", f"the body is not JSON: {error}") from error
+    if _has_huge_integer(body):
+        # The parser has rounded it to a float, which must be neither stored nor echoed.
+        raise Problem(400, "INVALID_MSG_FORMAT", "an integer in the body exceeds 64 bits")
+    if request._json is None:
+        # FastAPI would take it for no body at all.
+        raise Problem(400, "INVALID_MSG_FORMAT", "the body is null")
+    return request._json
+
+
+def nests_deeper(body: bytes, limit: int) -> bool:
+    if body.count(b"[") + body.count(b"{") <= limit:
+        return False
+    brackets = _JSON_STRING.sub(b"", body).translate(None, _NOT_BRACKETS)
+    return any(depth > limit for depth in accumulate(1 if b in b"[{" else -1 for b in brackets))
+
+
+def _has_huge_integer(body: bytes) -> bool:
+    if not _LONG_DIGITS.search(body):
+        return False
+    integers = _LONG_INTEGER.findall(_JSON_STRING.sub(b"", body))
+    return any(len(text) > 20 or not -(2**63) <= int(text) < 2**64 for text in integers)
+
+
+def _check_type(request: Request, sent: dict[bytes, bytes], media_type: str, strict: bool) -> None:
+    if sent.get(b"content-encoding", b"identity").lower() != b"identity":
+        headers = {"Accept-Encoding": "identity"}
+        raise Problem(415, "UNSUPPORTED_MEDIA_TYPE", "the body must not be coded", headers=headers)
+    sent_type = sent.get(b"content-type", b"").partition(b";")[0].strip().lower().decode("latin-1")
+    if sent_type == media_type.lower():
+        return
+    # OpenAirInterface labels its patches as plain JSON.
+    tolerated = not strict and request.method == "PATCH" and sent_type == "application/json"
+    if not tolerated:
+        headers = {"Accept-Patch": media_type} if request.method == "PATCH" else {}
+        detail = f"the content type must be {media_type}"
+        raise Problem(415, "UNSUPPORTED_MEDIA_TYPE", detail, headers=headers)

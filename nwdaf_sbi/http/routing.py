@@ -1,0 +1,143 @@
+"""What all SBI routes share: checks before the route, and JSON replies (TS 29.500 clause 5.2)."""
+
+import inspect
+import re
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, TypeVar
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BeforeValidator
+
+from nwdaf_sbi.errors import Unavailable
+from nwdaf_sbi.http.problem import Problem, validation_problem
+from nwdaf_sbi.http.request_body import read_json
+from nwdaf_sbi.http.strict import check_body, check_query
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.storage.store import VersionConflict
+from nwdaf_sbi.types.common import SbiModel
+
+_Item = TypeVar("_Item")
+_Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+OneOrMany = Annotated[
+    list[_Item], BeforeValidator(lambda body: body if isinstance(body, list) else [body])
+]
+"""A callback's body. Drafts of Release 18 sent arrays where the frozen version sends one object."""
+
+_ATTEMPTS = 10
+SERVICE_PATH = re.compile(r"/(n[a-z0-9]+[-_][a-z0-9_-]+)/v[0-9]+(?=/|$)")
+
+
+def nf_of(request: Request) -> NetworkFunction:
+    nf: NetworkFunction = request.scope["app"].state["nf"]
+    return nf
+
+
+def called_over_http1(request: Request) -> bool:
+    """Whether the caller lacks HTTP/2, and so must be called back over HTTP/1.1."""
+    return str(request.scope["http_version"]).startswith("1")
+
+
+def sbi_json(
+    body: Any,
+    status: int = 200,
+    *,
+    location: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    content_type: str = "application/json",
+) -> Response:
+    content = orjson.dumps(body.wire() if isinstance(body, SbiModel) else body)
+    sent = dict(headers or {}) | ({"Location": location} if location else {})
+    return Response(content, status, sent, content_type)
+
+
+def no_content() -> Response:
+    return Response(status_code=204)
+
+
+class SbiRoute(APIRoute):
+    """A route under `/<service name>/v<n>` needs a token. Callbacks and model files carry none."""
+
+    shortcut: _Handler | None
+    """Answers a request without any of FastAPI's layers, if the route needs none of them."""
+
+    def get_route_handler(self) -> _Handler:
+        direct = self._direct_handler()
+        handle = direct or super().get_route_handler()
+        body = self.body_field.field_info if self.body_field else None
+        media_type = getattr(body, "media_type", "application/json")
+        known_query = {parameter.alias for parameter in self.dependant.query_params}
+        service = SERVICE_PATH.match(self.path)
+
+        async def checked(request: Request) -> Response:
+            nf, scope = nf_of(request), request.scope
+            nf.rate_limit.admit((scope.get("client") or ("",))[0])
+            if service:
+                scope["caller"] = nf.authenticate(request, service[1])
+            if scope["method"] != "GET" and scope["query_string"]:
+                _refuse_unknown_query(request, known_query)
+            if nf.settings.strict:
+                check_query(request)
+            if body:
+                content = await read_json(request, media_type)
+                if nf.settings.strict:
+                    check_body(request, content, body.annotation)
+            if not nf.replicas.shared:
+                return await handle(request)
+            for _ in range(_ATTEMPTS):
+                nf.replicas.admit()
+                with suppress(VersionConflict):
+                    return await handle(request)
+            raise Unavailable("other replicas keep changing this resource")
+
+        self.shortcut = checked if direct else None
+        return checked
+
+    def _direct_handler(self) -> _Handler | None:
+        """For a route that takes only its request, path and body, and returns a Response.
+
+        FastAPI's general handler costs more than all of a heartbeat's own work.
+        """
+        needs, endpoint = self.dependant, self.endpoint
+        signature, request_name = inspect.signature(endpoint), needs.request_param_name
+        simple = len(signature.parameters) == 1 + len(needs.path_params) + len(needs.body_params)
+        bodies = [self.body_field] if self.body_field else []
+        if not (
+            simple
+            and request_name
+            and needs.body_params == bodies
+            and not needs.dependencies
+            and signature.return_annotation is Response
+            and inspect.iscoroutinefunction(endpoint)
+        ):
+            return None
+
+        async def handle(request: Request) -> Response:
+            arguments: dict[str, Any] = {request_name: request}
+            faults = []
+            for field in needs.path_params:
+                sent = request.path_params[field.alias]
+                arguments[field.name], found = field.validate(sent, loc=("path", field.alias))
+                faults += found
+            for field in bodies:
+                arguments[field.name], found = field.validate(await request.json(), loc=("body",))
+                faults += found
+            if faults:
+                raise validation_problem(faults)
+            response: Response = await endpoint(**arguments)
+            return response
+
+        return handle
+
+
+def sbi_router(prefix: str = "", **options: Any) -> APIRouter:
+    return APIRouter(prefix=prefix, route_class=SbiRoute, **options)
+
+
+def _refuse_unknown_query(request: Request, known: set[str]) -> None:
+    if unknown := sorted(set(request.query_params) - known):
+        invalid = {f"query: {name}": "not a parameter of this operation" for name in unknown}
+        raise Problem(400, "INVALID_QUERY_PARAM", f"unknown query parameter {unknown[0]}", invalid)

@@ -1,0 +1,1 @@
+"""Model files, which NFs pass to each other by URL."""

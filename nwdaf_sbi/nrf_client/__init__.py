@@ -1,0 +1,1 @@
+"""An NF's side of the NRF: registration, discovery and status subscriptions (TS 29.510)."""

@@ -1,0 +1,148 @@
+"""Following other NFs by NFStatusSubscribe and NFStatusNotify (TS 29.510 clause 5.2.2)."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from hmac import compare_digest
+from typing import Any
+
+from fastapi import Request, Response
+
+from nwdaf_sbi.http.client import PeerError, Reply
+from nwdaf_sbi.http.problem import subscription_not_found
+from nwdaf_sbi.http.routing import no_content, sbi_router
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.nrf_client.registration import MANAGEMENT_ACCESS
+from nwdaf_sbi.types.common import DateTime, SbiModel
+from nwdaf_sbi.types.nrf import JSON_PATCH, NF_MANAGEMENT, NotificationData
+
+_VALIDITY = timedelta(hours=1)
+_FIRST_RETRY_S = 0.1
+_KIND = "status-watch"
+
+router = sbi_router("/callbacks/nf-status", tags=["Callbacks"])
+
+
+class _Grant(SbiModel):
+    validityTime: DateTime | None = None
+
+
+class StatusWatch:
+    """Reports each change of an NF that offers a service, as `on_change(id, still_available)`."""
+
+    def __init__(
+        self, nf: NetworkFunction, service_name: str, on_change: Callable[[str, bool], None]
+    ) -> None:
+        self._nf = nf
+        self._service_name = service_name
+        self._topic = f"nf-status/{service_name}"
+        nf.replicas.listen(self._topic, on_change)
+        self.secret = nf.callback_secret(self._topic)
+        # Renewing this often is also how an NRF that has lost its state is noticed.
+        self._check_s = 3.0 * nf.settings.heartbeat_s
+        self._url: str | None = None
+        self._active = False
+        nf.background_alone(self._topic, self._keep_subscribed)
+        nf.on_stop(self._unsubscribe)
+
+    @property
+    def active(self) -> bool:
+        """Whether the subscription stands. While it does not, changes go unreported."""
+        return self._active
+
+    def notified(self, notification: NotificationData) -> None:
+        nf_id = notification.nfInstanceUri.rstrip("/").rpartition("/")[2].lower()
+        profile = notification.nfProfile or notification.completeNfProfile
+        statuses = [profile.nfStatus] if profile else []
+        statuses += [c.newValue for c in notification.profileChanges or () if c.path == "/nfStatus"]
+        self._nf.replicas.tell(
+            self._topic,
+            nf_id,
+            notification.event != "NF_DEREGISTERED"
+            and notification.conditionEvent != "NF_REMOVED"
+            and all(status == "REGISTERED" for status in statuses),
+        )
+
+    async def _keep_subscribed(self) -> None:
+        with suppress(PeerError):
+            # One that a killed predecessor left would double each notification.
+            await self._unsubscribe()
+        retry_s = _FIRST_RETRY_S
+        while True:
+            try:
+                reply = await self._renew() or await self._subscribe()
+                self._active, retry_s = True, _FIRST_RETRY_S
+                pause_s = self._until_renewal_s(reply)
+            except PeerError as error:
+                if retry_s == _FIRST_RETRY_S and not error.passing:
+                    self._nf.log.warning("no status subscription, still trying: %s", error)
+                self._active, pause_s = False, retry_s
+                retry_s = min(2 * retry_s, 2 if error.passing else self._check_s)
+            await asyncio.sleep(pause_s)
+
+    async def _subscribe(self) -> Reply:
+        nf = self._nf
+        subscription = {
+            "nfStatusNotificationUri": f"{nf.api_root}{router.prefix}/{self.secret}",
+            "subscrCond": {"serviceName": self._service_name},
+            "reqNfType": nf.nf_type,
+            "reqNfInstanceId": nf.id,
+            "validityTime": _validity_time(),
+        }
+        url = f"{nf.settings.nrf.rstrip('/')}/{NF_MANAGEMENT}/v1/subscriptions"
+        reply = await self._call("POST", url, subscription)
+        self._url = reply.location
+        with nf.store.transaction() as transaction:
+            transaction.put(_KIND, self._service_name, self._url)
+        return reply
+
+    async def _renew(self) -> Reply | None:
+        """Return nothing if there is no subscription that could be renewed."""
+        if not self._url:
+            return None
+        patch = [{"op": "replace", "path": "/validityTime", "value": _validity_time()}]
+        try:
+            return await self._call("PATCH", self._url, patch, content_type=JSON_PATCH)
+        except PeerError as error:
+            if error.passing:
+                raise
+        with suppress(PeerError):
+            await self._unsubscribe()
+        return None
+
+    async def _unsubscribe(self) -> None:
+        self._url, self._active = None, False
+        if stored := self._nf.store.read(_KIND, self._service_name):
+            with self._nf.store.transaction() as transaction:
+                transaction.delete(_KIND, self._service_name)
+            await self._call("DELETE", stored[0])
+
+    def _until_renewal_s(self, reply: Reply) -> float:
+        with suppress(PeerError):
+            if granted := reply.parse(_Grant).validityTime:
+                left_s = (granted - datetime.now(UTC)).total_seconds()
+                return max(0.5, min(self._check_s, left_s / 2))
+        return self._check_s
+
+    async def _call(self, method: str, url: str, body: Any = None, **options: Any) -> Reply:
+        return await self._nf.client.call(
+            method, url, body, access=MANAGEMENT_ACCESS, timeout_s=10, **options
+        )
+
+
+@router.post("/{secret}", status_code=204)
+async def notify_nf_status(
+    secret: str, notification: NotificationData, request: Request
+) -> Response:
+    """NFStatusNotify: the NRF reports that an NF came, changed or went."""
+    watches: list[StatusWatch] = request.app.state.status_watches
+    for watch in watches:
+        if compare_digest(watch.secret.encode(), secret.encode()):
+            watch.notified(notification)
+            return no_content()
+    raise subscription_not_found()
+
+
+def _validity_time() -> str:
+    return (datetime.now(UTC) + _VALIDITY).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,213 @@
+"""An NF's side of NFRegister, NFUpdate, heartbeat and NFDeregister (TS 29.510 clause 5.2.2)."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from ipaddress import ip_address
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from nwdaf_sbi.errors import SetupError
+from nwdaf_sbi.http.client import Access, PeerError, Reply
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.types.nrf import (
+    FL_CLIENT,
+    FL_SERVER,
+    FL_SERVER_AND_CLIENT,
+    JSON_PATCH,
+    NF_MANAGEMENT,
+    MlAnalyticsInfo,
+    RegistrationAnswer,
+)
+
+MANAGEMENT_ACCESS = Access(NF_MANAGEMENT, "NRF")
+
+_FIRST_RETRY_S = 0.05
+_LAST_RETRY_S = 1.0
+_TIMEOUT_S = 10
+
+
+class Registration:
+    """Keeps the NF's one profile at the NRF. Each role adds its part, at any time."""
+
+    def __init__(self, nf: NetworkFunction) -> None:
+        self._nf = nf
+        self._url = f"{nf.settings.nrf.rstrip('/')}/{NF_MANAGEMENT}/v1/nf-instances/{nf.id}"
+        if nf.client.tls_only and not self._url.startswith("https:"):
+            raise SetupError(f"this NF uses TLS, and so must its NRF: {nf.settings.nrf} does not")
+        self._address, self._endpoint = _addresses(nf.settings.address, nf.settings.port)
+        self._services: dict[str, dict[str, Any]] = {}
+        self._ml_analytics: dict[str, list[MlAnalyticsInfo]] = {}
+        self._attributes: dict[str, Any] = {}
+        self._load = 0
+        # It changes only when the NF has lost its state (TS 23.527 clause 6.2).
+        self._recovery_time = nf.store.constant(
+            "recovery-time", lambda: datetime.now(UTC).isoformat()
+        )
+        self._period_s = nf.settings.heartbeat_s
+        self._at_nrf: dict[str, Any] | None = None
+        """The profile that the NRF is known to have."""
+        self._attempted = False
+        self._changed = asyncio.Event()
+        nf.wait_for("registration")
+        nf.background(self._keep_registered)
+        nf.on_stop(self._deregister)
+
+    def offer(self, service_name: str, version: str = "v1", full_version: str = "") -> None:
+        full_version = full_version or f"{version.removeprefix('v')}.0.0"
+        self._services[service_name] = self._endpoint | {
+            "serviceInstanceId": service_name,
+            "serviceName": service_name,
+            "versions": [{"apiVersionInUri": version, "apiFullVersion": full_version}],
+            "scheme": self._nf.settings.scheme,
+            "nfServiceStatus": "REGISTERED",
+            "oauth2Required": self._nf.settings.needs_tokens,
+        }
+        self._changed.set()
+
+    def set_ml_analytics(self, role: str, entries: list[MlAnalyticsInfo]) -> None:
+        """Replace what one role contributes to `nwdafInfo.mlAnalyticsList`."""
+        self._ml_analytics[role] = entries
+        self._changed.set()
+
+    def describe(self, **profile_attributes: Any) -> None:
+        """Set attributes by their wire names. Objects such as `nwdafInfo` are merged."""
+        wire = to_jsonable_python(profile_attributes, exclude_none=True, by_alias=True)
+        self._attributes = _merged(self._attributes, wire)
+        self._changed.set()
+
+    def set_load(self, percent: int) -> None:
+        self._load = max(0, min(100, percent))
+        self._changed.set()
+
+    def profile(self) -> dict[str, Any]:
+        nf = self._nf
+        entries = _joined(entry for role in self._ml_analytics.values() for entry in role)
+        own = self._address | {
+            "nfInstanceId": nf.id,
+            "nfInstanceName": nf.name,
+            "nfType": nf.nf_type,
+            "nfStatus": "REGISTERED",
+            "heartBeatTimer": nf.settings.heartbeat_s,
+            "plmnList": [nf.settings.plmn.wire()],
+            "vendorId": nf.settings.vendor_id,
+            "load": self._load,
+            "recoveryTime": self._recovery_time,
+            # Both forms, since free5GC's NRF knows only the deprecated array.
+            "nfServices": list(self._services.values()),
+            "nfServiceList": dict(self._services),
+            "nwdafInfo": {"mlAnalyticsList": [entry.wire() for entry in entries]},
+        }
+        return _merged(_merged({}, own), self._attributes)
+
+    async def _keep_registered(self) -> None:
+        await self._nf.ready_but_for("registration")
+        loop = asyncio.get_running_loop()
+        retry_s, beat_at, last_failure = _FIRST_RETRY_S, 0.0, ""
+        while True:
+            self._changed.clear()
+            profile, started = self.profile(), loop.time()
+            if profile != self._at_nrf or started >= beat_at:
+                try:
+                    await self._update(profile)
+                    retry_s, beat_at = _FIRST_RETRY_S, started + self._period_s
+                    last_failure = ""
+                except PeerError as error:
+                    if str(error) != last_failure:
+                        last_failure = str(error)
+                        event = "nrf_unreachable" if error.passing else "registration_refused"
+                        self._nf.emit(event, reason=last_failure)
+                    await asyncio.sleep(retry_s)
+                    retry_s, beat_at = min(2 * retry_s, _LAST_RETRY_S), 0.0
+                    continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(beat_at):
+                    await self._changed.wait()
+
+    async def _update(self, profile: dict[str, Any]) -> None:
+        if self._at_nrf and self._at_nrf | {"load": profile["load"]} == profile:
+            try:
+                return await self._heartbeat(profile)
+            except PeerError as error:
+                if error.passing:
+                    raise
+        return await self._register(profile)
+
+    async def _register(self, profile: dict[str, Any]) -> None:
+        self._at_nrf, self._attempted = None, True
+        reply = await self._call("PUT", profile)
+        self._accept(reply, profile)
+        if reply.status == 201 or "registration" in self._nf.not_ready:
+            self._nf.arrived("registration")
+            self._nf.emit("registered", nrf=self._nf.settings.nrf, heartbeat_s=self._period_s)
+
+    async def _heartbeat(self, profile: dict[str, Any]) -> None:
+        names = ["nfStatus"] if profile == self._at_nrf else ["nfStatus", "load"]
+        patch = [{"op": "replace", "path": f"/{name}", "value": profile[name]} for name in names]
+        self._accept(await self._call("PATCH", patch, JSON_PATCH), profile)
+
+    def _accept(self, reply: Reply, profile: dict[str, Any]) -> None:
+        answer = reply.parse(RegistrationAnswer) if reply.content else RegistrationAnswer()
+        if answer.heartBeatTimer and answer.heartBeatTimer > 0:
+            self._period_s = answer.heartBeatTimer
+        # This is how free5GC's NRF says that every request in its core needs a token.
+        if answer.customInfo and isinstance(answer.customInfo.get("oauth2"), bool):
+            self._nf.tokens.announced = answer.customInfo["oauth2"]
+        self._at_nrf = profile
+
+    async def _deregister(self) -> None:
+        if self._attempted:
+            await self._call("DELETE")
+
+    async def _call(
+        self, method: str, body: Any = None, content_type: str = "application/json"
+    ) -> Reply:
+        return await self._nf.client.call(
+            method,
+            self._url,
+            body,
+            content_type=content_type,
+            access=MANAGEMENT_ACCESS,
+            timeout_s=_TIMEOUT_S,
+        )
+
+
+def _addresses(address: str, port: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The attributes that locate the NF: those of the profile, and those of a service."""
+    try:
+        ip = ip_address(address)
+    except ValueError:
+        return {"fqdn": address}, {"fqdn": address, "ipEndPoints": [{"port": port}]}
+    if ip.is_unspecified:
+        raise SetupError(f"peers cannot reach {address}: set `advertise` to this NF's address")
+    name = f"ipv{ip.version}Address"
+    return {f"{name}es": [str(ip)]}, {"ipEndPoints": [{name: str(ip), "port": port}]}
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Merge objects deeply, and drop what is unset or empty: the schema allows neither."""
+    result = dict(base)
+    for name, value in changes.items():
+        result[name] = _merged(base.get(name, {}), value) if isinstance(value, dict) else value
+    return {name: value for name, value in result.items() if value not in (None, [], {})}
+
+
+def _joined(entries: Iterable[MlAnalyticsInfo]) -> list[MlAnalyticsInfo]:
+    """Make one entry of a server's and a client's for the same Analytics IDs."""
+    joined: list[MlAnalyticsInfo] = []
+    for entry in entries:
+        for position, other in enumerate(joined):
+            roles = {entry.flCapabilityType, other.flCapabilityType}
+            if roles == {FL_SERVER, FL_CLIENT} and entry.mlAnalyticsIds == other.mlAnalyticsIds:
+                server, client = sorted(
+                    (entry, other), key=lambda e: e.flCapabilityType != FL_SERVER
+                )
+                # Where they differ the client's values win: they describe the data.
+                both = server.wire() | client.wire() | {"flCapabilityType": FL_SERVER_AND_CLIENT}
+                joined[position] = MlAnalyticsInfo.model_validate(both)
+                break
+        else:
+            joined.append(entry)
+    return joined

@@ -1,0 +1,1 @@
+"""Certificates, access tokens and the secret parts of URLs."""

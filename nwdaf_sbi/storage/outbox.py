@@ -1,0 +1,115 @@
+"""Delivers the messages that the store has queued: at least once, in order per lane."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from contextvars import Context, copy_context
+from typing import Any
+
+from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
+
+from nwdaf_sbi.http.client import PeerError, SbiClient
+from nwdaf_sbi.storage.replicas import Replicas
+from nwdaf_sbi.storage.store import Message, Store
+from nwdaf_sbi.telemetry.peer_secrets import hidden_url
+
+GIVE_UP_AFTER_S = 600
+
+
+class Outbox:
+    def __init__(
+        self,
+        store: Store,
+        client: SbiClient,
+        spawn: Callable[[Coroutine[Any, Any, None]], object],
+        emit: Callable[..., None],
+        replicas: Replicas,
+    ) -> None:
+        self._store = store
+        self._client = client
+        self._spawn = spawn
+        self._emit = emit
+        self._busy_lanes: set[str] = set()
+        self._lane_done = asyncio.Event()
+        self.on_unknown_to_peer: list[Callable[[str], None]] = []
+        """Called with the lane when a peer answers a notification with 404."""
+        self._sender: Context | None = None if replicas.shared else Context()
+        """Where sending runs, if this is the replica that sends."""
+        store.on_queued = lambda lane: replicas.hint("outbox", lane)
+        replicas.listen("outbox", self._wake)
+        replicas.on_tick.append(self.resume)
+
+    @property
+    def idle(self) -> bool:
+        return not self._busy_lanes
+
+    async def flush(self, patience_s: float = 1) -> None:
+        """Give what is queued a moment to go out. The rest stays queued."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience_s):
+                while self._busy_lanes:
+                    self._lane_done.clear()
+                    await self._lane_done.wait()
+
+    async def send_for_all_replicas(self) -> None:
+        """To be run `alone`. Each lane's task then ends with that lease."""
+        self._sender = copy_context()
+        try:
+            self.resume()
+            await asyncio.Event().wait()
+        finally:
+            self._sender = None
+
+    def resume(self) -> None:
+        for lane in self._store.waiting_lanes() if self._sender is not None else ():
+            self._wake(lane)
+
+    def _wake(self, lane: str) -> None:
+        if self._sender is not None and lane not in self._busy_lanes:
+            self._busy_lanes.add(lane)
+            self._sender.run(self._spawn, self._drain(lane))
+
+    async def _drain(self, lane: str) -> None:
+        try:
+            while first := self._store.first_in_lane(lane):
+                message_id, message = first
+                try:
+                    await self._deliver(lane, message_id, message)
+                except PeerError as error:
+                    self._undeliverable(lane, message, error)
+                with self._store.transaction() as transaction:
+                    transaction.dequeue(message_id)
+        finally:
+            self._busy_lanes.discard(lane)
+            self._lane_done.set()
+
+    async def _deliver(self, lane: str, message_id: int, message: Message) -> None:
+        def no_longer_wanted(_: object) -> bool:
+            first = self._store.first_in_lane(lane)
+            withdrawn = first is None or first[0] != message_id
+            return withdrawn or time.time() > message.queued_at + GIVE_UP_AFTER_S
+
+        async for attempt in AsyncRetrying(
+            retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
+            wait=wait_exponential(multiplier=0.1, max=5),
+            stop=no_longer_wanted,
+            reraise=True,
+        ):
+            with attempt:
+                await self._client.call(
+                    message.method,
+                    message.url,
+                    message.body,
+                    content_type=message.content_type,
+                    headers={"3gpp-Sbi-Callback": message.callback} if message.callback else None,
+                    access=message.access,
+                    http1=message.http1,
+                )
+
+    def _undeliverable(self, lane: str, message: Message, error: PeerError) -> None:
+        if error.status != 404:
+            self._emit("undelivered", url=hidden_url(message.url), reason=str(error))
+        elif message.callback:
+            for listener in self.on_unknown_to_peer:
+                listener(lane)

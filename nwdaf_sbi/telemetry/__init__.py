@@ -1,0 +1,1 @@
+"""Logs, the event record and the message trace."""

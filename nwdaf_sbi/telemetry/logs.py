@@ -1,0 +1,36 @@
+"""Logs as JSON lines, free of secrets."""
+
+import logging
+import sys
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+import orjson
+
+from nwdaf_sbi.security.secrets import redact
+
+correlation: ContextVar[str | None] = ContextVar("correlation", default=None)
+"""The `mlCorreId` of the FL process that the running task works for."""
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = getattr(record, "fields", {})
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "nf": getattr(record, "nf", None),
+            "nf_id": getattr(record, "nf_id", None),
+            "correlation_id": fields.get("process") or correlation.get(),
+            "message": record.getMessage(),
+        } | fields
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return redact(orjson.dumps(entry, default=str).decode())
+
+
+def log_to_stderr() -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("nwdaf_fl").setLevel(logging.INFO)

@@ -1,0 +1,62 @@
+"""JSON Lines files that several processes append to: the event record and the message trace."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from nwdaf_sbi.security.secrets import redact
+
+_LINE_START = b'{"time":'
+
+
+class RecordFile:
+    def __init__(self, path: Path, hide_more: Callable[[str], str] = str) -> None:
+        self._hide_more = hide_more
+        self._path = path
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+        self.on_error: Callable[[str], None] | None = None
+        """If set, it is told why a line was lost, and `append` does not raise."""
+
+    def append(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """Add a line, stamped with the time. One write keeps it whole, even under `kill -9`."""
+        stamped = {"time": round(time.time(), 6)} | entry
+        line = (self._hide_more(redact(orjson.dumps(stamped).decode())) + "\n").encode()
+        try:
+            # A full disk takes a part of the line without an error, and refuses the next try.
+            while os.write(self._descriptor, line) < len(line):
+                pass
+        except OSError as error:
+            if self.on_error is None:
+                raise OSError(error.errno, error.strerror, str(self._path)) from error
+            self.on_error(f"cannot write {self._path.name}: {error.strerror}")
+        return stamped
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+def whole_entries(lines: Iterable[bytes]) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    """Each whole line, with its entry. What a full disk or a power cut tore off is left out."""
+    for line in lines:
+        if not line.endswith(b"\n"):
+            continue
+        try:
+            yield line, orjson.loads(line)
+        except orjson.JSONDecodeError:
+            if not line.startswith((b"{", b"\0")):
+                raise
+            yield from _after_torn_part(line)
+
+
+def _after_torn_part(line: bytes) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    """A torn line has no line break, so the next entry that was written follows on that line."""
+    start = 0
+    while (start := line.find(_LINE_START, start + 1)) > 0:
+        with suppress(orjson.JSONDecodeError):
+            yield line[start:], orjson.loads(line[start:])
+            return
