@@ -8,15 +8,15 @@ from nwdaf_sbi.models import model_files
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client import nf_status
 from nwdaf_sbi.nrf_client.registration import Registration
+from nwdaf_server.aggregation import Aggregator
 from nwdaf_server.api import monitor, provision, training
 from nwdaf_server.metrics import FlMetrics
-from nwdaf_server.monitoring import Monitoring
-from nwdaf_server.phases import RoundGate
-from nwdaf_server.processes import Processes
 from nwdaf_server.profile import advertise
-from nwdaf_server.provision import Provision
+from nwdaf_server.provision.monitoring import Monitoring
+from nwdaf_server.provision.subscriptions import Provision
 from nwdaf_server.settings import ServerSettings
-from nwdaf_server.strategy import Aggregator
+from nwdaf_server.training.manager import Processes
+from nwdaf_server.training.phases import RoundGate
 
 FEDERATION_ROUTERS: tuple[APIRouter, ...] = (training.callbacks, nf_status.router)
 """What any NF that has FL clients serves, given `federation_of`, `knows_process` and

@@ -8,8 +8,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_server.membership import active
-from nwdaf_server.processes import Processes
+from nwdaf_server.core.membership import active
+from nwdaf_server.training.manager import Processes
 
 _ROUND_SECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 

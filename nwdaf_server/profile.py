@@ -7,8 +7,8 @@ from nwdaf_sbi.types.monitor import MONITOR
 from nwdaf_sbi.types.nrf import FL_SERVER, MlAnalyticsInfo, MlModelInterInfo
 from nwdaf_sbi.types.provision import PROVISION
 from nwdaf_sbi.types.vendor import FlActivity
-from nwdaf_server.processes import Processes
 from nwdaf_server.settings import ServerSettings
+from nwdaf_server.training.manager import Processes
 
 
 def advertise(

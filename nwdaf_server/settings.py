@@ -17,7 +17,7 @@ from nwdaf_server.privacy.settings import (
     check_strategy,
 )
 from nwdaf_server.selection import SelectionSpec
-from nwdaf_server.strategy_spec import StrategySpec
+from nwdaf_server.strategy_settings import StrategySpec
 
 
 class Saturation(Settings):

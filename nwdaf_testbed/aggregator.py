@@ -12,7 +12,7 @@ from nwdaf_sbi.host import Host
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.nrf import FL_SERVER_AND_CLIENT
 from nwdaf_server.app import FEDERATION_ROUTERS
-from nwdaf_server.area_trainer import AreaTrainer
+from nwdaf_server.training.hierarchy import AreaTrainer
 from nwdaf_testbed.role_settings import ClientRoleSettings
 
 

@@ -7,7 +7,7 @@ from nwdaf_sbi.http.routing import OneOrMany, nf_of, no_content, sbi_json, sbi_r
 from nwdaf_sbi.security.authorization import authorize
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.monitor import MONITOR, MLModelMonitorNotify, MLModelMonitorReg
-from nwdaf_server.monitoring import CALLBACK_PATH, Monitoring
+from nwdaf_server.provision.monitoring import CALLBACK_PATH, Monitoring
 
 router = sbi_router(f"/{MONITOR}/v1/registrations", tags=["Nnwdaf_MLModelMonitor"])
 callbacks = sbi_router(CALLBACK_PATH, tags=["Callbacks"])

@@ -7,7 +7,7 @@ from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router
 from nwdaf_sbi.security.authorization import authorize
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.provision import PROVISION, NwdafMLModelProvSubsc
-from nwdaf_server.provision import Provision
+from nwdaf_server.provision.subscriptions import Provision
 
 router = sbi_router(f"/{PROVISION}/v1/subscriptions", tags=["Nnwdaf_MLModelProvision"])
 

@@ -7,8 +7,8 @@ from fastapi import Request, Response
 from nwdaf_sbi.http.problem import Problem, subscription_not_found
 from nwdaf_sbi.http.routing import OneOrMany, nf_of, no_content, sbi_router
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
-from nwdaf_server.federation import Federation
-from nwdaf_server.training_requests import CALLBACK_PATH, callback_secrets
+from nwdaf_server.clients.remote import Federation
+from nwdaf_server.clients.requests import CALLBACK_PATH, callback_secrets
 
 callbacks = sbi_router(CALLBACK_PATH, tags=["Callbacks"])
 

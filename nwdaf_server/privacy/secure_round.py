@@ -24,8 +24,8 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.update_vector import Vector, vector_size
 from nwdaf_sbi.types.vendor import SecureStep
-from nwdaf_server.cohort import Answer, Cohort, Collected, Order, SecureStage, Tally
-from nwdaf_server.membership import Members
+from nwdaf_server.core.membership import Members
+from nwdaf_server.core.round import Answer, Cohort, Collected, Order, SecureStage, Tally
 from nwdaf_server.privacy.settings import DifferentialPrivacy, SecureAggregation
 from nwdaf_server.privacy.workflow import secure_mean
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from nwdaf_sbi.settings import Settings
-from nwdaf_server.strategy_spec import StrategySpec
+from nwdaf_server.strategy_settings import StrategySpec
 
 MEAN_STRATEGIES = ("FedAvg", "FedProx", "FedAvgM", "FedAdam", "FedYogi", "FedAdagrad")
 """Those that need nothing of the updates but their mean."""

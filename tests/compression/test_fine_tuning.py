@@ -9,13 +9,13 @@ from nwdaf_ml.data import DataRequest
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task import Metric, TrainingJob
 from nwdaf_sbi.models.model_files import StoredFile
-from nwdaf_server import process
-from nwdaf_server.cohort import Score, Tally
-from nwdaf_server.compression_trail import Step, Trail
-from nwdaf_server.fine_tuning import scheduled_round
-from nwdaf_server.ledger import StoredState
-from nwdaf_server.membership import Listing, Member
+from nwdaf_server.core import process
+from nwdaf_server.core.delta_history import Step, Trail
+from nwdaf_server.core.fine_tuning import scheduled_round
+from nwdaf_server.core.membership import Listing, Member
+from nwdaf_server.core.round import Score, Tally
 from nwdaf_server.settings import MtlfOptions
+from nwdaf_server.training.store import StoredState
 from tests.support.runs import ROOT
 
 MEMBERS = {"a": Member(Listing("a", "a", "http://x", ""), "url")}

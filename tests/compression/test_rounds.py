@@ -9,7 +9,7 @@ import pytest
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_model
 from nwdaf_sbi.models.model_files import StoredFile
-from nwdaf_server.compression_trail import Step, Trail
+from nwdaf_server.core.delta_history import Step, Trail
 from nwdaf_testbed.scenario.loading import load_scenario, scenario_from
 from tests.compression.matrix_task import SIZE
 from tests.support.foreign_client import VENDOR, ForeignClient

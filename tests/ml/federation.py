@@ -9,8 +9,8 @@ from nwdaf_ml.model import decode_arrays, decode_model, encode_arrays, encode_mo
 from nwdaf_ml.partition import Partition, Share
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import TrainingJob, add_by_name
-from nwdaf_server.strategy import Aggregator, Update
-from nwdaf_server.strategy_spec import StrategySpec
+from nwdaf_server.aggregation import Aggregator, Update
+from nwdaf_server.strategy_settings import StrategySpec
 
 
 class Federation:

@@ -16,7 +16,7 @@ from nwdaf_ml.model import decode_arrays, decode_model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.models.model_files import fetch_model
 from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY, ExchangeReport
-from nwdaf_server.cohort import Answer, Collected, Tally
+from nwdaf_server.core.round import Answer, Collected, Tally
 from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.noise import noised
 from nwdaf_server.privacy.settings import DifferentialPrivacy
@@ -78,7 +78,7 @@ async def test_what_a_client_uploads_is_masked(fl_core, monkeypatch):
         uploads.append(decode_arrays(content := await fetch_model(*arguments, **options)))
         return content
 
-    monkeypatch.setattr("nwdaf_server.exchange_runner.fetch_model", fetched)
+    monkeypatch.setattr("nwdaf_server.clients.exchange_runner.fetch_model", fetched)
     await fl_core.start("server", task=task, secure_aggregation=True)
     for name in "ab":
         await fl_core.start("client", name, task=task)

@@ -7,12 +7,14 @@ from hypothesis import strategies as st
 
 from nwdaf_ml.task import Metric
 from nwdaf_sbi.models.model_files import StoredFile
-from nwdaf_server import exchange, process, process_events, process_state
-from nwdaf_server.cohort import Score, Tally
-from nwdaf_server.ledger import StoredState
-from nwdaf_server.membership import Listing, Member, after_answer, after_miss
-from nwdaf_server.quorum import accepted_score
+from nwdaf_server.core import events as process_events
+from nwdaf_server.core import exchange, process
+from nwdaf_server.core import state as process_state
+from nwdaf_server.core.membership import Listing, Member, after_answer, after_miss
+from nwdaf_server.core.quorum import accepted_score
+from nwdaf_server.core.round import Score, Tally
 from nwdaf_server.settings import MtlfOptions
+from nwdaf_server.training.store import StoredState
 
 CLIENTS = ["a", "b", "c"]
 client, round_ind = st.sampled_from([*CLIENTS, "stranger"]), st.sampled_from([6, 7, 7, 8, None])

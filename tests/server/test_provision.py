@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 import fl_consumer
-from nwdaf_server.training_requests import CALLBACK_PATH, callback_secrets
+from nwdaf_server.clients.requests import CALLBACK_PATH, callback_secrets
 from tests.support.core import empty_core
 from tests.support.runs import LINE_TASK, ROOT
 

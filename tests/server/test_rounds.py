@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nwdaf_ml.model import decode_model, encode_arrays
-from nwdaf_server.updates import Spool
+from nwdaf_server.clients.updates import Spool
 from tests.support.foreign_client import VENDOR, ForeignClient, with_samples
 from tests.support.runs import LINE_TASK
 

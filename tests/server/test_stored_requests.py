@@ -4,8 +4,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from nwdaf_server.ledger import StoredState, Wish
-from nwdaf_server.process_state import ProcessState
+from nwdaf_server.core.state import ProcessState
+from nwdaf_server.training.store import StoredState, Wish
 from tests.privacy.test_owners_settings import LOAD
 from tests.support.foreign_client import VENDOR
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from nwdaf_ml.errors import InputError
-from nwdaf_server.strategy import Aggregator, Update, node_id
-from nwdaf_server.strategy.catalog import FLOWER_STRATEGIES
-from nwdaf_server.strategy_spec import StrategySpec
+from nwdaf_server.aggregation import Aggregator, Update, node_id
+from nwdaf_server.aggregation.catalog import FLOWER_STRATEGIES
+from nwdaf_server.strategy_settings import StrategySpec
 
 CLIENTS = [f"client-{index}" for index in range(7)]
 ARGUMENTS = {
@@ -224,9 +224,9 @@ def test_errors_name_the_cause(strategy, message):
 
 def test_telemetry_is_off_and_settings_need_no_flower():
     script = """
-import sys, nwdaf_server.strategy_spec
+import sys, nwdaf_server.strategy_settings
 assert "flwr" not in sys.modules
-import nwdaf_server.strategy
+import nwdaf_server.aggregation
 from flwr.supercore import telemetry
 assert telemetry.FLWR_TELEMETRY_ENABLED == "0" and "torch" not in sys.modules
 """

@@ -1,0 +1,254 @@
+"""Performs one exchange with the FL clients: the I/O around the machine in `exchange`."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from nwdaf_ml.compression import apply_change, is_change
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import Arrays, decode_arrays
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.offload import bulk
+from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
+from nwdaf_sbi.types.vendor import ExchangeReport, ImpliedSeconds
+from nwdaf_server.clients.requests import TrainingRequests
+from nwdaf_server.clients.updates import (
+    MEMORY_BUDGET_BYTES,
+    Spool,
+    checked_update,
+    exact_metrics,
+    finite,
+)
+from nwdaf_server.core import exchange as machine
+from nwdaf_server.core.membership import FORGOTTEN, UNREACHABLE, Member
+from nwdaf_server.core.round import Answer, Order, Tally
+from nwdaf_server.settings import CohortRules
+
+# Bounds the requests in flight, and with them the updates that are in memory unchecked.
+MAX_PARALLEL = 32
+
+_LEAVING_CAUSES = ("NOT_AVAILABLE_FOR_FL_PROCESS_ANYMORE", "OVERLOAD")
+_HEADER_ALLOWANCE_BYTES = 1 << 20
+
+
+class ExchangeRunner:
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        rules: CohortRules,
+        requests: TrainingRequests,
+        order: Order,
+        asked: Mapping[str, Member],
+        emit: Callable[..., None],
+    ) -> None:
+        self._nf = nf
+        self._requests = requests
+        self._order = order
+        self._asked = asked
+        self._emit = emit
+        self._started = time.time()
+        self._implied_deadline_s = rules.implied_deadline_s or inf
+        self._implied_s = 0.0
+        deadline_s = rules.round_deadline_s + (rules.implied_deadline_s or 0)
+        deadline_s = min(deadline_s, order.within_s / (1 + rules.max_extensions))
+        self._state = machine.begin(
+            order.round_ind, asked, time.monotonic(), deadline_s, rules.max_extensions
+        )
+        self._changed = asyncio.Event()
+        self._slots = asyncio.Semaphore(MAX_PARALLEL)
+        # Small updates on slow links must not queue behind each other.
+        fitting = MEMORY_BUDGET_BYTES // order.file.size if order.file else 0
+        self._fetch_slots = asyncio.Semaphore(max(MAX_PARALLEL, fitting))
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._spool = Spool(nf.settings.state_path)
+        self._bytes_down: Counter[str] = Counter()
+        self._bytes_up: Counter[str] = Counter()
+        self._downloaded: dict[str, int] = {}
+        self._answers: dict[str, Answer] = {}
+        self.seconds: dict[str, float] = {}
+        """How long each client that answered took."""
+        self.leaving: dict[str, str] = {}
+        """The clients that refused to go on, and why."""
+
+    async def run(self) -> tuple[dict[str, Answer], Mapping[str, str], Tally]:
+        """Return the answers, the reason for each miss, and the tally."""
+        for client in self._asked:
+            self._start(self._ask(client, self._state.deadline_s))
+        try:
+            while self._state.waiting:
+                self._changed.clear()
+                try:
+                    async with asyncio.timeout(self._state.next_deadline - time.monotonic()):
+                        await self._changed.wait()
+                except TimeoutError:
+                    self._apply(machine.Tick())
+        finally:
+            for task in self._tasks:
+                task.cancel()
+        missed = {self._asked[client].name: why for client, why in self._state.missed.items()}
+        for client, reason in self._state.missed.items():
+            name, moved = self._asked[client].name, self._bytes_of(client)
+            self._record("client_missed", name, reason=reason, started=self._started, **moved)
+        answers = {key: self._answers[key] for key in self._asked if key in self._state.answered}
+        tally = Tally(
+            missed=missed,
+            bytes_down=self._bytes_down.total() + sum(self._downloaded.values()),
+            bytes_up=self._bytes_up.total(),
+            implied_s=self._implied_s,
+        )
+        return answers, self._state.missed, tally
+
+    def lose(self, client: str, reason: str) -> None:
+        """Stop waiting for a client, unless its result is already on the way."""
+        if (awaited := self._state.waiting.get(client)) and not awaited.fetching:
+            self._apply(machine.Lost(client, reason))
+
+    def on_notification(self, client: str, notif: NwdafMLModelTrainNotif, size: int) -> None:
+        if client not in self._asked:
+            return
+        self._bytes_up[client] += size
+        report = self._nf.vendor.read(notif.statusReport, ExchangeReport)
+        if report and notif.roundInd == self._order.round_ind:
+            self._downloaded[client] = max(self._downloaded.get(client, 0), report.downloadBytes)
+            implied_s = report.impliedSeconds.total if report.impliedSeconds else 0
+            self._implied_s = max(self._implied_s, min(implied_s, self._implied_deadline_s))
+            if implied_s > self._implied_deadline_s:
+                self.lose(client, machine.DEADLINE)
+                return
+        if (delay := notif.delayEventNotif) and delay.delayEventInd:
+            if delay.delayCause != "ML_MODEL_TRAIN_FAILURE":
+                self._apply(machine.Delayed(client, notif.roundInd, delay.expCompTime))
+            elif notif.roundInd == self._order.round_ind:
+                self.lose(client, f"failed: {(report and report.failure) or 'no reason given'}")
+        elif notif.mLModelInfos or notif.statusReport:
+            secure = self._order.secure
+            is_current = secure is None or (report and report.secureStep == secure.id)
+            self._apply(machine.Reported(client, notif.roundInd if is_current else None), notif)
+
+    def _apply(self, event: machine.Event, notif: NwdafMLModelTrainNotif | None = None) -> None:
+        self._state, effects = machine.step(self._state, event, time.monotonic())
+        if not self._state.waiting:
+            self._changed.set()
+        for effect in effects:
+            member = self._asked[effect.client]
+            match effect:
+                case machine.Fetch():
+                    assert notif
+                    self._start(self._fetch(effect.client, notif))
+                case machine.Extend():
+                    self._record("deadline_extended", member.name, seconds=round(effect.seconds, 3))
+                    self._start(self._ask(effect.client, effect.seconds))
+                case machine.Skip():
+                    self._nf.spawn(self._skip(member))
+                case machine.Discard():
+                    self._record("result_discarded", member.name, round_ind=effect.round_ind)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = self._nf.spawn(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _ask(self, client: str, seconds: float) -> None:
+        member = self._asked[client]
+        try:
+            async with self._slots:
+                patch = orjson.dumps(
+                    self._requests.round_patch(self._order, member, seconds).wire()
+                )
+                self._bytes_down[client] += len(patch)
+                await self._requests.patch(member, patch)
+        except PeerError as error:
+            if error.cause == "ML_TRAINING_NOT_COMPLETE":
+                return  # It may be working on this very request, sent before a restart.
+            if error.cause in _LEAVING_CAUSES:
+                self.leaving[client] = f"declined: {error.cause}"
+            reasons = {None: UNREACHABLE, 404: FORGOTTEN}
+            self.lose(client, reasons.get(error.status, f"refused: {error.cause or error.status}"))
+
+    async def _skip(self, member: Member) -> None:
+        with suppress(PeerError):
+            await self._requests.skip(member, self._order.round_ind)
+
+    async def _fetch(self, client: str, notif: NwdafMLModelTrainNotif) -> None:
+        reported = time.time()
+        try:
+            async with self._fetch_slots:
+                answer = self._answers[client] = await self._checked(client, notif)
+        except (InputError, DownloadRefused, ValidationError) as error:
+            self._apply(machine.Lost(client, f"invalid result: {str(error).splitlines()[0]}"))
+            return
+        except PeerError as error:
+            reason = f"invalid result: {error}" if error.status else UNREACHABLE
+            self._apply(machine.Lost(client, reason))
+            return
+        self.seconds[client] = round(time.time() - self._started, 4)
+        implied = answer.report.impliedSeconds or ImpliedSeconds()
+        self._record(
+            "client_answered",
+            self._asked[client].name,
+            started=self._started,
+            seconds=self.seconds[client],
+            download_s=answer.report.downloadSeconds,
+            compute_s=answer.report.computeSeconds,
+            upload_s=round(time.time() - reported, 4),
+            implied_download_s=round(implied.download, 6),
+            implied_compute_s=round(implied.compute, 6),
+            implied_upload_s=round(implied.upload, 6),
+            **self._bytes_of(client),
+            samples=answer.report.numSamples,
+            metrics=answer.report.metrics,
+        )
+        self._apply(machine.Checked(client))
+
+    async def _checked(self, client: str, notif: NwdafMLModelTrainNotif) -> Answer:
+        order, member = self._order, self._asked[client]
+        base_size = order.file.size if order.file else 0
+        report = self._nf.vendor.read(notif.statusReport, ExchangeReport)
+        report = report or ExchangeReport(downloadBytes=base_size)
+        self._downloaded[client] = report.downloadBytes
+        if report.numSamples is not None and report.numSamples < 1:
+            raise InputError(f"its sample count is {report.numSamples}")
+        if order.file and report.baseModelId not in (None, order.file.model_id):
+            raise InputError("it worked on another model")
+        if order.kind == "evaluate":
+            percent = notif.statusReport.mlModelAcc if notif.statusReport else None
+            if report.sums:
+                exact_metrics(self._requests.task, report.sums)
+            return Answer(report, percent=percent)
+        if not notif.mLModelInfos:
+            raise InputError("it names no model")
+        bounded = order.file or order.secure
+        content = await fetch_model(
+            self._nf,
+            notif.mLModelInfos[0].location,
+            announced_by=[member.listing.api_root],
+            max_bytes=2 * base_size + _HEADER_ALLOWANCE_BYTES if bounded else None,
+        )
+        self._bytes_up[client] += len(content)
+        return Answer(report, await bulk(max(base_size, len(content)), self._keep, content))
+
+    def _keep(self, content: bytes) -> Callable[[], Arrays]:
+        order, base = self._order, self._order.model
+        if order.secure:
+            return self._spool.add(order.secure.check(decode_arrays(content)))
+        if base and order.coding and is_change(content):
+            arrays = apply_change(base.weights, content)
+        else:
+            arrays = decode_arrays(content)
+        return self._spool.add(checked_update(arrays, base) if base else finite(arrays))
+
+    def _bytes_of(self, client: str) -> dict[str, int]:
+        down = self._bytes_down[client] + self._downloaded.get(client, 0)
+        return {"bytes_down": down, "bytes_up": self._bytes_up[client]}
+
+    def _record(self, event: str, client: str, **fields: Any) -> None:
+        self._emit(event, round=self._order.round, kind=self._order.kind, client=client, **fields)

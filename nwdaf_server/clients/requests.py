@@ -1,0 +1,183 @@
+"""What the FL server says to its clients over Nnwdaf_MLModelTraining (TS 29.520)."""
+
+import math
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
+
+from nwdaf_ml.task import AnyTask
+from nwdaf_sbi.http.client import MERGE_PATCH, Access, PeerError, Reply
+from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.storage.store import Message, Transaction
+from nwdaf_sbi.types.common import SbiModel, TimeWindow
+from nwdaf_sbi.types.provision import EventFilter, MLEventSubscription
+from nwdaf_sbi.types.training import (
+    TRAINING,
+    DataAvReq,
+    MLModelTrainInfo,
+    MLTrainReportInfo,
+    NwdafMLModelTrainSubsc,
+    NwdafMLModelTrainSubscPatch,
+)
+from nwdaf_sbi.types.vendor import COMPRESSION, UPDATES_ONLY, ExchangeOrder, ModelStep, TaskOffer
+from nwdaf_server.core.delta_history import Step
+from nwdaf_server.core.membership import Member
+from nwdaf_server.core.round import Order
+from nwdaf_server.settings import CohortRules
+
+CALLBACK_PATH = "/callbacks/training"
+
+
+def callback_secrets(nf: NetworkFunction, process: str) -> Callable[[str], str]:
+    """Each client has its own, so that none can report for another."""
+    return partial(derived_secret, nf.callback_secret("training"), process)
+
+
+class TrainingRequests:
+    """The requests of one FL process. Each is safe to repeat."""
+
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        rules: CohortRules,
+        process: str,
+        task: AnyTask,
+        event_filter: EventFilter,
+        period: TimeWindow | None,
+        files: ModelFiles,
+    ) -> None:
+        self._nf = nf
+        self._rules = rules
+        self._process = process
+        self.ml_corre_id: str | None = process
+        self.task = task
+        self._filter = event_filter
+        self._period = period
+        self._files = files
+        self.callback_secret = callback_secrets(nf, process)
+
+    async def prepare(self, member: Member) -> Reply:
+        client, task, secret = member.listing.id, self.task, self.callback_secret(member.listing.id)
+        event = MLEventSubscription(
+            mLEvent=task.analytics_id,
+            mLEventFilter=self._filter,
+            mLTargetPeriod=self._period,
+            modelInterInfo=task.interoperability,
+        )
+        offer = TaskOffer(
+            taskSettings=task.settings.model_dump(mode="json"),
+            features=self._rules.features or None,
+        )
+        data = DataAvReq(inpEvents=[dict(task.input_event)], minNumSamples=self._rules.min_samples)
+        subscription = NwdafMLModelTrainSubsc(
+            mLEventSubscs=[self._nf.vendor.attach(event, offer)],
+            notifUri=f"{self._nf.api_root}{CALLBACK_PATH}/{self._process}/{client}/{secret}",
+            notifCorreId=client,
+            mlCorreId=self.ml_corre_id,
+            suppFeats="0",
+            mLPreFlag=True,
+            mLModelTrainInfos=[MLModelTrainInfo(dataAvReq=data, timeAvReq=self._interval())],
+        )
+        url = f"{member.listing.api_root}/{TRAINING}/v1/subscriptions"
+        headers = idempotency_header(f"{self._process}-{client}")
+        return await self._call("POST", url, member, subscription, "application/json", headers)
+
+    def round_patch(self, order: Order, member: Member, seconds: float) -> SbiModel:
+        """The request for an exchange. Sent again with other `seconds`, it moves the deadline."""
+        announced = self._files.announce(self.task.analytics_id, order.file) if order.file else None
+        patch = NwdafMLModelTrainSubscPatch(
+            mLPreFlag=False,
+            skipFlInd=False,
+            mLAccChkFlg=order.kind == "evaluate",
+            roundInd=order.round_ind,
+            mLTrainRepInfo=MLTrainReportInfo(maxResTime=math.ceil(seconds)),
+            mLModelInfos=[announced] if announced else None,
+        )
+        details = ExchangeOrder(
+            kind=order.kind,
+            round=order.schedule[0],
+            rounds=order.schedule[1],
+            config=order.configs.get(member.name, {}),
+            lastCounted=member.last_counted,
+            secure=order.secure.steps[member.name] if order.secure else None,
+            updatesOnly=UPDATES_ONLY in member.features or None,
+            impliedDeadline=self._rules.implied_deadline_s,
+        )
+        if order.file and COMPRESSION in member.features:
+            steps = order.trail.since(member.holds, order.file)
+            details.steps, details.coding = list(map(self._announced, steps)) or None, order.coding
+        return self._nf.vendor.attach(patch, details)
+
+    def stop_patch(self, round_ind: int, reason: str) -> SbiModel:
+        patch = NwdafMLModelTrainSubscPatch(roundInd=round_ind, skipFlInd=True)
+        return self._nf.vendor.attach(patch, ExchangeOrder(stop=reason))
+
+    async def patch(self, member: Member, patch: SbiModel | bytes) -> Reply:
+        assert member.subscription
+        return await self._call("PATCH", member.subscription, member, patch, MERGE_PATCH)
+
+    async def skip(self, member: Member, round_ind: int) -> None:
+        await self.patch(member, NwdafMLModelTrainSubscPatch(roundInd=round_ind, skipFlInd=True))
+
+    def unsubscribe(
+        self, transaction: Transaction, member: Member, model: StoredFile | None
+    ) -> None:
+        """DELETE has no body, so a final model is handed over first."""
+        assert member.subscription
+        lane, url, access = self.lane(member), member.subscription, self._access(member)
+        if model:
+            announced = self._files.announce(self.task.analytics_id, model)
+            stop = NwdafMLModelTrainSubscPatch(skipFlInd=True, mLModelInfos=[announced]).wire()
+            transaction.send(
+                lane,
+                Message(
+                    method="PATCH", url=url, body=stop, content_type=MERGE_PATCH, access=access
+                ),
+            )
+        transaction.send(lane, Message(method="DELETE", url=url, access=access))
+
+    def lane(self, member: Member) -> str:
+        return f"client/{self._process}/{member.listing.id}"
+
+    @retry(
+        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
+        wait=wait_exponential(multiplier=0.05),
+        stop=stop_after_attempt(3),
+        reraise=True,
+    )
+    async def _call(
+        self,
+        method: str,
+        url: str,
+        member: Member,
+        body: SbiModel | bytes,
+        content_type: str,
+        headers: dict[str, str] | None = None,
+    ) -> Reply:
+        return await self._nf.client.call(
+            method,
+            url,
+            body,
+            content_type=content_type,
+            headers=headers,
+            access=self._access(member),
+        )
+
+    def _announced(self, step: Step) -> ModelStep:
+        url = self._files.address(step.file).mLModelUrl if step.file else None
+        return ModelStep(baseModelId=step.base, url=url, seed=step.seed, prune=step.prune)
+
+    def _access(self, member: Member) -> Access:
+        return Access(TRAINING, "NWDAF", member.listing.id, self.task.analytics_id)
+
+    def _interval(self) -> str:
+        """When the client must be available: the period of interest, or the next round."""
+        start = datetime.now(UTC).replace(microsecond=0)
+        stop = start + timedelta(seconds=math.ceil(self._rules.round_deadline_s))
+        if self._period:
+            start, stop = self._period.startTime, self._period.stopTime
+        return f"{start.isoformat()}/{stop.isoformat()}"

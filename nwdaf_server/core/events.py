@@ -1,0 +1,150 @@
+"""What goes into the state machine of an FL process, and what comes out."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nwdaf_ml.task import Metric
+from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.types.vendor import Outcome
+from nwdaf_server.core.delta_history import Trail
+from nwdaf_server.core.membership import Member
+from nwdaf_server.core.round import Score, Tally
+from nwdaf_server.core.state import Goal, ProcessState, ScoredModel
+from nwdaf_server.privacy.budget import Spent
+from nwdaf_server.settings import MtlfOptions
+
+
+@dataclass(frozen=True)
+class Context:
+    options: MtlfOptions
+    metric: Metric | None
+    learns_from_statistics: bool
+    goals: Mapping[str, Goal]
+    """By subscriber."""
+    now: float
+    is_due: Callable[["Report"], bool]
+    """Whether a subscriber wants to hear a report."""
+    min_clients: int = 1
+
+
+@dataclass(frozen=True)
+class Started:
+    """The server takes the process up, under its present settings."""
+
+    origin: str
+    given: ScoredModel | None = None
+
+
+@dataclass(frozen=True)
+class Damaged:
+    files: dict[str, str]
+    """What is wrong with each, by name."""
+
+
+@dataclass(frozen=True)
+class Verified:
+    """The clients were asked for their data versions, before a stored model is used."""
+
+    members: dict[str, Member]
+    too_few: str | None = None
+    """Set, with the details, if fewer than `min_clients` take part."""
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """Subscribers may have come or gone, or a model's accuracy in use has fallen."""
+
+    degraded_at: float = 0.0
+
+
+@dataclass(frozen=True)
+class Selected:
+    members: dict[str, Member]
+    chosen: tuple[str, ...]
+    started: float
+
+
+@dataclass(frozen=True)
+class Initialised:
+    members: dict[str, Member]
+    model: StoredFile
+    tally: Tally
+    trail: Trail = field(default_factory=Trail)
+
+
+@dataclass(frozen=True)
+class Pruned:
+    members: dict[str, Member]
+    model: StoredFile
+    tally: Tally
+    trail: Trail
+    reason: str
+
+
+@dataclass(frozen=True)
+class Aggregated:
+    members: dict[str, Member]
+    model: StoredFile
+    strategy: StoredFile | None
+    tally: Tally
+    trail: Trail = field(default_factory=Trail)
+    spent: Spent | None = None
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    members: dict[str, Member]
+    scores: tuple[Score, ...]
+    """What the answers add up to, the most precise first."""
+    answered: tuple[str, ...]
+    """The names of those who answered, with a score or without."""
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class TooFewAnswers:
+    members: dict[str, Member]
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The phase cannot be done, so the training ends."""
+
+    members: dict[str, Member]
+    reason: str
+    outcome: Outcome = "failed"
+
+
+@dataclass(frozen=True)
+class Record:
+    event: str
+    fields: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Report:
+    subscriber: str
+    model: ScoredModel | None
+    previous: ScoredModel | None = None
+    outcome: Outcome | None = None
+    reason: str | None = None
+    degraded: bool = False
+    stored: bool = False
+
+
+@dataclass(frozen=True)
+class Release:
+    """End the clients' subscriptions, handing them the final model."""
+
+    members: dict[str, Member]
+    model: StoredFile | None
+
+
+PhaseResult = (
+    Verified | Selected | Initialised | Pruned | Aggregated | Evaluated | TooFewAnswers | Failed
+)
+Event = Started | Damaged | Reviewed | PhaseResult
+Effect = Record | Report | Release
+Step = tuple[ProcessState, list[Effect]]

@@ -1,0 +1,114 @@
+"""What the server stores about an FL process."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.types.vendor import Outcome
+from nwdaf_server.core.delta_history import Trail
+from nwdaf_server.core.membership import Member
+from nwdaf_server.core.round import Score, Tally
+from nwdaf_server.privacy.budget import Spent
+
+Phase = Literal["idle", "verify", "select", "initialise", "prune", "train", "evaluate"]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When one subscriber has had enough."""
+
+    max_rounds: int | None = None
+    target: float | None = None
+    needed_by: float | None = None
+
+
+@dataclass(frozen=True)
+class ScoredModel:
+    file: StoredFile
+    round: int
+    score: Score = field(default_factory=Score)
+    trained_at: int | None = None
+    """In seconds since 1970."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    goal: Goal
+    outcome: Outcome
+    reason: str
+    model: ScoredModel | None = None
+    stored: bool = False
+
+
+@dataclass(frozen=True)
+class ProcessState:
+    phase: Phase = "idle"
+    round_ind: int = 1
+    """Numbers the exchanges, so that no late answer can pass for another's."""
+    round: int = 0
+    """The last round that produced a model."""
+    rounds_before: int = 0
+    """The rounds before the last retraining began."""
+    round_limit: int = 1
+    members: dict[str, Member] = field(default_factory=dict)
+    chosen: tuple[str, ...] = ()
+    """Who is asked in the current exchange."""
+    failed_attempts: int = 0
+    tally: Tally = field(default_factory=Tally)
+    model: StoredFile | None = None
+    strategy: StoredFile | None = None
+    trail: Trail = field(default_factory=Trail)
+    pruned_after: int | None = None
+    """The round after which the model was pruned. The rounds since then fine-tune it."""
+    spent: Spent | None = None
+    awaits_score: bool = False
+    """Whether `model` must be scored before training goes on."""
+    scored: ScoredModel | None = None
+    best_score: float | None = None
+    rounds_without_gain: int = 0
+    ending: Outcome | None = None
+    """Why the last training ended."""
+    delivered: ScoredModel | None = None
+    deliveries: dict[str, Delivery] = field(default_factory=dict)
+    reported: tuple[StoredFile, ...] = ()
+    recent: tuple[StoredFile, ...] = ()
+    """The last models scored: an immediate report may have named any of them."""
+    reports: int = 0
+    retrained_at: float = 0.0
+    origin: str | None = None
+    """A fingerprint of the settings, code, own data and given model that it was trained under."""
+    given: ScoredModel | None = None
+    """The model that training starts from, if the settings name one."""
+    data_versions: dict[str, str] = field(default_factory=dict)
+    """Of every client that has taken part, by NF instance ID."""
+    last_clients: tuple[str, ...] = ()
+    """Those that took part when the last round began."""
+
+    @property
+    def trained_rounds(self) -> int:
+        return self.round - self.rounds_before
+
+    @property
+    def rests_on_clients(self) -> bool:
+        """Whether clients' data has entered the model, if only as statistics."""
+        return bool(self.round or self.last_clients)
+
+    @property
+    def available(self) -> ScoredModel | None:
+        """The model for someone who wants one now."""
+        return self.delivered or self.scored
+
+    def files(self) -> list[StoredFile | None]:
+        """The retention rule: all that the state does not name is deleted."""
+        return [*self.needed_files(), *self.reported, *self.recent]
+
+    def needed_files(self) -> list[StoredFile | None]:
+        """Those without which the process can neither go on nor deliver."""
+        models = [self.scored, self.delivered, *(each.model for each in self.deliveries.values())]
+        return [
+            self.model,
+            self.strategy,
+            *self.trail.files(),
+            *(model.file for model in models if model),
+            *(member.kept_state for member in self.members.values()),
+        ]

@@ -1,0 +1,89 @@
+"""What a subscriber of Nnwdaf_MLModelProvision is told, and when."""
+
+from datetime import UTC, datetime
+
+from nwdaf_ml.task import AnyTask
+from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.security.secrets import new_secret
+from nwdaf_sbi.storage.store import Message
+from nwdaf_sbi.types.provision import (
+    MODEL_PROVISION_EXT,
+    AdditionalMLModelInformation,
+    MLEventNotif,
+    NwdafMLModelProvNotif,
+)
+from nwdaf_sbi.types.vendor import FileDigest, TrainingProgress
+from nwdaf_server.core.events import Report
+from nwdaf_server.training.store import ProcessSpec, Wish
+
+
+def lane_of(subscription_id: str) -> str:
+    return f"consumer/{subscription_id}"
+
+
+def is_due(report: Report, wish: Wish) -> bool:
+    if report.outcome or report.degraded:
+        return True
+    if wish.report_when is None or report.model is None or wish.one_time:
+        return False
+    every, threshold = wish.report_when.mlTrainRound, wish.report_when.mlAccuracyThreshold
+    if every and report.model.round % every == 0:
+        return True
+    now = report.model.score.percent
+    before = report.previous.score.percent if report.previous else 0
+    if threshold is None or now is None:
+        return False
+    # A crossing counts in either direction.
+    return (now >= threshold) != ((before or 0) >= threshold)
+
+
+def event_notif(
+    nf: NetworkFunction, spec: ProcessSpec, task: AnyTask, report: Report, wish: Wish, sequence: int
+) -> MLEventNotif:
+    model, metric = report.model, task.metric
+    # Even a failure needs an address.
+    nowhere = StoredFile(name=f"{spec.correlation_id}/{new_secret()}", size=0, blake3="0")
+    file = model.file if model else nowhere
+    address = ModelFiles(nf, spec.correlation_id).address(file)
+    notif = MLEventNotif(
+        event=spec.analytics_id, notifCorreId=wish.notif_corre_id, mLFileAddr=address
+    )
+    if model and wish.features & MODEL_PROVISION_EXT:
+        details = AdditionalMLModelInformation(
+            modelUniqueId=file.model_id,
+            mLFileAddr=address,
+            modelMetric=metric.name.upper() if metric else None,
+            accMLModel=model.score.percent,
+            mlDegradInd=report.degraded or None,
+        )
+        notif.modelUniqueId = file.model_id
+        notif.addModelInfo = [
+            nf.vendor.attach(details, FileDigest(size=file.size, blake3=file.blake3))
+        ]
+    trained_at = model.trained_at if model else None
+    progress = TrainingProgress(
+        process=spec.correlation_id,
+        sequence=sequence,
+        round=model.round if model else 0,
+        metric=metric.name if metric else None,
+        metrics=model.score.metrics if model else {},
+        spread=model.score.spread if model else {},
+        outcome=report.outcome,
+        reason=report.reason,
+        hasModel=model is not None,
+        trainedAt=datetime.fromtimestamp(trained_at, UTC) if trained_at else None,
+        stored=report.stored,
+    )
+    return nf.vendor.attach(notif, progress)
+
+
+def notification(subscription_id: str, wish: Wish, notif: MLEventNotif) -> Message:
+    assert wish.notif_uri
+    body = NwdafMLModelProvNotif(subscriptionId=subscription_id, eventNotifs=[notif])
+    return Message(
+        url=wish.notif_uri,
+        body=[body.wire()],
+        callback="Nnwdaf_MLModelProvision_myNotification",
+        http1=wish.http1,
+    )

@@ -1,0 +1,199 @@
+"""Subscriptions to Nnwdaf_MLModelProvision (TS 29.520)."""
+
+from pydantic import Field
+
+from nwdaf_ml.errors import InputError
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.models.model_files import ModelFiles
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.security.vendor_list import VendorList
+from nwdaf_sbi.storage.store import Transaction
+from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
+from nwdaf_sbi.types.common import common_features
+from nwdaf_sbi.types.provision import (
+    FEDERATED_LEARNING,
+    MODEL_PROVISION_EXT,
+    MODEL_SHARING,
+    FailureEventInfoForMLModel,
+    MLEventNotif,
+    MLEventSubscription,
+    NwdafMLModelProvSubsc,
+    ReportingInformation,
+)
+from nwdaf_sbi.types.vendor import ModelWish
+from nwdaf_server.core.events import Report
+from nwdaf_server.core.state import Goal
+from nwdaf_server.provision import notifications
+from nwdaf_server.provision.delegation import Delegation, Handover
+from nwdaf_server.settings import ServerSettings
+from nwdaf_server.training.manager import Processes
+from nwdaf_server.training.store import ProcessSpec, Wish
+
+_FEATURES = FEDERATED_LEARNING | MODEL_SHARING | MODEL_PROVISION_EXT
+
+
+class ProvisionSubscription(Subscription):
+    process_keys: list[str] = Field(default_factory=list)
+    handovers: dict[str, Handover] = Field(default_factory=dict)
+    """By the key that the process would have had here."""
+
+
+class Provision:
+    def __init__(self, nf: NetworkFunction, settings: ServerSettings, processes: Processes) -> None:
+        self._nf = nf
+        self._vendors = VendorList(nf, settings.allowed_vendors)
+        self._gets_scores = settings.differential_privacy is None
+        self._processes = processes
+        self._delegation = Delegation(nf)
+        self.subscriptions = Subscriptions(nf, "provision", ProvisionSubscription)
+        nf.outbox.on_unknown_to_peer.append(self._on_callback_gone)
+
+    async def put(
+        self, key: str, body: NwdafMLModelProvSubsc, subscriber: Subscriber
+    ) -> NwdafMLModelProvSubsc:
+        """Create or replace a subscription, and return the answer to the consumer."""
+        consumers = (event.nfConsumerInfo for event in body.mLEventSubscs)
+        self._vendors.check(subscriber.vendor_id, *consumers)
+        await self._nf.ready_but_for("registration")
+        old = self.subscriptions.get(key) or ProvisionSubscription(subscriber=subscriber)
+        new = ProvisionSubscription(subscriber=subscriber)
+        wishes: list[tuple[ProcessSpec, Wish]] = []
+        models: list[MLEventNotif] = []
+        failures: list[tuple[str, str]] = []
+        for event in body.mLEventSubscs:
+            try:
+                spec = await self._specify(event)
+                if spec.decision.mode == "delegate":
+                    models += await self._delegate(key, body, event, spec, old, new)
+                    continue
+            except (InputError, PeerError) as error:
+                failures.append((event.mLEvent, str(error)))
+                continue
+            wish = self._wish(body, event, subscriber)
+            ready = await self._immediate(key, body, spec, wish)
+            models += ready
+            if not (ready and wish.one_time):
+                wishes.append((spec, wish))
+        if len(failures) == len(body.mLEventSubscs):
+            detail = "; ".join(reason for _, reason in failures[:5])
+            raise Problem(500, "UNAVAILABLE_ML_MODEL_FOR_ALLEVENTS", detail)
+
+        # Another request may have replaced the subscription while this one waited.
+        old = self.subscriptions.get(key) or old
+        self._processes.make_room([spec for spec, _ in wishes])
+        new.process_keys = [spec.key for spec, _ in wishes]
+        with self._nf.store.transaction() as transaction:
+            self._withdraw(transaction, key, old, keeping=new)
+            for spec, wish in wishes:
+                self._processes.add(transaction, spec, key, wish)
+            self.subscriptions.put(transaction, key, new)
+        for process_key in {*old.process_keys, *new.process_keys}:
+            self._processes.wake(process_key)
+        failed = [
+            FailureEventInfoForMLModel(event=event, failureCode="UNAVAILABLE_ML_MODEL")
+            for event, _ in failures
+        ]
+        answer = {
+            "suppFeats": f"{common_features(body.suppFeats, _FEATURES):X}",
+            "mLEventNotifs": models or None,
+            "failEventReports": failed or None,
+        }
+        return body.model_copy(update=answer)
+
+    def delete(self, key: str, subscription: ProvisionSubscription) -> None:
+        with self._nf.store.transaction() as transaction:
+            nothing = ProvisionSubscription(subscriber=subscription.subscriber)
+            self._withdraw(transaction, key, subscription, keeping=nothing)
+            transaction.clear_lane(notifications.lane_of(key))
+            self.subscriptions.delete(transaction, key)
+        for process_key in subscription.process_keys:
+            self._processes.wake(process_key)
+
+    async def _specify(self, event: MLEventSubscription) -> ProcessSpec:
+        if event.mLEvent not in self._processes.tasks:
+            known = ", ".join(self._processes.tasks)
+            raise InputError(f"this MTLF has no model for {event.mLEvent}, only for {known}")
+        wanted = self._nf.vendor.read(event, ModelWish) or ModelWish()
+        task = await self._processes.agreed_task(event.mLEvent, wanted.taskSettings or {})
+        if event.modelInterInfo not in (None, task.interoperability):
+            raise InputError(f"its models for {event.mLEvent} are {task.interoperability}")
+        if wanted.target is not None and task.metric is None:
+            raise InputError(f"task {task.name} has no score, so it can have no target")
+        if wanted.target is not None and not self._gets_scores:
+            raise InputError("a target needs the scores that differential privacy stops")
+        return self._processes.specify(task, event.mLEventFilter, event.mLTargetPeriod)
+
+    async def _delegate(
+        self,
+        key: str,
+        body: NwdafMLModelProvSubsc,
+        event: MLEventSubscription,
+        spec: ProcessSpec,
+        old: ProvisionSubscription,
+        new: ProvisionSubscription,
+    ) -> list[MLEventNotif]:
+        earlier = old.handovers.get(spec.key)
+        if earlier is None:
+            reason = spec.decision.reason
+            self._nf.emit("decision", analytics_id=event.mLEvent, mode="delegate", reason=reason)
+        new.handovers[spec.key], answer = await self._delegation.hand_over(
+            key, body, event, new.subscriber.vendor_id, earlier
+        )
+        return answer.mLEventNotifs or []
+
+    def _wish(
+        self, body: NwdafMLModelProvSubsc, event: MLEventSubscription, subscriber: Subscriber
+    ) -> Wish:
+        wanted = self._nf.vendor.read(event, ModelWish) or ModelWish()
+        needed_by = event.timeModelNeeded.timestamp() if event.timeModelNeeded else None
+        return Wish(
+            goal=Goal(wanted.maxRounds, wanted.target, needed_by),
+            notif_uri=body.notifUri,
+            notif_corre_id=body.notifCorreId,
+            http1=subscriber.http1,
+            features=common_features(body.suppFeats, _FEATURES),
+            report_when=event.mlEvRepCon,
+            one_time=(body.eventReq or ReportingInformation()).notifMethod == "ONE_TIME",
+        )
+
+    async def _immediate(
+        self, key: str, body: NwdafMLModelProvSubsc, spec: ProcessSpec, wish: Wish
+    ) -> list[MLEventNotif]:
+        if not (body.eventReq and body.eventReq.immRep):
+            return []
+        state = self._processes.state_of(spec)
+        if (done := state.deliveries.get(key)) and done.goal == wish.goal:
+            # The subscriber may have missed the notification.
+            report = Report(key, done.model, None, done.outcome, done.reason, stored=done.stored)
+        elif state.scored and self._processes.ledger.wishes(spec.key).get(key):
+            # It follows this training, and has no use for what another got earlier.
+            report = Report(key, state.scored, stored=state.phase in ("idle", "verify"))
+        elif state.available:
+            report = Report(key, state.available, stored=True)
+        else:
+            return []
+        if report.model and await ModelFiles(self._nf, spec.correlation_id).damage(
+            [report.model.file]
+        ):
+            return []
+        task = self._processes.task_of(spec)
+        return [notifications.event_notif(self._nf, spec, task, report, wish, state.reports)]
+
+    def _withdraw(
+        self,
+        transaction: Transaction,
+        key: str,
+        old: ProvisionSubscription,
+        *,
+        keeping: ProvisionSubscription,
+    ) -> None:
+        for process_key in set(old.process_keys) - set(keeping.process_keys):
+            self._processes.ledger.wishes(process_key).delete(transaction, key)
+        for process_key in old.handovers.keys() - keeping.handovers.keys():
+            transaction.send(f"handover/{key}", old.handovers[process_key].cancellation())
+
+    def _on_callback_gone(self, lane: str) -> None:
+        key = lane.rpartition("/")[2]
+        if lane == notifications.lane_of(key) and (subscription := self.subscriptions.get(key)):
+            self.delete(key, subscription)

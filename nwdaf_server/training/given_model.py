@@ -1,0 +1,44 @@
+"""The trained model that an MTLF's `model` setting names."""
+
+import asyncio
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.model import decode_model
+from nwdaf_ml.task import AnyTask
+from nwdaf_ml.task_catalog import adjusted
+from nwdaf_sbi.models.model_files import ModelFiles
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.storage.store import Documents
+from nwdaf_server.core.state import ScoredModel
+
+_KIND = "given-model"
+
+
+class _Stored(BaseModel):
+    model: ScoredModel
+
+
+async def store_given_model(nf: NetworkFunction, path: Path, task: AnyTask) -> ScoredModel:
+    """Copy the file into the NF's state. An unchanged one keeps its address."""
+    content = await asyncio.to_thread(path.read_bytes)
+    model = decode_model(content)
+    if model.task != task.name or (
+        adjusted(task, model.settings).interoperability != task.interoperability
+    ):
+        raise InputError(f"{path} is not a model for {task.interoperability}")
+    files, documents = ModelFiles(nf, _KIND), Documents(nf.store, _KIND, _Stored)
+    if stored := documents.get(""):
+        file = stored.model.file
+        if file.has_content(content) and not await files.damage([file]):
+            return stored.model
+    written_at = int((await asyncio.to_thread(path.stat)).st_mtime)
+    given = ScoredModel(await files.put(content), 0, trained_at=written_at)
+    with nf.store.transaction() as transaction:
+        documents.put(transaction, "", _Stored(model=given))
+    # Another replica may still serve the copy from before.
+    if stored and not nf.replicas.shared:
+        files.retain([given.file])
+    return given

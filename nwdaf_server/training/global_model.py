@@ -1,0 +1,76 @@
+"""Makes each next global model, and under compression the step that leads the clients to it.
+
+The global model is always exactly what the clients can rebuild. What a step leaves out is added
+to the next one (error feedback).
+"""
+
+import asyncio
+from dataclasses import replace
+
+from nwdaf_ml.compression import apply_change, encode_change, pruned
+from nwdaf_ml.model import (
+    Arrays,
+    Model,
+    bytes_in,
+    decode_arrays,
+    decode_model,
+    encode_arrays,
+    encode_model,
+)
+from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.offload import bulk
+from nwdaf_server.compression_settings import Compression
+from nwdaf_server.core.delta_history import Step, Trail
+
+
+class GlobalModels:
+    def __init__(self, files: ModelFiles, compression: Compression | None) -> None:
+        self._files = files
+        self._compression = compression
+        self._last: tuple[StoredFile, Model] | None = None
+
+    async def load(self, file: StoredFile) -> Model:
+        if self._last is None or self._last[0] != file:
+            model = await asyncio.to_thread(lambda: decode_model(self._files.read(file)))
+            self._last = file, model
+        return self._last[1]
+
+    async def first(self, model: Model, seed: int) -> tuple[StoredFile, Trail]:
+        file = await self._store(model)
+        if self._compression is None:
+            return file, Trail()
+        frame = await self._files.put(encode_model(replace(model, weights={})))
+        return file, Trail((Step(None, frame, seed),))
+
+    async def next(
+        self, base: StoredFile, trail: Trail, weights: Arrays, *, keep_zeros: bool
+    ) -> tuple[StoredFile, Trail]:
+        """Move from `base` towards the aggregated `weights`."""
+        model, compression = await self.load(base), self._compression
+        if compression is None:
+            return await self._store(replace(model, weights=weights)), Trail()
+
+        def compress() -> tuple[bytes, bytes, Arrays]:
+            owed = decode_arrays(self._files.read(trail.residual)) if trail.residual else {}
+            change, rest = encode_change(
+                model.weights, weights, compression, owed.get("residual"), keep_zeros=keep_zeros
+            )
+            return change, encode_arrays({"residual": rest}), apply_change(model.weights, change)
+
+        change, rest, reached = await asyncio.to_thread(compress)
+        file = await self._store(replace(model, weights=reached))
+        step = Step(base.model_id, await self._files.put(change))
+        return file, trail.extended(step, file, await self._files.put(rest))
+
+    async def pruned(
+        self, base: StoredFile, trail: Trail, share: float
+    ) -> tuple[StoredFile, Trail]:
+        model = await self.load(base)
+        weights = await asyncio.to_thread(pruned, model.weights, share)
+        file = await self._store(replace(model, weights=weights))
+        return file, trail.extended(Step(base.model_id, prune=share), file, trail.residual)
+
+    async def _store(self, model: Model) -> StoredFile:
+        file = await self._files.put(await bulk(bytes_in(model.weights), encode_model, model))
+        self._last = file, model
+        return file

@@ -1,0 +1,175 @@
+"""Drives one FL process: performs its phases and effects, and stores its state."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.task import AnyTask
+from nwdaf_ml.trainer import CannotContribute
+from nwdaf_sbi.errors import DamagedFile, Unavailable
+from nwdaf_sbi.models.model_files import ModelFiles
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.storage.store import Transaction
+from nwdaf_server.core.events import (
+    Context,
+    Damaged,
+    Effect,
+    Event,
+    Failed,
+    Record,
+    Release,
+    Report,
+    Reviewed,
+    Started,
+)
+from nwdaf_server.core.process import advance, open_goals
+from nwdaf_server.core.round import Cohort
+from nwdaf_server.core.state import ProcessState
+from nwdaf_server.privacy.budget import BudgetSpent
+from nwdaf_server.provision import notifications
+from nwdaf_server.settings import MtlfOptions
+from nwdaf_server.training.phases import Phases, RoundGate
+from nwdaf_server.training.store import Ledger, ProcessSpec, StoredState, Wish
+
+
+class ProcessRunner:
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        options: MtlfOptions,
+        spec: ProcessSpec,
+        task: AnyTask,
+        cohort: Cohort,
+        gate: RoundGate | None,
+        on_change: Callable[[], None],
+        refusal: str | None = None,
+    ) -> None:
+        """With a `refusal`, every training fails with that reason."""
+        self._refusal = refusal
+        self._nf = nf
+        self._options = options
+        self.task = task
+        self._on_change = on_change
+        self.spec = spec
+        self._key = spec.key
+        self.cohort = cohort
+        self._ledger = Ledger(nf.store)
+        self._files = ModelFiles(nf, spec.correlation_id)
+        wishes = self._ledger.wishes(self._key)
+        self._phases = Phases(nf, options, task, cohort, self._files, gate, lambda: len(wishes) > 0)
+        stored, self._version = self._ledger.states.versioned(self._key) or (None, 0)
+        self.state = stored.state if stored else ProcessState()
+        self._woken = asyncio.Event()
+
+    def wake(self) -> None:
+        """Have it look at the ledger again."""
+        self._woken.set()
+
+    async def run(self, started: Started) -> None:
+        self._apply(started)
+        self._files.know(self.state.files())
+        await self._check_files()
+        while True:
+            if self.state.phase == "idle" and self._has_open_goals():
+                await self._check_files()
+            self._review()
+            if self.state.phase == "idle":
+                await self._woken.wait()
+            elif event := await self._perform_while_wanted():
+                self._apply(event)
+
+    def _has_open_goals(self) -> bool:
+        goals = {key: wish.goal for key, wish in self._ledger.wishes(self._key).all().items()}
+        return bool(open_goals(self.state, goals))
+
+    async def _check_files(self) -> None:
+        if damage := await self._files.damage(self.state.needed_files()):
+            if (given := self.state.given) and given.file.name in damage:
+                # Training cannot bring it back. The next start copies it again.
+                raise DamagedFile(damage[given.file.name])
+            self._apply(Damaged(damage))
+
+    def _review(self) -> None:
+        self._woken.clear()
+        degradation = self._ledger.degradations.get(self._key)
+        self._apply(Reviewed(degradation.at if degradation else 0.0))
+
+    async def _perform_while_wanted(self) -> Event | None:
+        """Perform the current phase, and abandon it if the last subscriber leaves meanwhile."""
+        work = asyncio.create_task(self._perform(self.state))
+        work.add_done_callback(lambda _: self.wake())
+        try:
+            while True:
+                await self._woken.wait()
+                if work.done():
+                    return work.result()
+                self._review()
+                if self.state.phase == "idle":
+                    return None
+        finally:
+            work.cancel()
+
+    async def _perform(self, state: ProcessState) -> Event:
+        if self._refusal:
+            return Failed(state.members, self._refusal)
+        try:
+            return await self._phases.perform(state)
+        except Unavailable:
+            raise  # The phase is performed again once the storage is back.
+        except BudgetSpent as error:
+            return Failed(state.members, str(error), "stopped" if state.scored else "failed")
+        except (InputError, CannotContribute, DamagedFile) as error:
+            return Failed(state.members, str(error))
+        except Exception as error:
+            # A user's task, selection or a full disk: the consumer must still hear of it.
+            self._nf.log.exception("phase %s failed", state.phase)
+            return Failed(state.members, f"{state.phase} failed: {error!r}")
+
+    def _apply(self, event: Event) -> None:
+        wishes = self._ledger.wishes(self._key).all()
+        goals = {key: wish.goal for key, wish in wishes.items()}
+        # Under differential privacy the clients release neither scores nor statistics.
+        hears_of_data = self._options.differential_privacy is None
+        context = Context(
+            self._options,
+            self.task.metric if hears_of_data else None,
+            self.task.needs_statistics and hears_of_data,
+            goals,
+            time.time(),
+            lambda report: notifications.is_due(report, wishes[report.subscriber]),
+            self.cohort.min_clients,
+        )
+        state, effects = advance(self.state, event, context)
+        if not effects and state == self.state:
+            return
+        with self._nf.store.transaction() as transaction:
+            stored = StoredState.model_construct(state=state)
+            self._ledger.states.put(transaction, self._key, stored, version=self._version)
+            for effect in effects:
+                self._perform_effect(transaction, effect, state, wishes)
+        self.state, self._version = state, self._version + 1
+        # A review can come while a phase holds files that no state names yet.
+        if not isinstance(event, Reviewed) or state.phase == "idle":
+            self._files.retain(state.files())
+        self._on_change()
+
+    def _perform_effect(
+        self, transaction: Transaction, effect: Effect, state: ProcessState, wishes: dict[str, Wish]
+    ) -> None:
+        match effect:
+            case Record():
+                # Before the commit: a kill in between repeats the line, and never loses it.
+                self._nf.emit(effect.event, process=self.spec.correlation_id, **effect.fields)
+            case Release():
+                self.cohort.release(transaction, effect.members, effect.model)
+            case Report(subscriber=subscriber):
+                wish = wishes[subscriber]
+                if wish.notif_uri:
+                    notif = notifications.event_notif(
+                        self._nf, self.spec, self.task, effect, wish, state.reports
+                    )
+                    message = notifications.notification(subscriber, wish, notif)
+                    transaction.send(notifications.lane_of(subscriber), message)
+                if wish.one_time and effect.outcome:
+                    self._ledger.wishes(self._key).delete(transaction, subscriber)

@@ -1,0 +1,73 @@
+"""What the API writes down for the FL processes, and what they write down for it.
+
+Only a process's runner changes its state. Everyone else leaves a document and wakes it.
+"""
+
+import hashlib
+import secrets
+from typing import Any
+
+import orjson
+from pydantic import BaseModel, Field
+
+from nwdaf_sbi.storage.store import Documents, Store
+from nwdaf_sbi.types.common import TimeWindow
+from nwdaf_sbi.types.provision import EventFilter, MLRepEventCondition
+from nwdaf_server.core.state import Goal, ProcessState
+from nwdaf_server.provision.decision import Decision
+
+
+class ProcessSpec(BaseModel):
+    """What is to be learned. Consumers who want the same share one process."""
+
+    analytics_id: str
+    event_filter: EventFilter
+    period: TimeWindow | None = None
+    task_settings: dict[str, Any]
+    decision: Decision
+    correlation_id: str = Field(default_factory=lambda: f"fl-{secrets.token_hex(8)}")
+
+    @property
+    def key(self) -> str:
+        wanted = self.model_dump(
+            mode="json", exclude={"decision", "correlation_id"}, exclude_none=True
+        )
+        return hashlib.sha256(orjson.dumps(wanted, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+class Wish(BaseModel):
+    """One subscription's interest in one process. Local configuration's has no `notif_uri`."""
+
+    goal: Goal = Goal()
+    notif_uri: str | None = None
+    notif_corre_id: str | None = None
+    http1: bool = False
+    features: int = 0
+    report_when: MLRepEventCondition | None = None
+    one_time: bool = False
+
+
+class StoredState(BaseModel):
+    state: ProcessState
+
+
+class Degradation(BaseModel):
+    at: float
+
+
+class Ledger:
+    """Each kind of document is keyed by `ProcessSpec.key`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.specs = Documents(store, "process-spec", ProcessSpec)
+        self.states = Documents(store, "process-state", StoredState)
+        self.degradations = Documents(store, "degradation", Degradation)
+
+    def wishes(self, process_key: str) -> Documents[Wish]:
+        """By subscription ID."""
+        return Documents(self._store, f"wish/{process_key}", Wish)
+
+    def state(self, process_key: str) -> ProcessState:
+        stored = self.states.get(process_key)
+        return stored.state if stored else ProcessState()
