@@ -17,8 +17,8 @@ from fl_consumer.settings import ConsumerSettings, ModelRequest
 from fl_consumer.subscription import ProvisionError, ReceivedModel
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model
-from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
+from nwdaf_ml.training.own_data import OwnData
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.storage.store import Documents
 from nwdaf_sbi.types.vendor import Outcome

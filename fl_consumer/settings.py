@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from nwdaf_ml.partition import Share
+from nwdaf_ml.data.partition import Share
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.settings import NfSettings, Settings
 from nwdaf_sbi.types.common import Snssai, Tac, TimeWindow

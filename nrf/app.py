@@ -3,7 +3,7 @@
 from fastapi import FastAPI
 
 from nrf.api import access_token, bootstrapping, discovery, nf_instances, subscriptions
-from nrf.core import Nrf
+from nrf.components import Nrf
 from nrf.settings import NrfSettings
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.app import build_app

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from nrf.criteria import Index
+from nrf.matching.criteria import Index
 
 
 class RegistryMetrics(Collector):

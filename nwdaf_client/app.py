@@ -10,12 +10,12 @@ from nwdaf_client.consent import Consent
 from nwdaf_client.data_version import DataVersion, DataVersions
 from nwdaf_client.preparation import Preparation
 from nwdaf_client.settings import ClientSettings
-from nwdaf_client.training import Training
+from nwdaf_client.subscriptions import Training
 from nwdaf_ml.fingerprint import fingerprint
-from nwdaf_ml.local_trainer import LocalTrainer
-from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task_catalog import TaskCatalog
-from nwdaf_ml.trainer import Trainer
+from nwdaf_ml.training.local_trainer import LocalTrainer
+from nwdaf_ml.training.own_data import OwnData
+from nwdaf_ml.training.trainer import Trainer
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.app import build_app
 from nwdaf_sbi.models import model_files

@@ -7,7 +7,7 @@ from nwdaf_client.settings import ClientSettings
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import AnyTask, ModelTooLarge
 from nwdaf_ml.task_catalog import TaskCatalog
-from nwdaf_ml.trainer import CannotContribute, Trainer
+from nwdaf_ml.training.trainer import CannotContribute, Trainer
 from nwdaf_sbi.http.problem import Problem, missing_attribute
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.matching import slice_key

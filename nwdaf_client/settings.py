@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from nwdaf_client.link import Link
-from nwdaf_client.pace import Compute
-from nwdaf_ml.partition import Share
+from nwdaf_client.emulation.link import Link
+from nwdaf_client.emulation.timing import Compute
+from nwdaf_ml.data.partition import Share
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task_catalog import TaskRules
 from nwdaf_sbi.settings import NfSettings, Settings

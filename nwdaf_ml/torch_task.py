@@ -25,7 +25,7 @@ from nwdaf_ml.task import (
     TrainingResult,
     add_by_name,
 )
-from nwdaf_ml.torch_size import CountedAllocations
+from nwdaf_ml.training.torch_size import CountedAllocations
 
 Batch = dict[str, Tensor]
 

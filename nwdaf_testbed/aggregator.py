@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from nwdaf_client.app import mount
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.task_catalog import TaskCatalog
-from nwdaf_ml.trainer import Trainer
+from nwdaf_ml.training.trainer import Trainer
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.nrf import FL_SERVER_AND_CLIENT

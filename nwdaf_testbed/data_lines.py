@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from nwdaf_ml.data_notes import DataNotes
+from nwdaf_ml.data.notes import DataNotes
 from nwdaf_testbed.launcher.event_feed import Event
 
 _LISTED_NFS = 4

@@ -8,7 +8,7 @@ import numpy as np
 
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import AnyTask, TrainingJob
-from nwdaf_ml.trainer import Contribution, Scope, Trainer, Work
+from nwdaf_ml.training.trainer import Contribution, Scope, Trainer, Work
 
 Corruption = Literal["nan", "shape", "poison"]
 

@@ -21,9 +21,9 @@ from fl_consumer.subscription import ReceivedModel
 from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model, decode_model, encode_model
-from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.task_catalog import adjusted
+from nwdaf_ml.training.own_data import OwnData
 from nwdaf_ml.two_sided import TwoSided, TwoSidedTask, Values
 from nwdaf_sbi.errors import DamagedFile
 

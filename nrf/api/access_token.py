@@ -6,8 +6,8 @@ from urllib.parse import parse_qs
 from fastapi import Request, Response
 from pydantic import ValidationError
 
-from nrf.core import Nrf, nrf_of
-from nrf.token_issuer import AccessTokenReq, Refusal
+from nrf.auth.token_issuer import AccessTokenReq, Refusal
+from nrf.components import Nrf, nrf_of
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.request_body import read_body
 from nwdaf_sbi.http.routing import sbi_json, sbi_router

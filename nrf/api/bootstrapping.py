@@ -3,8 +3,8 @@
 from fastapi import Request, Response
 
 from nrf.api.nf_instances import HAL
-from nrf.core import nrf_of
-from nrf.search import DISCOVERY_FEATURES
+from nrf.components import nrf_of
+from nrf.discovery.search import DISCOVERY_FEATURES
 from nwdaf_sbi.http.routing import sbi_json, sbi_router
 from nwdaf_sbi.types.nrf import NF_DISCOVERY, NF_MANAGEMENT, SERVICE_MAP_IN_MANAGEMENT
 from nwdaf_sbi.types.vendor import NrfAbilities

@@ -2,8 +2,8 @@
 
 from fastapi import Request, Response
 
-from nrf.core import nrf_of
-from nrf.query import MANDATORY, PARAMETERS
+from nrf.components import nrf_of
+from nrf.discovery.query import MANDATORY, PARAMETERS
 from nwdaf_sbi.http.routing import sbi_router
 from nwdaf_sbi.security.authorization import caller_of
 from nwdaf_sbi.types.nrf import NF_DISCOVERY, SearchResult

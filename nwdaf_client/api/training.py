@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Body, Request, Response
 
-from nwdaf_client.training import Training
+from nwdaf_client.subscriptions import Training
 from nwdaf_sbi.http.client import MERGE_PATCH
 from nwdaf_sbi.http.idempotency import new_resource_id
 from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router

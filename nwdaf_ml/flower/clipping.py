@@ -3,7 +3,7 @@
 import numpy as np
 from flwr.supercore.differential_privacy import clip_inputs_inplace
 
-from nwdaf_ml.update_vector import Vector
+from nwdaf_ml.training.update_vector import Vector
 
 
 def clipped(update: Vector, norm: float) -> Vector:

@@ -13,10 +13,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from nwdaf_ml.data import DataRequest, Samples
-from nwdaf_ml.data_notes import DataNotes
+from nwdaf_ml.data.notes import DataNotes
+from nwdaf_ml.data.partition import Rows, groups_of
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays
-from nwdaf_ml.partition import Rows, groups_of
 from nwdaf_ml.tabular.cells import canonical
 from nwdaf_ml.tabular.csv_rows import CsvRows
 from nwdaf_ml.tabular.features import candidate_features, sparse_features

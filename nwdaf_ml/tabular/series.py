@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from nwdaf_ml.data.partition import Rows, groups_of
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.partition import Rows, groups_of
 from nwdaf_ml.tabular.cells import canonical
 from nwdaf_ml.tabular.features import TIME_NAMES
 from nwdaf_ml.tabular.settings import TabularData

@@ -8,7 +8,7 @@ from statistics import fmean
 from nwdaf_ml.metrics import spread
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.task import AnyTask, Sums, add_by_name
-from nwdaf_ml.update_vector import moved_by
+from nwdaf_ml.training.update_vector import moved_by
 from nwdaf_server.aggregation import Aggregator, Update
 from nwdaf_server.clients.updates import exact_metrics
 from nwdaf_server.core.membership import Member

@@ -6,7 +6,7 @@ from dataclasses import replace
 from nwdaf_ml.model import decode_arrays, encode_arrays
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask, TrainingJob
-from nwdaf_ml.trainer import Trainer, Work
+from nwdaf_ml.training.trainer import Trainer, Work
 from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Transaction

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import Metric
-from nwdaf_ml.update_vector import Vector
+from nwdaf_ml.training.update_vector import Vector
 from nwdaf_sbi.models.model_files import StoredFile
 from nwdaf_sbi.storage.store import Transaction
 from nwdaf_sbi.types.vendor import ExchangeKind, ExchangeReport, SecureStep

@@ -17,7 +17,7 @@ from flwr.serverapp.strategy import DifferentialPrivacyClientSideFixedClipping, 
 
 from nwdaf_ml.flower.clipping import clipped
 from nwdaf_ml.model import Arrays
-from nwdaf_ml.update_vector import update_vector
+from nwdaf_ml.training.update_vector import update_vector
 from nwdaf_server.core.round import Collected
 from nwdaf_server.privacy.settings import DifferentialPrivacy
 

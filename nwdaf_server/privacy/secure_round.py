@@ -22,7 +22,7 @@ from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFI
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays
-from nwdaf_ml.update_vector import Vector, vector_size
+from nwdaf_ml.training.update_vector import Vector, vector_size
 from nwdaf_sbi.types.vendor import SecureStep
 from nwdaf_server.core.membership import Members
 from nwdaf_server.core.round import Answer, Cohort, Collected, Order, SecureStage, Tally

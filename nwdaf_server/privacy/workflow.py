@@ -20,7 +20,7 @@ from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECOR
 from flwr.serverapp import Grid
 
 from nwdaf_ml.flower.masks import use_whole_seeds
-from nwdaf_ml.update_vector import Vector
+from nwdaf_ml.training.update_vector import Vector
 
 Ask = Callable[[list[Message]], Awaitable[list[Message]]]
 """Delivers one stage's messages. Returning no replies halts the workflow."""

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.model import Model, encode_model
 from nwdaf_ml.task import AnyTask, TrainingJob, add_by_name
-from nwdaf_ml.trainer import CannotContribute, Contribution, Scope, Work
+from nwdaf_ml.training.trainer import CannotContribute, Contribution, Scope, Work
 from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction

@@ -7,10 +7,10 @@ from typing import Any
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.fingerprint import fingerprint
-from nwdaf_ml.local_trainer import LocalTrainer
-from nwdaf_ml.own_data import OwnData
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.task_catalog import TaskCatalog, adjusted
+from nwdaf_ml.training.local_trainer import LocalTrainer
+from nwdaf_ml.training.own_data import OwnData
 from nwdaf_sbi.http.problem import check_room
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import AnyTask
-from nwdaf_ml.trainer import CannotContribute
+from nwdaf_ml.training.trainer import CannotContribute
 from nwdaf_sbi.errors import DamagedFile, Unavailable
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction

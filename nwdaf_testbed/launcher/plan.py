@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from nwdaf_ml.partition import Partition, Share
+from nwdaf_ml.data.partition import Partition, Share
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_testbed.roles import Role, settings_type
 from nwdaf_testbed.scenario.loading import roles_by_name

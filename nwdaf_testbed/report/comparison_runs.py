@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from nwdaf_ml.data_notes import DataNotes
+from nwdaf_ml.data.notes import DataNotes
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import Metric
 from nwdaf_testbed.config_file import read_mapping

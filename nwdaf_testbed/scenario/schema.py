@@ -7,7 +7,7 @@ from unicodedata import normalize
 from pydantic import BeforeValidator, Field, model_validator
 
 from fl_consumer.settings import ConsumerOptions
-from nwdaf_ml.partition import Partition
+from nwdaf_ml.data.partition import Partition
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.settings import IpAddress, Settings
 from nwdaf_sbi.types.common import HttpUri, PlmnId, VendorId

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nwdaf_ml.data import DataRequest, Samples, Split
-from nwdaf_ml.data_files import content_digest, files_of
+from nwdaf_ml.data.files import content_digest, files_of
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task import AnyTask

@@ -11,7 +11,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from nwdaf_ml.data_files import content_digest
+from nwdaf_ml.data.files import content_digest
 from nwdaf_ml.errors import InputError
 from nwdaf_server.strategy_settings import StrategySpec
 from nwdaf_testbed.config_file import set_key

@@ -11,9 +11,9 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from nwdaf_ml.data import DataRequest, Samples, Split
+from nwdaf_ml.data.partition import Share
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model
-from nwdaf_ml.partition import Share
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import TrainingJob, add_by_name

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nwdaf_client.link import Link
-from nwdaf_client.pace import Compute, Pace, TooSlow
-from nwdaf_ml.trainer import Contribution
+from nwdaf_client.emulation.link import Link
+from nwdaf_client.emulation.timing import Compute, Pace, TooSlow
+from nwdaf_ml.training.trainer import Contribution
 
 
 def test_a_message_takes_the_delay_and_its_bits_at_the_rate():

@@ -5,8 +5,8 @@ import json
 from dataclasses import replace
 
 from nwdaf_ml.data import DataRequest
+from nwdaf_ml.data.partition import Partition, Share
 from nwdaf_ml.model import decode_arrays, decode_model, encode_arrays, encode_model
-from nwdaf_ml.partition import Partition, Share
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import TrainingJob, add_by_name
 from nwdaf_server.aggregation import Aggregator, Update

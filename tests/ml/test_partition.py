@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.data.partition import Partition, Share
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.partition import Partition, Share
 
 
 def table(count):

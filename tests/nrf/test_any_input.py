@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nrf.app import create_app
-from nrf.conditions import Condition
-from nrf.query import PARAMETERS
+from nrf.discovery.query import PARAMETERS
+from nrf.management.conditions import Condition
 from nrf.settings import NrfSettings
 from nwdaf_sbi.types.nrf import JSON_PATCH, NFProfile, SubscriptionData
 from tests.nrf.core import INSTANCES, PLMN, SUBSCRIPTIONS, ml, profile, service, tai

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nrf.criteria import Criteria, Index
-from nrf.instance import MAX_PAIRS, Instance
+from nrf.management.instance import MAX_PAIRS, Instance
+from nrf.matching.criteria import Criteria, Index
 from nwdaf_sbi.nrf_client.matching import unmet
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, NFProfile
 from tests.nrf.core import PLMN, body_of, ml, profile, refusal, service, tai

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from nwdaf_client.masking import Masking, secaggplus_mod
+from nwdaf_client.privacy.masking import Masking, secaggplus_mod
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_arrays, decode_model
 from nwdaf_ml.registry import TaskSpec

@@ -9,8 +9,8 @@ from urllib.parse import unquote_plus
 from pydantic import AfterValidator, BeforeValidator, Field, Json, TypeAdapter, ValidationError
 from pyreqwest.http import Url
 
-from nrf.coverage import plmn_key
-from nrf.criteria import Criteria
+from nrf.matching.coverage import plmn_key
+from nrf.matching.criteria import Criteria
 from nwdaf_sbi.http.problem import Problem, json_pointer
 from nwdaf_sbi.types.common import NfInstanceId, PlmnId, SupportedFeatures, Tai, VendorId
 from nwdaf_sbi.types.nrf import ExtSnssai, MlAnalyticsInfo

@@ -8,13 +8,13 @@ import orjson
 from jsonpointer import JsonPointerException, resolve_pointer
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from nrf.audience import Requester
-from nrf.conditions import read_condition, unwrapped
-from nrf.coverage import Slices, plmn_key
-from nrf.criteria import Criteria
-from nrf.instance import Instance
-from nrf.patching import check_size
-from nrf.policy import barred
+from nrf.auth.access_control import Requester
+from nrf.auth.policy import barred
+from nrf.management.conditions import read_condition, unwrapped
+from nrf.management.instance import Instance
+from nrf.management.patching import check_size
+from nrf.matching.coverage import Slices, plmn_key
+from nrf.matching.criteria import Criteria
 from nrf.settings import NrfSettings
 from nwdaf_sbi.http.problem import Problem, check_room, subscription_not_found
 from nwdaf_sbi.network_function import NetworkFunction

@@ -12,9 +12,9 @@ from typing import Any, TypeVar, cast
 import orjson
 from pydantic import ValidationError
 
-from nrf.audience import Audience, Requester
-from nrf.coverage import Area, Slices, plmn_key
-from nrf.patterns import Patterns
+from nrf.auth.access_control import Audience, Requester
+from nrf.matching.coverage import Area, Slices, plmn_key
+from nrf.matching.patterns import Patterns
 from nwdaf_sbi.nrf_client.matching import MlTerms, ml_offers
 from nwdaf_sbi.types.nrf import NFProfile, ServedArea
 

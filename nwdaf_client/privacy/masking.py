@@ -18,8 +18,8 @@ from nwdaf_ml.flower.clipping import clipped
 from nwdaf_ml.flower.masks import use_whole_seeds
 from nwdaf_ml.flower.secagg_messages import decode_record, fit_result, reply_arrays
 from nwdaf_ml.model import Arrays, encode_arrays
-from nwdaf_ml.trainer import CannotContribute, Contribution
-from nwdaf_ml.update_vector import Vector, update_vector
+from nwdaf_ml.training.trainer import CannotContribute, Contribution
+from nwdaf_ml.training.update_vector import Vector, update_vector
 from nwdaf_sbi.types.vendor import SecureStep
 
 

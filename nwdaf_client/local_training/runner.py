@@ -4,11 +4,11 @@ import asyncio
 import math
 import time
 
-from nwdaf_client.local_round import Finished, LocalRounds
-from nwdaf_client.pace import Pace, TooSlow
-from nwdaf_client.record import TrainingSubscription
+from nwdaf_client.emulation.timing import Pace, TooSlow
+from nwdaf_client.local_training.round import Finished, LocalRounds
+from nwdaf_client.state import TrainingSubscription
 from nwdaf_ml.task import ModelTooLarge
-from nwdaf_ml.trainer import CannotContribute
+from nwdaf_ml.training.trainer import CannotContribute
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.models.model_files import DownloadRefused
 from nwdaf_sbi.network_function import NetworkFunction

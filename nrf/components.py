@@ -6,13 +6,13 @@ import time
 from fastapi import Request
 from sqlalchemy.exc import OperationalError
 
-from nrf.authentication import Authentication
+from nrf.auth.authentication import Authentication
+from nrf.auth.token_issuer import TokenIssuer
+from nrf.discovery.search import Search
+from nrf.management.registry import Registry
+from nrf.management.subscriptions import Subscriptions
 from nrf.metrics import RegistryMetrics
-from nrf.registry import Registry
-from nrf.search import Search
 from nrf.settings import NrfSettings
-from nrf.subscriptions import Subscriptions
-from nrf.token_issuer import TokenIssuer
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.security.token_check import TokenCheck
 

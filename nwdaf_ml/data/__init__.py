@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nwdaf_ml.data_notes import DataNotes
+from nwdaf_ml.data.notes import DataNotes
+from nwdaf_ml.data.partition import Share, groups_of
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays
-from nwdaf_ml.partition import Share, groups_of
 from nwdaf_ml.seeds import derive_seed
 
 Split = Literal["train", "validation", "monitor", "test"]

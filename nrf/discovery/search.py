@@ -6,12 +6,12 @@ from typing import Any
 
 import orjson
 
-from nrf.audience import Requester
-from nrf.coverage import Slices, plmn_key
-from nrf.criteria import Index
-from nrf.instance import Tag
-from nrf.policy import barred, false_claim
-from nrf.query import QueryReader
+from nrf.auth.access_control import Requester
+from nrf.auth.policy import barred, false_claim
+from nrf.discovery.query import QueryReader
+from nrf.management.instance import Tag
+from nrf.matching.coverage import Slices, plmn_key
+from nrf.matching.criteria import Index
 from nrf.settings import NrfSettings
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.security.authorization import Caller

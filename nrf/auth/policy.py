@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nrf.instance import Instance, services_in
+from nrf.management.instance import Instance, services_in
 from nrf.settings import NrfSettings
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.security.authorization import Caller

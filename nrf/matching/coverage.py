@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from nrf.patterns import Patterns
+from nrf.matching.patterns import Patterns
 from nwdaf_sbi.nrf_client.matching import NO_SD, slice_key, tai_key
 from nwdaf_sbi.types.common import PlmnId, Snssai, Tai
 from nwdaf_sbi.types.nrf import ExtSnssai, ServedArea

@@ -3,8 +3,8 @@
 from collections.abc import Set
 from dataclasses import dataclass
 
-from nrf.coverage import Slices, plmn_key
-from nrf.patterns import Patterns
+from nrf.matching.coverage import Slices, plmn_key
+from nrf.matching.patterns import Patterns
 from nwdaf_sbi.types.nrf import Restricted
 
 

@@ -5,15 +5,15 @@ from contextlib import suppress
 
 import json_merge_patch
 
-from nwdaf_client.agreed_privacy import refuse_what_was_ruled_out
 from nwdaf_client.data_version import DataVersion
-from nwdaf_client.local_round import LocalRounds, files_of
-from nwdaf_client.participation import Participation, lane_of, reason_to_tell
+from nwdaf_client.local_training.round import LocalRounds, files_of
+from nwdaf_client.local_training.runner import Participation, lane_of, reason_to_tell
 from nwdaf_client.preparation import Preparation, requirements_not_met
-from nwdaf_client.record import TrainingSubscription
+from nwdaf_client.privacy.agreement import refuse_what_was_ruled_out
 from nwdaf_client.settings import ClientOptions
+from nwdaf_client.state import TrainingSubscription
 from nwdaf_ml.task import AnyTask
-from nwdaf_ml.trainer import CannotContribute
+from nwdaf_ml.training.trainer import CannotContribute
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.models.model_files import DownloadRefused

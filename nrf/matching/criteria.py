@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from itertools import chain, product
 from operator import itemgetter
 
-from nrf.coverage import Slices
-from nrf.instance import ANY, MAX_PAIRS, Instance, Tag
+from nrf.management.instance import ANY, MAX_PAIRS, Instance, Tag
+from nrf.matching.coverage import Slices
 from nwdaf_sbi.nrf_client.matching import MlTerms, any_met, tai_key
 from nwdaf_sbi.types.common import Snssai, Tai
 from nwdaf_sbi.types.nrf import ExtSnssai, MlAnalyticsInfo

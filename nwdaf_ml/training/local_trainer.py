@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 
 from nwdaf_ml.data import Samples, Split
 from nwdaf_ml.model import Model
-from nwdaf_ml.own_data import Compute, OwnData
 from nwdaf_ml.task import AnyTask, TrainingJob
-from nwdaf_ml.trainer import CannotContribute, Contribution, Scope, Work
+from nwdaf_ml.training.own_data import Compute, OwnData
+from nwdaf_ml.training.trainer import CannotContribute, Contribution, Scope, Work
 
 
 class LocalTrainer:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from nwdaf_ml.data import DataRequest, Samples, Split
-from nwdaf_ml.data_files import content_digest, files_of
+from nwdaf_ml.data.files import content_digest, files_of
+from nwdaf_ml.data.partition import TARGET_NAMES, Share
 from nwdaf_ml.fingerprint import fingerprint
-from nwdaf_ml.partition import TARGET_NAMES, Share
 from nwdaf_ml.task import AnyTask
 
 _KEPT_VARIANTS = 4

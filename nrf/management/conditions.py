@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
-from nrf.coverage import Area
-from nrf.criteria import Criteria
-from nrf.instance import ANY, tags
-from nrf.patterns import Patterns
+from nrf.management.instance import ANY, tags
+from nrf.matching.coverage import Area
+from nrf.matching.criteria import Criteria
+from nrf.matching.patterns import Patterns
 from nwdaf_sbi.http.problem import Problem, validation_problem
 from nwdaf_sbi.types.common import NfInstanceId, Snssai
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, ServedArea

@@ -7,8 +7,8 @@ from random import Random
 
 from pydantic import Field
 
-from nwdaf_client.link import Link
-from nwdaf_ml.trainer import Contribution
+from nwdaf_client.emulation.link import Link
+from nwdaf_ml.training.trainer import Contribution
 from nwdaf_sbi.settings import Settings
 from nwdaf_sbi.types.vendor import ImpliedSeconds
 

@@ -8,12 +8,12 @@ from blake3 import blake3
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from nwdaf_client.record import TrainingSubscription
+from nwdaf_client.state import TrainingSubscription
 from nwdaf_ml.compression import KEEP_ZEROS, Coding, apply_change, encode_change, pruned
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model, decode_model, encode_arrays, encode_model
 from nwdaf_ml.task import AnyTask
-from nwdaf_ml.trainer import CannotContribute
+from nwdaf_ml.training.trainer import CannotContribute
 from nwdaf_sbi.models.model_files import fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.provision import MLModelAddr, ModelLocation

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
 
-from nwdaf_client.compression import RESIDUAL, CatchUp, compressed_update
-from nwdaf_client.pace import Pace
-from nwdaf_client.record import TrainingSubscription
+from nwdaf_client.emulation.timing import Pace
+from nwdaf_client.local_training.compression import RESIDUAL, CatchUp, compressed_update
 from nwdaf_client.settings import ClientOptions
+from nwdaf_client.state import TrainingSubscription
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import (
     Arrays,
@@ -24,7 +24,7 @@ from nwdaf_ml.model import (
 )
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask, TrainingJob
-from nwdaf_ml.trainer import CannotContribute, Contribution, Trainer, Work
+from nwdaf_ml.training.trainer import CannotContribute, Contribution, Trainer, Work
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.models.model_files import ModelFiles, StoredFile, fetch_model
@@ -35,7 +35,7 @@ from nwdaf_sbi.types.training import NwdafMLModelTrainNotif, StatusReportInfo
 from nwdaf_sbi.types.vendor import ExchangeOrder, ExchangeReport, ModelStep, SecureStep
 
 if TYPE_CHECKING:
-    from nwdaf_client.masking import Masking
+    from nwdaf_client.privacy.masking import Masking
 
 _patiently = retry(
     retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
@@ -195,7 +195,7 @@ class LocalRounds:
         self, step: SecureStep, trained: tuple[Arrays, Contribution] | None = None
     ) -> bytes:
         def answer() -> bytes:
-            from nwdaf_client.masking import Masking  # Nothing else here needs Flower.
+            from nwdaf_client.privacy.masking import Masking  # Nothing else here needs Flower.
 
             self._masking = self._masking or Masking()
             return self._masking.answer(step, trained)

@@ -5,13 +5,13 @@ from typing import Any
 
 import orjson
 
-from nrf.coverage import plmn_key
-from nrf.criteria import Index
-from nrf.instance import Instance, service_form, services_in
-from nrf.liveness import Liveness
-from nrf.patching import check_size, patched
+from nrf.management.instance import Instance, service_form, services_in
+from nrf.management.liveness import Liveness
+from nrf.management.patching import check_size, patched
+from nrf.management.subscriptions import Subscriptions
+from nrf.matching.coverage import plmn_key
+from nrf.matching.criteria import Index
 from nrf.settings import NrfSettings
-from nrf.subscriptions import Subscriptions
 from nwdaf_sbi.http.problem import Problem, check_room, missing_attribute
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import VersionConflict

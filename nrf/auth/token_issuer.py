@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 import jwt
 from pydantic import BaseModel, Field
 
-from nrf.audience import Requester
-from nrf.coverage import plmn_key
-from nrf.criteria import Criteria, Index
-from nrf.instance import Instance
-from nrf.policy import allows_operations, barred, false_claim
+from nrf.auth.access_control import Requester
+from nrf.auth.policy import allows_operations, barred, false_claim
+from nrf.management.instance import Instance
+from nrf.matching.coverage import plmn_key
+from nrf.matching.criteria import Criteria, Index
 from nrf.settings import NrfSettings
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.security.authorization import Caller

@@ -1,0 +1,1 @@
+"""Nnrf_NFDiscovery (TS 29.510 clause 5.3)."""

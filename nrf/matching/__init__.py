@@ -1,0 +1,1 @@
+"""Whether a profile matches a discovery query or a status subscription."""

@@ -1,0 +1,1 @@
+"""Makes a client as slow as its `link` and `compute` settings say."""

@@ -1,0 +1,1 @@
+"""Running a task on the data that one NF holds."""
