@@ -1,10 +1,10 @@
 """The evaluation studies behind `nwdaf-fl csi study NAME`.
 
-A study is a line in `STUDIES` and a module named after it (with `_` for `-`) that holds:
+A study is a line in `STUDIES` and the module that `module_of` names for it, which holds:
 
-- `Options`, a subclass of `frame.StudyOptions`, or of `frame.ModelOptions` to take the user's data
+- `Options`, a subclass of `base.StudyOptions`, or of `base.ModelOptions` to take the user's data
   and model. Each field becomes a flag, and `full_size` holds what `--full` sets.
-- `run(options, workers) -> frame.Findings`. `workers.run` spreads jobs over processes. The rows
+- `run(options, workers) -> base.Findings`. `workers.run` spreads jobs over processes. The rows
   come from `template`, and the command writes them as CSV and draws the figures.
 
 `sources` names data, and `training` trains on it. Unusable input raises `InputError`.
@@ -20,3 +20,15 @@ STUDIES = {
     "prediction": "The next eigenvectors from the last few, against holding and linear predictors.",
     "throughput": "User rates with multi-user precoding from ideal CSI, the model and eType II.",
 }
+
+_IN_FOLDERS = {
+    "temporal": "temporal.study",
+    "prediction": "temporal.prediction",
+    "throughput": "throughput.study",
+}
+
+
+def module_of(study: str) -> str:
+    """A study of one module is named after it, with `_` for `-`."""
+    module = _IN_FOLDERS.get(study, study.replace("-", "_"))
+    return f"{__name__}.{module}"

@@ -18,12 +18,12 @@ from csi_feedback.geometry import Geometry
 from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import best_codebooks
 from csi_feedback.settings import CsiSettings
-from csi_feedback.studies.frame import Findings, ModelOptions, Row
+from csi_feedback.studies.common.base import Findings, ModelOptions, Row
+from csi_feedback.studies.common.sources import Source, generate_ahead
+from csi_feedback.studies.common.trials import Trial, trained_on
+from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.ground_truth import HighResolutionETypeII, compress, restore
-from csi_feedback.studies.sources import Source, generate_ahead
 from csi_feedback.studies.training import first_model
-from csi_feedback.studies.trials import Trial, trained_on
-from csi_feedback.studies.workers import Workers
 from csi_feedback.task import CsiFeedbackTask
 from nwdaf_ml.data import Samples
 from nwdaf_ml.figures import Figure, Series

@@ -14,10 +14,10 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from csi_feedback.settings import CsiSettings
-from csi_feedback.studies.frame import Findings, ModelOptions, Row
-from csi_feedback.studies.plots import dot_plot
-from csi_feedback.studies.sources import Source, generate_ahead
-from csi_feedback.studies.trials import (
+from csi_feedback.studies.common.base import Findings, ModelOptions, Row
+from csi_feedback.studies.common.plots import dot_plot
+from csi_feedback.studies.common.sources import Source, generate_ahead
+from csi_feedback.studies.common.trials import (
     Trained,
     Trial,
     federated,
@@ -25,7 +25,7 @@ from csi_feedback.studies.trials import (
     tested_on,
     trained_on_mixture,
 )
-from csi_feedback.studies.workers import Workers
+from csi_feedback.studies.common.workers import Workers
 from nwdaf_ml.seeds import derive_seed
 
 _OWN = "your model"

@@ -1,6 +1,6 @@
 """One vendor's encoder with another's decoder, as an ordinary model."""
 
-from csi_feedback.studies.trials import task_of
+from csi_feedback.studies.common.trials import task_of
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.seeds import derive_seed
 

@@ -15,11 +15,11 @@ from csi_feedback.data.reading import read_csi
 from csi_feedback.geometry import MAX_RANK
 from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import best_mix, transmit
-from csi_feedback.studies import template
-from csi_feedback.studies.frame import Findings, ModelOptions, Row
-from csi_feedback.studies.sources import Source, generate_ahead
-from csi_feedback.studies.trials import Trained, trained_on_mixture
-from csi_feedback.studies.workers import Workers
+from csi_feedback.studies.common import template
+from csi_feedback.studies.common.base import Findings, ModelOptions, Row
+from csi_feedback.studies.common.sources import Source, generate_ahead
+from csi_feedback.studies.common.trials import Trained, trained_on_mixture
+from csi_feedback.studies.common.workers import Workers
 from nwdaf_ml.figures import Figure, Series
 
 _CODEBOOK = "eType II"

@@ -10,12 +10,12 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 
 from csi_feedback.settings import CsiSettings
-from csi_feedback.studies.frame import Findings, ModelOptions, Row
-from csi_feedback.studies.plots import dot_plot
-from csi_feedback.studies.sources import generate_ahead, held_out
+from csi_feedback.studies.common.base import Findings, ModelOptions, Row
+from csi_feedback.studies.common.plots import dot_plot
+from csi_feedback.studies.common.sources import generate_ahead, held_out
+from csi_feedback.studies.common.trials import Trial, trained_on
+from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.training import first_model
-from csi_feedback.studies.trials import Trial, trained_on
-from csi_feedback.studies.workers import Workers
 from csi_feedback.task import CsiFeedbackTask
 from nwdaf_ml.figures import Figure
 from nwdaf_ml.seeds import derive_seed

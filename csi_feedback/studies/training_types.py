@@ -11,9 +11,12 @@ from typing import Any, Self, get_args
 
 from pydantic import Field, model_validator
 
-from csi_feedback.studies.frame import Findings, ModelOptions, Row
+from csi_feedback.studies.common.base import Findings, ModelOptions, Row
+from csi_feedback.studies.common.plots import dot_plot
+from csi_feedback.studies.common.sources import Source, generate_ahead
+from csi_feedback.studies.common.trials import Trained, Trial, converged, task_of, trained_on
+from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.pairing import paired, part_of, untrained
-from csi_feedback.studies.plots import dot_plot
 from csi_feedback.studies.separate_training import (
     DataSet,
     Labels,
@@ -21,11 +24,8 @@ from csi_feedback.studies.separate_training import (
     train_decoder,
     train_encoder,
 )
-from csi_feedback.studies.sources import Source, generate_ahead
 from csi_feedback.studies.split_training import Schedule, train_split
 from csi_feedback.studies.training import first_model
-from csi_feedback.studies.trials import Trained, Trial, converged, task_of, trained_on
-from csi_feedback.studies.workers import Workers
 from csi_feedback.task import CsiFeedbackTask
 from nwdaf_ml.model import Arrays, Model
 

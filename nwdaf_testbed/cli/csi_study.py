@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_
 
 import click
 
-from csi_feedback.studies import STUDIES
+from csi_feedback.studies import STUDIES, module_of
 from nwdaf_ml.errors import InputError
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
-    from csi_feedback.studies.frame import Findings, StudyOptions
+    from csi_feedback.studies.common.base import Findings, StudyOptions
 
 # Each worker holds torch and a copy of the data.
 _DEFAULT_JOBS = min(os.cpu_count() or 1, 4)
@@ -43,7 +43,7 @@ def study() -> None:
 
 
 def _command(name: str) -> click.Command:
-    module = importlib.import_module(f"csi_feedback.studies.{name.replace('-', '_')}")
+    module = importlib.import_module(module_of(name))
     full_size = " ".join(f"{_flag(key)} {value}" for key, value in module.Options.full_size.items())
     params: list[click.Parameter] = [
         click.Option(
@@ -105,7 +105,7 @@ def _run(name: str, module: ModuleType, out: Path, full: bool, jobs: int, **flag
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    from csi_feedback.studies.workers import Workers
+    from csi_feedback.studies.common.workers import Workers
 
     started = time.monotonic()
     options = _options(module.Options, flags, full)

@@ -11,8 +11,8 @@ from csi_feedback.geometry import Geometry
 from csi_feedback.geometry_search import geometry_in
 from csi_feedback.samples import csi_samples, dominant_eigenvectors, unit_norm
 from csi_feedback.settings import CsiData, CsiSettings
-from csi_feedback.studies.sources import Source, joined
-from csi_feedback.studies.trials import Trained
+from csi_feedback.studies.common.sources import Source, joined
+from csi_feedback.studies.common.trials import Trained
 from csi_feedback.task import CsiFeedbackTask
 from nwdaf_ml.data import DataRequest
 from nwdaf_ml.errors import InputError

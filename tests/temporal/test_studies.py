@@ -5,8 +5,10 @@ import pytest
 
 from csi_feedback.geometry import Geometry
 from csi_feedback.settings import CsiSettings
-from csi_feedback.studies import prediction, temporal, throughput
-from csi_feedback.studies.workers import Workers
+from csi_feedback.studies.common.workers import Workers
+from csi_feedback.studies.temporal import prediction
+from csi_feedback.studies.temporal import study as temporal
+from csi_feedback.studies.throughput import study as throughput
 from csi_feedback.task import CsiFeedbackTask
 from csi_feedback.temporal.settings import TemporalSettings
 from csi_feedback.temporal.tasks import TemporalTask

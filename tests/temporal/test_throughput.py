@@ -6,10 +6,10 @@ import torch
 
 from csi_feedback.data.generation import Deployment
 from csi_feedback.geometry import Geometry
-from csi_feedback.studies.throughput_link import LinkAdaptation, layer_sinrs
-from csi_feedback.studies.throughput_network import drop_network
-from csi_feedback.studies.throughput_scheduler import Scheduler
-from csi_feedback.studies.throughput_traffic import ftp, full_buffer
+from csi_feedback.studies.throughput.link import LinkAdaptation, layer_sinrs
+from csi_feedback.studies.throughput.network import drop_network
+from csi_feedback.studies.throughput.scheduler import Scheduler
+from csi_feedback.studies.throughput.traffic import ftp, full_buffer
 
 
 @pytest.fixture(scope="module")

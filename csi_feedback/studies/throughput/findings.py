@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_feedback.kpis import best_mix, mean_and_margin
-from csi_feedback.studies.frame import Findings, Row
-from csi_feedback.studies.plots import dot_plot
-from csi_feedback.studies.throughput_traffic import Served
+from csi_feedback.studies.common.base import Findings, Row
+from csi_feedback.studies.common.plots import dot_plot
+from csi_feedback.studies.throughput.traffic import Served
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_ml.model import Model

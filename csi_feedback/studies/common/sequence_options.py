@@ -9,10 +9,10 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from csi_feedback.data.generation import Channel
 from csi_feedback.settings import first_problem
-from csi_feedback.studies.frame import StudyOptions
-from csi_feedback.studies.sources import held_out
+from csi_feedback.studies.common.base import StudyOptions
+from csi_feedback.studies.common.sources import held_out
+from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.training import changed
-from csi_feedback.studies.workers import Workers
 from csi_feedback.temporal.sequences import check_size
 from csi_feedback.temporal.settings import MAX_SLOTS, MAX_USERS, TemporalData
 from csi_feedback.temporal.tasks import SequenceTask

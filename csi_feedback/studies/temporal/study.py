@@ -18,10 +18,13 @@ from csi_feedback.geometry import Geometry
 from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import Codec, Scores
 from csi_feedback.settings import MAX_SAMPLES, CsiSettings
-from csi_feedback.studies import template
-from csi_feedback.studies.frame import Findings, Row
-from csi_feedback.studies.sources import Source, generate_ahead
-from csi_feedback.studies.temporal_findings import (
+from csi_feedback.studies.common import template
+from csi_feedback.studies.common.base import Findings, Row
+from csi_feedback.studies.common.sequence_options import SequenceOptions, slot_count
+from csi_feedback.studies.common.sources import Source, generate_ahead
+from csi_feedback.studies.common.trials import Trained, converged, task_of, trained_on
+from csi_feedback.studies.common.workers import Workers
+from csi_feedback.studies.temporal.findings import (
     CODEBOOK,
     HELD,
     PER_SLOT,
@@ -31,10 +34,7 @@ from csi_feedback.studies.temporal_findings import (
     Outcome,
     findings,
 )
-from csi_feedback.studies.temporal_options import SequenceOptions, slot_count
 from csi_feedback.studies.training import changed, first_model, train
-from csi_feedback.studies.trials import Trained, converged, task_of, trained_on
-from csi_feedback.studies.workers import Workers
 from csi_feedback.task import fitted
 from csi_feedback.temporal.codec import Mask, transmit_sequences
 from csi_feedback.temporal.cost import tracker_flops

@@ -6,8 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from csi_feedback.studies.throughput_link import LinkAdaptation, layer_sinrs
-from csi_feedback.studies.throughput_network import Drop
+from csi_feedback.studies.throughput.link import LinkAdaptation, layer_sinrs
+from csi_feedback.studies.throughput.network import Drop
 
 _MOST_LAYERS = 12
 _HIGHEST_EFFICIENCY = 7.4  # bit/s/Hz at the top MCS

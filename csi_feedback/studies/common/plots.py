@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from csi_feedback.studies.frame import Row
+from csi_feedback.studies.common.base import Row
 from nwdaf_ml.figures import Figure, Series
 
 

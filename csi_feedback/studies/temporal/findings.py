@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from csi_feedback.kpis import Scores
-from csi_feedback.studies import template
-from csi_feedback.studies.frame import Findings, Row
-from csi_feedback.studies.plots import dot_plot
+from csi_feedback.studies.common import template
+from csi_feedback.studies.common.base import Findings, Row
+from csi_feedback.studies.common.plots import dot_plot
 from nwdaf_ml.data import Samples
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_ml.model import Model

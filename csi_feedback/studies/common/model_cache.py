@@ -15,7 +15,7 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model, decode_model, encode_model
 from nwdaf_ml.torch_task import TorchTask
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 _TRAINING_CODE = ("settings.py", "task.py", "port_order.py", "model/*.py", "studies/training.py")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from csi_feedback.studies.throughput_scheduler import Scheduler
+from csi_feedback.studies.throughput.scheduler import Scheduler
 
 FILE_BITS = 4e6
 STEP_S = 0.005

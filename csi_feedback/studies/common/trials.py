@@ -12,10 +12,10 @@ from csi_feedback.geometry import Geometry
 from csi_feedback.kpis import Scores, transmit
 from csi_feedback.model.autoencoder import Autoencoder
 from csi_feedback.settings import CsiSettings
-from csi_feedback.studies import template
-from csi_feedback.studies.frame import Row
-from csi_feedback.studies.model_cache import remembered
-from csi_feedback.studies.sources import Source, joined
+from csi_feedback.studies.common import template
+from csi_feedback.studies.common.base import Row
+from csi_feedback.studies.common.model_cache import remembered
+from csi_feedback.studies.common.sources import Source, joined
 from csi_feedback.studies.training import federate, train
 from csi_feedback.task import CsiFeedbackTask, fitted
 from nwdaf_ml.data import Samples

@@ -11,7 +11,7 @@ from csi_feedback.data.generation import Channel
 from csi_feedback.evaluation import open_model
 from csi_feedback.geometry import REL16_PANELS, Geometry
 from csi_feedback.settings import MAX_SAMPLES, CsiData, CsiSettings, first_problem
-from csi_feedback.studies.sources import Source, Split
+from csi_feedback.studies.common.sources import Source, Split
 from csi_feedback.task import geometry_of
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.figures import Figure

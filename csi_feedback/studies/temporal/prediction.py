@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from csi_feedback.kpis import Scores
-from csi_feedback.studies import template
-from csi_feedback.studies.frame import Findings, Row
-from csi_feedback.studies.plots import dot_plot
-from csi_feedback.studies.temporal_options import SequenceOptions, slot_count
+from csi_feedback.studies.common import template
+from csi_feedback.studies.common.base import Findings, Row
+from csi_feedback.studies.common.plots import dot_plot
+from csi_feedback.studies.common.sequence_options import SequenceOptions, slot_count
+from csi_feedback.studies.common.trials import converged
+from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.training import changed, train
-from csi_feedback.studies.trials import converged
-from csi_feedback.studies.workers import Workers
 from csi_feedback.task import fitted
 from csi_feedback.temporal.cost import predictor_flops
 from csi_feedback.temporal.settings import PredictionSettings

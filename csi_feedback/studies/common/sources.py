@@ -14,7 +14,7 @@ from csi_feedback.geometry_search import geometry_in, with_geometry
 from csi_feedback.port_order import in_port_order
 from csi_feedback.samples import CsiSamples, check_shape
 from csi_feedback.settings import CsiData, CsiSettings
-from csi_feedback.studies.workers import Workers
+from csi_feedback.studies.common.workers import Workers
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.seeds import derive_seed

@@ -10,7 +10,7 @@ from torch import nn
 from csi_feedback.kpis import Scores, mean_and_margin
 from csi_feedback.model.autoencoder import Autoencoder
 from csi_feedback.model.cost import cost_of
-from csi_feedback.studies.frame import Row
+from csi_feedback.studies.common.base import Row
 
 _BACKBONES = {"mlp": "gated MLP", "transformer": "Transformer", "cnn": "CNN"}
 _FRONT_ENDS = {

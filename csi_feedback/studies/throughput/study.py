@@ -19,22 +19,22 @@ from csi_feedback.evaluation import open_model
 from csi_feedback.geometry import MAX_RANK
 from csi_feedback.kpis import Codec, best_codebooks
 from csi_feedback.samples import csi_samples
-from csi_feedback.studies import template
-from csi_feedback.studies.frame import Findings, ModelOptions, Row, StudyOptions
-from csi_feedback.studies.sources import generate_ahead
-from csi_feedback.studies.throughput_findings import (
+from csi_feedback.studies.common import template
+from csi_feedback.studies.common.base import Findings, ModelOptions, Row, StudyOptions
+from csi_feedback.studies.common.sources import generate_ahead
+from csi_feedback.studies.common.trials import Trained, task_of, trained_on_mixture
+from csi_feedback.studies.common.workers import Workers
+from csi_feedback.studies.throughput.findings import (
     CODEBOOK,
     IDEAL,
     Measured,
     Result,
     findings,
 )
-from csi_feedback.studies.throughput_link import LinkAdaptation
-from csi_feedback.studies.throughput_network import Drop, drop_network
-from csi_feedback.studies.throughput_scheduler import Scheduler
-from csi_feedback.studies.throughput_traffic import STEP_S, ftp, full_buffer, tuned
-from csi_feedback.studies.trials import Trained, task_of, trained_on_mixture
-from csi_feedback.studies.workers import Workers
+from csi_feedback.studies.throughput.link import LinkAdaptation
+from csi_feedback.studies.throughput.network import Drop, drop_network
+from csi_feedback.studies.throughput.scheduler import Scheduler
+from csi_feedback.studies.throughput.traffic import STEP_S, ftp, full_buffer, tuned
 from csi_feedback.task import geometry_of
 from csi_feedback.temporal.codec import subband_sgcs
 from nwdaf_ml.errors import InputError

@@ -1,0 +1,1 @@
+"""What the studies share: options, data, workers, tables and plots."""

@@ -1,0 +1,1 @@
+"""The studies of CSI over time: temporal compression and prediction."""

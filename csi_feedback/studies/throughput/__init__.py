@@ -1,0 +1,1 @@
+"""The system-level study of user rates."""
