@@ -42,7 +42,7 @@ from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.ports import reserve_port
 from nwdaf_sbi.http.serving import listening, serving
 from nwdaf_sbi.openapi.official_files import Node, OfficialFiles, Operation
-from nwdaf_testbed.roles import Role, create_app, settings_type
+from nwdaf_testbed.hosting.roles import Role, create_app, settings_type
 
 TASK = {"name": "synthetic", "parameters": 100}
 FORECASTER = {"name": "tabular", "kind": "forecasting", "target": "load"}

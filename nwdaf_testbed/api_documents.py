@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from nwdaf_sbi.openapi.document import callbacks_document, nf_document
-from nwdaf_testbed.roles import Role, create_app, settings_type
+from nwdaf_testbed.hosting.roles import Role, create_app, settings_type
 
 # A task changes no route, and this one loads fastest.
 _ANY_TASK = {"task": {"name": "synthetic"}}

@@ -67,15 +67,15 @@ def _report_one(folder: Path, out: Path, formats: tuple[str, ...], pcap: bool) -
         view = run_view(folder, record)
         written += _export(view.figures, [*view.tables, exchanges(record)], out, formats)
     if pcap:
-        from nwdaf_testbed.capture import write_capture
+        from nwdaf_testbed.report.capture import write_capture
 
         written.append(write_capture(folder, out / "trace.pcapng"))
     return written
 
 
 def _compare(folders: tuple[Path, ...], out: Path, formats: tuple[str, ...]) -> list[Path]:
-    from nwdaf_testbed.report.comparison import compare
-    from nwdaf_testbed.report.comparison_view import (
+    from nwdaf_testbed.report.comparison.tables import compare
+    from nwdaf_testbed.report.comparison.view import (
         comparison_figures,
         print_comparison,
         write_comparison,

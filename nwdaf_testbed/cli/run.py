@@ -80,12 +80,12 @@ def _launch(
     import signal
 
     from nwdaf_sbi.http.ports import reserve_port
-    from nwdaf_testbed.closed_output import survive_closed_output
+    from nwdaf_testbed.hosting.nf_process import stop_signals
     from nwdaf_testbed.launcher.run import Run, new_run_folder
     from nwdaf_testbed.launcher.scored_models import kept_models
-    from nwdaf_testbed.nf_process import stop_signals
     from nwdaf_testbed.scenario.loading import load_scenario
-    from nwdaf_testbed.terminal import Terminal
+    from nwdaf_testbed.terminal.closed_output import survive_closed_output
+    from nwdaf_testbed.terminal.screen import Terminal
 
     survive_closed_output()
     scenario = load_scenario(path, overrides, base)
@@ -98,7 +98,7 @@ def _launch(
     def conclude(summary: dict[str, Any]) -> int:
         """Return the exit status."""
         if pcap:
-            from nwdaf_testbed.capture import write_capture
+            from nwdaf_testbed.report.capture import write_capture
 
             write_capture(folder)
         results = [summary, *summary.get("other_consumers", {}).values()]

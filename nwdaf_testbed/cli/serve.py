@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from nwdaf_testbed.roles import ROLES, Role
+from nwdaf_testbed.hosting.roles import ROLES, Role
 
 
 @click.command()
@@ -48,7 +48,7 @@ def serve(
 
     Options win over NWDAF_FL_* variables, those over --config, and that over --scenario.
     """
-    from nwdaf_testbed.standalone import load_settings, serve_until_stopped
+    from nwdaf_testbed.hosting.standalone import load_settings, serve_until_stopped
 
     given = {name: value for name, value in options.items() if value is not None}
     for name in given.keys() & {"spec_dir", "state_dir"}:

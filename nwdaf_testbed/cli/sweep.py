@@ -54,13 +54,13 @@ def sweep(
     import signal
 
     from nwdaf_ml.errors import InputError
-    from nwdaf_testbed.closed_output import survive_closed_output
     from nwdaf_testbed.config_file import parse_yaml, split_assignment
-    from nwdaf_testbed.report.comparison_view import print_comparison
+    from nwdaf_testbed.report.comparison.view import print_comparison
     from nwdaf_testbed.report.run_report import counted
     from nwdaf_testbed.sweep import default_folder
     from nwdaf_testbed.sweep.definition import load_sweep
     from nwdaf_testbed.sweep.execution import Execution
+    from nwdaf_testbed.terminal.closed_output import survive_closed_output
 
     changes = {
         key: parse_yaml(text, f"--set {key}")

@@ -9,7 +9,7 @@ from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.settings import IpAddress, Settings
 from nwdaf_sbi.types.common import HttpUri, PlmnId, VendorId
 from nwdaf_testbed.config_file import read_mapping, validated
-from nwdaf_testbed.task_checks import checked_task
+from nwdaf_testbed.scenario.task_checks import checked_task
 
 Role = Literal["nrf", "server", "client"]
 

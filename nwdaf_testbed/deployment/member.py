@@ -9,9 +9,9 @@ from typing import Any
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_testbed.config_file import read_mapping, validated
+from nwdaf_testbed.hosting.roles import Role
 from nwdaf_testbed.launcher.externals import await_external_clients
 from nwdaf_testbed.launcher.plan import role_settings
-from nwdaf_testbed.roles import Role
 from nwdaf_testbed.scenario.loading import scenario_from
 from nwdaf_testbed.scenario.schema import Scenario
 

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from nwdaf_sbi.settings import Settings
-from nwdaf_testbed.roles import Role
+from nwdaf_testbed.hosting.roles import Role
 from nwdaf_testbed.scenario.schema import Scenario
 
 _Object = dict[str, Any]

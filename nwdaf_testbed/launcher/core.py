@@ -12,10 +12,10 @@ from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.http.ports import lock_port, reserve_port
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.threads import NO_THREAD
+from nwdaf_testbed.hosting.nf_process import one_line
 from nwdaf_testbed.launcher.event_feed import EventFeed
 from nwdaf_testbed.launcher.plan import PlannedNf
 from nwdaf_testbed.launcher.processes import ForkServer, Notice, Process
-from nwdaf_testbed.nf_process import one_line
 from nwdaf_testbed.scenario.schema import Scenario
 
 _STOP_PATIENCE_S = 10

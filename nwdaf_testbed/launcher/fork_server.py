@@ -17,7 +17,7 @@ from importlib import import_module
 from pathlib import Path
 
 from nwdaf_testbed.garbage import collect_garbage_less_often
-from nwdaf_testbed.nf_process import stop_signals
+from nwdaf_testbed.hosting.nf_process import stop_signals
 
 _STOP_PATIENCE_S = 10
 

@@ -21,10 +21,10 @@ from fastapi import FastAPI
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.serving import serving
 from nwdaf_sbi.telemetry.logs import log_to_stderr
+from nwdaf_testbed.hosting.nf_process import one_line, run_and_exit, stop_signals
+from nwdaf_testbed.hosting.roles import Role, create_app, settings_type
 from nwdaf_testbed.launcher.externals import await_external_clients
 from nwdaf_testbed.launcher.scored_models import keep_model
-from nwdaf_testbed.nf_process import one_line, run_and_exit, stop_signals
-from nwdaf_testbed.roles import Role, create_app, settings_type
 
 
 class NfHost:
@@ -158,7 +158,7 @@ class NfHost:
 
     def _hooks(self, role: Role, name: str) -> list[Any]:
         if role == "client":
-            from nwdaf_testbed.faults import Faults  # The NRF's process does without numpy.
+            from nwdaf_testbed.hosting.faults import Faults  # The NRF's process does without numpy.
 
             return [self._faults.setdefault(name, Faults()).wrap]
         if role == "server":

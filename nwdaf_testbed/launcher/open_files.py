@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection
 
 from nwdaf_sbi.errors import SetupError
+from nwdaf_testbed.hosting.nf_process import allow_many_sockets
 from nwdaf_testbed.launcher.plan import PlannedNf
-from nwdaf_testbed.nf_process import allow_many_sockets
 
 # Measured peaks, rounded up. With TLS the NFs of a process share no connection.
 _PER_PROCESS = 100

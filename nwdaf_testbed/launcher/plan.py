@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from nwdaf_ml.data.partition import Partition, Share
 from nwdaf_ml.seeds import derive_seed
-from nwdaf_testbed.roles import Role, settings_type
+from nwdaf_testbed.hosting.roles import Role, settings_type
 from nwdaf_testbed.scenario.loading import roles_by_name
 from nwdaf_testbed.scenario.schema import ClientEntry, Scenario
 

@@ -11,14 +11,14 @@ from typing import Any
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.errors import SetupError
 from nwdaf_testbed.config_file import to_yaml
+from nwdaf_testbed.hosting.nf_process import one_line
 from nwdaf_testbed.launcher.conclusion import conclude_run
 from nwdaf_testbed.launcher.core import Core
 from nwdaf_testbed.launcher.event_feed import Event, EventFeed
+from nwdaf_testbed.launcher.event_injector import Strikes
 from nwdaf_testbed.launcher.open_files import ensure_open_files
 from nwdaf_testbed.launcher.plan import plan
 from nwdaf_testbed.launcher.scored_models import SCORED_FOLDER
-from nwdaf_testbed.launcher.strikes import Strikes
-from nwdaf_testbed.nf_process import one_line
 from nwdaf_testbed.scenario.schema import EventEntry, Scenario
 
 _NRF_PATIENCE_S = 30

@@ -19,7 +19,7 @@ from nwdaf_sbi.http.serving import listening
 from nwdaf_sbi.security.secrets import new_secret
 from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.run import Run
-from nwdaf_testbed.live.hand import Hand, Order
+from nwdaf_testbed.live.controls import Hand, Order
 from nwdaf_testbed.live.view import live_view, nf_states
 from nwdaf_testbed.report.page import html_page
 from nwdaf_testbed.report.record import RunRecord

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nwdaf_testbed.live.hand import Order
+from nwdaf_testbed.live.controls import Order
 from nwdaf_testbed.report.page import View
 from nwdaf_testbed.report.record import RunRecord
 from nwdaf_testbed.report.run_figures import run_figures

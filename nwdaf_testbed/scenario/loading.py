@@ -13,7 +13,7 @@ from nwdaf_ml.task import AnyTask
 from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.statistics import model_without_statistics
 from nwdaf_testbed.config_file import apply_override, read_mapping, validated
-from nwdaf_testbed.roles import Role
+from nwdaf_testbed.hosting.roles import Role
 from nwdaf_testbed.scenario.schema import (
     MAX_CLIENTS,
     Action,
@@ -23,7 +23,7 @@ from nwdaf_testbed.scenario.schema import (
     ServerEntry,
 )
 from nwdaf_testbed.scenario.shared_data import refuse_shared_test_data
-from nwdaf_testbed.task_checks import check_size, checked_data, checked_task, spec_of
+from nwdaf_testbed.scenario.task_checks import check_size, checked_data, checked_task, spec_of
 
 _ACTIONS: dict[Role, tuple[Action, ...]] = {
     "client": (

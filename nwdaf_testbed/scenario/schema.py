@@ -12,9 +12,9 @@ from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.settings import IpAddress, Settings
 from nwdaf_sbi.types.common import HttpUri, PlmnId, VendorId
 from nwdaf_server.settings import MtlfOptions
-from nwdaf_testbed.faults import Corruption
-from nwdaf_testbed.pcf.settings import PcfOptions
-from nwdaf_testbed.role_settings import ClientRoleOptions
+from nwdaf_testbed.hosting.faults import Corruption
+from nwdaf_testbed.hosting.role_settings import ClientRoleOptions
+from nwdaf_testbed.stand_ins.pcf.settings import PcfOptions
 
 MAX_CLIENTS = 5000
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from nwdaf_testbed.report.comparison import Comparison, compare
+from nwdaf_testbed.report.comparison.tables import Comparison, compare
 from nwdaf_testbed.sweep.definition import load_sweep
 from nwdaf_testbed.sweep.execution import Execution
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.launcher.plan import core_count
 from nwdaf_testbed.launcher.summary import metric_label
-from nwdaf_testbed.report.comparison import Comparison, compare
-from nwdaf_testbed.report.comparison_view import printable, write_comparison
+from nwdaf_testbed.report.comparison.tables import Comparison, compare
+from nwdaf_testbed.report.comparison.view import printable, write_comparison
 from nwdaf_testbed.report.run_report import counted
 from nwdaf_testbed.scenario.schema import Scenario
 from nwdaf_testbed.sweep.definition import Sweep

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from nwdaf_ml.errors import InputError
-from nwdaf_testbed.report.comparison_runs import (
+from nwdaf_testbed.report.comparison.runs import (
     ENDED_FILE,
     INDEX_FILE,
     NO_SETTING,

@@ -13,9 +13,9 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from nwdaf_testbed.hosting.nf_process import one_line
 from nwdaf_testbed.launcher.run import Run, new_run_folder
-from nwdaf_testbed.nf_process import one_line
-from nwdaf_testbed.report.comparison_runs import ENDED_FILE
+from nwdaf_testbed.report.comparison.runs import ENDED_FILE
 from nwdaf_testbed.scenario.loading import scenario_from
 from nwdaf_testbed.sweep.references import Inputs, References
 

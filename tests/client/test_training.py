@@ -8,7 +8,7 @@ from fastapi import FastAPI, Response
 
 from nwdaf_ml.model import decode_arrays, decode_model, encode_model
 from nwdaf_ml.registry import TaskSpec
-from nwdaf_testbed.faults import Faults
+from nwdaf_testbed.hosting.faults import Faults
 from tests.support.foreign_client import SUBSCRIPTIONS, VENDOR
 from tests.support.runs import LINE_TASK, SCENARIOS
 

@@ -9,7 +9,7 @@ from nwdaf_sbi.http.ports import reserve_port
 from nwdaf_sbi.http.serving import serving
 from nwdaf_sbi.security.certificates import Identity, issue
 from nwdaf_testbed.conformance.config import ConformConfig
-from nwdaf_testbed.roles import create_app, settings_type
+from nwdaf_testbed.hosting.roles import create_app, settings_type
 from tests.support.runs import LINE_TASK
 
 _OPTIONS = {

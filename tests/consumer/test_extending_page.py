@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import yaml
 
-from nwdaf_testbed.faults import Faults
+from nwdaf_testbed.hosting.faults import Faults
 from nwdaf_testbed.launcher.plan import role_settings
 from nwdaf_testbed.scenario.loading import load_scenario, scenario_from
 from tests.ml.federation import write_csv

@@ -21,7 +21,7 @@ from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.noise import noised
 from nwdaf_server.privacy.settings import DifferentialPrivacy
 from nwdaf_server.privacy.statistics import model_without_statistics
-from nwdaf_testbed.faults import Faults
+from nwdaf_testbed.hosting.faults import Faults
 from nwdaf_testbed.scenario.loading import scenario_from
 from tests.client.test_training import Mtlf
 from tests.support.core import empty_core

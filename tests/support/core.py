@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.ports import reserve_port
 from nwdaf_sbi.http.serving import listening, serving
-from nwdaf_testbed.roles import create_app, settings_type
+from nwdaf_testbed.hosting.roles import create_app, settings_type
 from tests.support.runs import LINE_TASK, read_lines
 
 

@@ -9,8 +9,8 @@ from scipy.special import stdtrit
 
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.cli.report import report
-from nwdaf_testbed.report.comparison import compare
-from nwdaf_testbed.report.comparison_view import comparison_figures
+from nwdaf_testbed.report.comparison.tables import compare
+from nwdaf_testbed.report.comparison.view import comparison_figures
 from nwdaf_testbed.sweep import sweep
 from tests.support.runs import LINE_TASK
 from tests.sweep.records import write_run

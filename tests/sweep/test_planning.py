@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.cli.sweep import sweep as command
-from nwdaf_testbed.report.comparison_runs import ENDED_FILE
+from nwdaf_testbed.report.comparison.runs import ENDED_FILE
 from nwdaf_testbed.sweep import sweep
 from nwdaf_testbed.sweep.definition import load_sweep
 from nwdaf_testbed.sweep.folder import SweepFolder

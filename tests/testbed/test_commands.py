@@ -129,7 +129,9 @@ def test_up_serves_a_consumer_of_the_users_own(tmp_path):
         assert core.wait() == 0
 
 
-@pytest.mark.parametrize("module", ["nwdaf_testbed.cli", "nrf.app, nwdaf_testbed.standalone"])
+@pytest.mark.parametrize(
+    "module", ["nwdaf_testbed.cli", "nrf.app, nwdaf_testbed.hosting.standalone"]
+)
 def test_help_and_the_nrf_load_no_learning_stack(module):
     code = (
         f"import sys, {module}; print(sys.modules.keys() & {{'torch', 'flwr', 'sionna', 'numpy'}})"

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from nwdaf_ml.model import decode_model
-from nwdaf_testbed.capture import write_capture
+from nwdaf_testbed.report.capture import write_capture
 from nwdaf_testbed.report.record import RunRecord
 from nwdaf_testbed.report.run_report import write_report
 from tests.support.needs import lacking, need

@@ -8,10 +8,10 @@ from nwdaf_ml.errors import InputError
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.openapi.official_files import OfficialFiles
 from nwdaf_testbed.config_file import to_yaml
+from nwdaf_testbed.hosting.roles import ROLES, settings_type
+from nwdaf_testbed.hosting.standalone import load_settings
 from nwdaf_testbed.launcher.plan import plan
-from nwdaf_testbed.roles import ROLES, settings_type
 from nwdaf_testbed.scenario.loading import load_scenario
-from nwdaf_testbed.standalone import load_settings
 from tests.support.runs import SCENARIOS
 
 PLAIN = "task: {name: synthetic}\nclients:\n  - {name: café}\n  - {name: b, count: 2}\n"

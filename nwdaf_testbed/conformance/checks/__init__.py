@@ -1,19 +1,14 @@
 """The checks, and which of them apply to each role."""
 
 from nwdaf_testbed.conformance.check import Check
-from nwdaf_testbed.conformance.checks import (
-    authorization,
+from nwdaf_testbed.conformance.checks import authorization, protocol, traffic
+from nwdaf_testbed.conformance.checks.nrf import discovery, registration, subscriptions, tokens
+from nwdaf_testbed.conformance.checks.nwdaf import (
     federation,
     monitor,
-    nrf_discovery,
-    nrf_registration,
-    nrf_subscriptions,
-    nrf_tokens,
     nwdaf_profile,
-    protocol,
     provision,
     rounds,
-    traffic,
     training,
 )
 from nwdaf_testbed.conformance.config import Role
@@ -23,18 +18,18 @@ def checks_for(role: Role) -> list[Check]:
     """In the order of running. Those on the whole run's traffic come last."""
     groups = {
         "nrf": [
-            nrf_registration.registration,
-            protocol.checks_on(nrf_registration.PROFILES),
-            nrf_registration.updates,
-            nrf_registration.retrieval,
-            nrf_discovery.results,
-            nrf_discovery.filters,
-            nrf_subscriptions.subscriptions,
-            protocol.checks_on(nrf_subscriptions.SUBSCRIPTIONS),
-            nrf_subscriptions.notifications,
-            nrf_tokens.bootstrapping,
-            nrf_tokens.tokens,
-            authorization.checks_on(nrf_subscriptions.SUBSCRIPTIONS, other_scope="nnrf-disc"),
+            registration.registration,
+            protocol.checks_on(registration.PROFILES),
+            registration.updates,
+            registration.retrieval,
+            discovery.results,
+            discovery.filters,
+            subscriptions.subscriptions,
+            protocol.checks_on(subscriptions.SUBSCRIPTIONS),
+            subscriptions.notifications,
+            tokens.bootstrapping,
+            tokens.tokens,
+            authorization.checks_on(subscriptions.SUBSCRIPTIONS, other_scope="nnrf-disc"),
         ],
         "server": [
             nwdaf_profile.checks_on("FL_SERVER", provision.SERVICE),

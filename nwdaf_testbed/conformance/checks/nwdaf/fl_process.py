@@ -4,9 +4,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from nwdaf_testbed.conformance.checks.fl_clients import TARGET_ACCURACY, Conduct, FlClient, own_area
-from nwdaf_testbed.conformance.checks.ml_subscription import download
-from nwdaf_testbed.conformance.checks.provision import subscription
+from nwdaf_testbed.conformance.checks.nwdaf.fl_clients import (
+    TARGET_ACCURACY,
+    Conduct,
+    FlClient,
+    own_area,
+)
+from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import download
+from nwdaf_testbed.conformance.checks.nwdaf.provision import subscription
 from nwdaf_testbed.conformance.exchange import Exchange, dig, items
 from nwdaf_testbed.conformance.peers import Document
 from nwdaf_testbed.conformance.session import Endpoint, Session

@@ -13,7 +13,7 @@ from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.nrf import FL_SERVER_AND_CLIENT
 from nwdaf_server.app import FEDERATION_ROUTERS
 from nwdaf_server.training.hierarchy import AreaTrainer
-from nwdaf_testbed.role_settings import ClientRoleSettings
+from nwdaf_testbed.hosting.role_settings import ClientRoleSettings
 
 
 def create_app(

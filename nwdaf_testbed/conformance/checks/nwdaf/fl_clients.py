@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, Literal
 
-from nwdaf_testbed.conformance.checks.ml_subscription import model_url
+from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import model_url
 from nwdaf_testbed.conformance.exchange import Exchange, Message, dig
 from nwdaf_testbed.conformance.peers import Document, ml_analytics, offering, stay_registered, tai
 from nwdaf_testbed.conformance.session import Session

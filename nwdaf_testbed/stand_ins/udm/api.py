@@ -10,7 +10,7 @@ from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.sdm import MODEL_TRAINING, SDM, SdmSubscription, UcSubscriptionData
-from nwdaf_testbed.udm.consent import ConsentRegister
+from nwdaf_testbed.stand_ins.udm.consent import ConsentRegister
 
 router = sbi_router(f"/{SDM}/v2", tags=["Nudm_SDM"])
 

@@ -6,17 +6,17 @@ from typing import TypeVar
 
 from nwdaf_sbi.http.client import MERGE_PATCH
 from nwdaf_testbed.conformance.check import Group
-from nwdaf_testbed.conformance.checks.fl_process import (
+from nwdaf_testbed.conformance.checks.nwdaf.fl_process import (
     FlProcess,
     Subscriber,
     event_notifs,
     fl_process,
     model_id,
 )
-from nwdaf_testbed.conformance.checks.ml_subscription import demand_file, demand_model_infos
+from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import demand_file, demand_model_infos
+from nwdaf_testbed.conformance.checks.nwdaf.rounds import NOTIFY, PROCEDURE
+from nwdaf_testbed.conformance.checks.nwdaf.training import PATCH, SUBSCRIBE
 from nwdaf_testbed.conformance.checks.resource import ERRORS, feature_bits
-from nwdaf_testbed.conformance.checks.rounds import NOTIFY, PROCEDURE
-from nwdaf_testbed.conformance.checks.training import PATCH, SUBSCRIBE
 from nwdaf_testbed.conformance.exchange import Exchange, dig, items
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.verdicts import NotReached

@@ -11,8 +11,8 @@ from nwdaf_sbi.http.routing import OneOrMany, no_content, sbi_router
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.registration import Registration
 from nwdaf_sbi.types.analytics import NnwdafEventsSubscriptionNotification
-from nwdaf_testbed.pcf.overload_watch import CALLBACK_PATH, OverloadWatch
-from nwdaf_testbed.pcf.settings import PcfSettings
+from nwdaf_testbed.stand_ins.pcf.overload_watch import CALLBACK_PATH, OverloadWatch
+from nwdaf_testbed.stand_ins.pcf.settings import PcfSettings
 
 callbacks = sbi_router(CALLBACK_PATH, tags=["Callbacks"])
 

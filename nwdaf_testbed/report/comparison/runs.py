@@ -15,7 +15,7 @@ from nwdaf_ml.data.notes import DataNotes
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import Metric
 from nwdaf_testbed.config_file import read_mapping
-from nwdaf_testbed.report.comparison_test_data import ScoredData
+from nwdaf_testbed.report.comparison.scoring_data import ScoredData
 from nwdaf_testbed.report.record import RunRecord
 from nwdaf_testbed.report.run_report import reference_scores
 from nwdaf_testbed.report.run_tables import round_rows

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nwdaf_testbed.conformance.check import Group
-from nwdaf_testbed.conformance.checks.fl_process import event_notifs, fl_process, model_id
+from nwdaf_testbed.conformance.checks.nwdaf.fl_process import event_notifs, fl_process, model_id
 from nwdaf_testbed.conformance.checks.resource import (
     ERRORS,
     Creation,

@@ -7,8 +7,8 @@ from typing import Any
 
 from nwdaf_sbi.types.nrf import JSON_PATCH
 from nwdaf_testbed.conformance.check import Group
-from nwdaf_testbed.conformance.checks.nrf_discovery import found
-from nwdaf_testbed.conformance.checks.nrf_registration import BEAT
+from nwdaf_testbed.conformance.checks.nrf.discovery import found
+from nwdaf_testbed.conformance.checks.nrf.registration import BEAT
 from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, demand_location
 from nwdaf_testbed.conformance.exchange import Exchange, dig, items
 from nwdaf_testbed.conformance.peers import (

@@ -20,8 +20,8 @@ from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.telemetry.logs import log_to_stderr
 from nwdaf_testbed.config_file import apply_override, read_mapping, validated
-from nwdaf_testbed.nf_process import one_line, run_and_exit
-from nwdaf_testbed.roles import Role, create_app, settings_type
+from nwdaf_testbed.hosting.nf_process import one_line, run_and_exit
+from nwdaf_testbed.hosting.roles import Role, create_app, settings_type
 
 
 def load_settings(
@@ -54,7 +54,7 @@ def load_settings(
 
 
 def _with_checked_task(role: Role, settings: Any, base: Path) -> NfSettings:
-    from nwdaf_testbed.task_checks import checked_data, checked_task
+    from nwdaf_testbed.scenario.task_checks import checked_data, checked_task
 
     task = checked_task(settings.task, base, "task")
     if settings.data is not None and not getattr(settings, "aggregates", None):
@@ -105,7 +105,7 @@ def serve_until_stopped(
 
 
 def _conclude(result: dict[str, Any], settings: Any) -> int:
-    from nwdaf_testbed.terminal import Terminal
+    from nwdaf_testbed.terminal.screen import Terminal
 
     Terminal().result(result)
     if result["model_sha256"]:

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from nwdaf_ml.metrics import spread
-from nwdaf_testbed.report.comparison_runs import TEST_DATA, ComparedRun, Values, label_of, read_runs
+from nwdaf_testbed.report.comparison.runs import TEST_DATA, ComparedRun, Values, label_of, read_runs
 from nwdaf_testbed.report.run_report import ALONE, BEST_ALONE, POOLED, WORST_ALONE
 from nwdaf_testbed.report.table import Row, Table
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nwdaf_testbed.conformance.check import Group
-from nwdaf_testbed.conformance.checks.nrf_registration import BEAT, VENDOR_MEMBER
+from nwdaf_testbed.conformance.checks.nrf.registration import BEAT, VENDOR_MEMBER
 from nwdaf_testbed.conformance.checks.resource import feature_bits
 from nwdaf_testbed.conformance.exchange import Exchange, dig, items
 from nwdaf_testbed.conformance.peers import (

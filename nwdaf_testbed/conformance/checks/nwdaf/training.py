@@ -5,7 +5,7 @@ from typing import Any
 
 from nwdaf_sbi.http.client import MERGE_PATCH
 from nwdaf_testbed.conformance.check import Group
-from nwdaf_testbed.conformance.checks.ml_subscription import (
+from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import (
     MlApi,
     add_creation_checks,
     add_update_checks,

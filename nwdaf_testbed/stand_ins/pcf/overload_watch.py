@@ -19,7 +19,7 @@ from nwdaf_sbi.types.analytics import (
     TargetUeInformation,
     ThresholdLevel,
 )
-from nwdaf_testbed.pcf.settings import PcfOptions
+from nwdaf_testbed.stand_ins.pcf.settings import PcfOptions
 
 CALLBACK_PATH = "/callbacks/analytics"
 

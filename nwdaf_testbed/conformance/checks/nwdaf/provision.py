@@ -3,8 +3,8 @@
 from typing import Any
 
 from nwdaf_testbed.conformance.check import Group
-from nwdaf_testbed.conformance.checks.fl_clients import FlClient, own_area
-from nwdaf_testbed.conformance.checks.ml_subscription import (
+from nwdaf_testbed.conformance.checks.nwdaf.fl_clients import FlClient, own_area
+from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import (
     MlApi,
     add_creation_checks,
     add_update_checks,

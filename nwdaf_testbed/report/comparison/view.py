@@ -11,8 +11,8 @@ from rich.table import Table as TerminalTable
 
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_testbed.launcher.summary import metric_label
-from nwdaf_testbed.report.comparison import COSTS, REFERENCES, STATISTICS, Comparison
-from nwdaf_testbed.report.comparison_runs import NAME, TEST_DATA, ComparedRun, label_of
+from nwdaf_testbed.report.comparison.runs import NAME, TEST_DATA, ComparedRun, label_of
+from nwdaf_testbed.report.comparison.tables import COSTS, REFERENCES, STATISTICS, Comparison
 from nwdaf_testbed.report.page import WEB, View, html_page
 from nwdaf_testbed.report.run_figures import byte_unit
 from nwdaf_testbed.report.run_report import ALONE, WORST_ALONE, counted

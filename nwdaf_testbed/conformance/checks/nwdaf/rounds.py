@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from nwdaf_testbed.conformance.check import Group
-from nwdaf_testbed.conformance.checks.ml_subscription import (
+from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import (
     demand_file,
     demand_model_infos,
     download,
 )
-from nwdaf_testbed.conformance.checks.training import (
+from nwdaf_testbed.conformance.checks.nwdaf.training import (
     DECLINE_CAUSES,
     PATCH,
     REPLACE,

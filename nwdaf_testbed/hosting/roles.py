@@ -16,10 +16,10 @@ Role = Literal["nrf", "server", "client", "consumer", "udm", "pcf"]
 ROLES: dict[Role, tuple[str, str]] = {
     "nrf": ("nrf.settings:NrfSettings", "nrf.app"),
     "server": ("nwdaf_server.settings:ServerSettings", "nwdaf_server.app"),
-    "client": ("nwdaf_testbed.role_settings:ClientRoleSettings", "nwdaf_client.app"),
+    "client": ("nwdaf_testbed.hosting.role_settings:ClientRoleSettings", "nwdaf_client.app"),
     "consumer": ("fl_consumer.settings:ConsumerSettings", "fl_consumer.app"),
-    "udm": ("nwdaf_testbed.udm.settings:UdmSettings", "nwdaf_testbed.udm.app"),
-    "pcf": ("nwdaf_testbed.pcf.settings:PcfSettings", "nwdaf_testbed.pcf.app"),
+    "udm": ("nwdaf_testbed.stand_ins.udm.settings:UdmSettings", "nwdaf_testbed.stand_ins.udm.app"),
+    "pcf": ("nwdaf_testbed.stand_ins.pcf.settings:PcfSettings", "nwdaf_testbed.stand_ins.pcf.app"),
 }
 
 
@@ -30,7 +30,11 @@ def settings_type(role: Role) -> "type[NfSettings]":
 
 def create_app(role: Role, settings: "NfSettings", *arguments: Any) -> "FastAPI":
     """`arguments` are those of the role's own `create_app`, after the settings."""
-    module = "nwdaf_testbed.aggregator" if getattr(settings, "aggregates", None) else ROLES[role][1]
+    module = (
+        "nwdaf_testbed.hosting.aggregator"
+        if getattr(settings, "aggregates", None)
+        else ROLES[role][1]
+    )
     create: Callable[..., FastAPI] = resolve_name(f"{module}:create_app")
     app = create(settings, *arguments)
     if role != "nrf":

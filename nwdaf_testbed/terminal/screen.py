@@ -8,9 +8,9 @@ from rich.filesize import decimal
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from nwdaf_testbed.data_lines import DataLines
 from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.summary import metric_label
+from nwdaf_testbed.terminal.data_lines import DataLines
 
 _MODES = {
     "federate": "federates",

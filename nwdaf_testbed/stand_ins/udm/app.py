@@ -7,9 +7,9 @@ from nwdaf_sbi.http.app import build_app
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.registration import Registration
 from nwdaf_sbi.types.sdm import SDM
-from nwdaf_testbed.udm import api
-from nwdaf_testbed.udm.consent import ConsentRegister
-from nwdaf_testbed.udm.settings import UdmSettings
+from nwdaf_testbed.stand_ins.udm import api
+from nwdaf_testbed.stand_ins.udm.consent import ConsentRegister
+from nwdaf_testbed.stand_ins.udm.settings import UdmSettings
 
 ROUTERS = (api.router,)
 

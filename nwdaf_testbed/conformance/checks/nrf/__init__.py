@@ -1,0 +1,1 @@
+"""The checks of an NRF (TS 29.510)."""

@@ -1,0 +1,1 @@
+"""The checks of an FL server or an FL client (TS 29.520)."""

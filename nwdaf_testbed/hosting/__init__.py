@@ -1,0 +1,1 @@
+"""Builds an NF of any role, and runs it in a process."""

@@ -1,0 +1,1 @@
+"""Small versions of other core NFs, so that scenarios can show their part."""
