@@ -20,9 +20,9 @@ from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.types.provision import PROVISION
 from nwdaf_sbi.types.vendor import VendorMember
+from tests.e2e.replicas.deployment import Deployment
+from tests.e2e.replicas.machines import Postgres, Redis, until
 from tests.nrf.core import INSTANCES, SUBSCRIPTIONS, Core, profile
-from tests.replicas.deployment import Deployment
-from tests.replicas.machines import Postgres, Redis, until
 from tests.support.runs import ROOT, run_scenario
 
 ROUNDS = 240

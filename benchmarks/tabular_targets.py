@@ -18,7 +18,7 @@ from nwdaf_ml.data import DataRequest
 from nwdaf_ml.metrics import spread
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task import AnyTask
-from tests.ml.federation import Federation, reversed_tenfold, write_csv, write_dataset
+from tests.nwdaf_ml.federation import Federation, reversed_tenfold, write_csv, write_dataset
 
 ROUNDS = 20
 

@@ -1,0 +1,261 @@
+"""Users' files, written here without the product's help."""
+
+import h5py
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from csi_feedback.data.data_file import write_data_file
+from csi_feedback.data.reading import read_csi
+from csi_feedback.samples import unit_norm
+from nwdaf_ml.errors import InputError
+from tests.csi_feedback.training import noise, similarity
+
+VECTORS = unit_norm(noise(40, 13, 32))
+
+
+def real_and_imaginary(array, axis=-1):
+    return np.stack([array.real, array.imag], axis)
+
+
+def save_hdf5(path, variables):
+    with h5py.File(path, "w") as file:
+        file.update(variables)
+
+
+def save_matlab_73(path, variables):
+    """As MATLAB does: a header, reversed axes, and complex numbers as a compound type."""
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in variables.items():
+            stored = np.ascontiguousarray(array.T)
+            if array.dtype.kind == "c":
+                stored = stored.astype(complex).view([("real", float), ("imag", float)])
+            file.create_dataset(name, data=stored).attrs["MATLAB_class"] = np.bytes_("double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+WRITERS = {
+    "plain.npy": lambda path, variables: np.save(path, *variables.values()),
+    "plain.npz": lambda path, variables: np.savez_compressed(path, **variables),
+    "v5.mat": savemat,
+    "v73.mat": save_matlab_73,
+    "plain.h5": save_hdf5,
+    "PLAIN.HDF5": save_hdf5,
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(array, file="plain.npy", name="csi", **options):
+        WRITERS[file](tmp_path / file, array if isinstance(array, dict) else {name: array})
+        return read_csi(tmp_path / file, **options).arrays["eigenvectors"]
+
+    return read
+
+
+def eigenvectors_of(channels, subbands, rank=1):
+    """From (users, rx, tx, subcarriers), by the textbook."""
+    bands = channels.reshape(*channels.shape[:3], subbands, -1)
+    covariance = np.einsum("urask,urbsk->usab", bands.conj(), bands)
+    return np.linalg.eigh(covariance)[1][..., : -rank - 1 : -1].transpose(0, 3, 1, 2)
+
+
+@pytest.mark.parametrize("file", WRITERS)
+@pytest.mark.parametrize(
+    "array",
+    [
+        VECTORS,
+        VECTORS.swapaxes(1, 2),
+        real_and_imaginary(VECTORS),
+        real_and_imaginary(VECTORS, 1),
+    ],
+    ids=["complex", "ports first", "parts last", "parts first"],
+)
+def test_eigenvectors_are_read_from_every_container(read, file, array):
+    # (samples, 2, subbands, ports) of real numbers leaves only one reading.
+    np.testing.assert_allclose(read(array, file)[:, 0], VECTORS, atol=1e-6)
+
+
+@pytest.mark.parametrize("file", ["plain.npy", "v5.mat"])
+def test_flat_rows_hold_12_subbands_of_32_ports(read, file):
+    vectors = unit_norm(VECTORS[:, :12])
+    rows = real_and_imaginary(vectors).reshape(40, 768)
+    np.testing.assert_allclose(read(rows, file)[:, 0], vectors, atol=1e-6)
+
+
+@pytest.mark.parametrize("file", ["v5.mat", "v73.mat"])
+def test_cost2100_column_1125_is_imaginary_at_angle_3_and_delay_5(read, file):
+    rows = np.full((3, 2048), 0.5)
+    rows[:, 1125] = 0.6
+    rows[1, 7 * 32] = 0.55
+    rows[2, 7 * 32 + 5] = 0.55
+    angle_delay = np.zeros((3, 32, 32), complex)
+    angle_delay[:, 3, 5] = 0.1j
+    angle_delay[1, 7, 0] = angle_delay[2, 7, 5] = 0.05
+    to_ports = np.exp(2j * np.pi * np.outer(range(32), range(32)) / 32)
+    to_frequencies = np.exp(-2j * np.pi * np.outer(range(32), range(104)) / 104)
+    expected = eigenvectors_of((to_ports @ angle_delay @ to_frequencies)[:, None], 13)
+    assert similarity(read(rows, file, "HT"), expected).min() > 0.9999
+    assert similarity(expected[0], to_ports[3].conj()).min() > 0.9999
+
+
+def test_cost2100_is_read_alike_with_and_without_its_offset(read):
+    rows = np.random.default_rng(0).laplace(size=(8, 2048)) ** 3 / 1000
+    published = read(rows + 0.5, "v5.mat", "HT")
+    assert similarity(read(rows, "v5.mat", "HT"), published).min() > 0.999
+    assert similarity(read(1e4 * rows, layout="cost2100"), published).min() > 0.999
+    with pytest.raises(InputError, match=r"centred on 0\.5 or 0, and these are on 0\.3"):
+        read(rows + 0.3, "v5.mat", "HT")
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (noise(9, 4, 8, 52), "looks like 8 ports and 52 subcarriers, but 16 to 64 ports"),
+        (noise(9, 1, 8, 52), "looks like 8 ports and 52 subcarriers"),
+        (noise(9, 8, 52), "looks like 8 ports and 52 subcarriers"),
+        (noise(9, 2, 52, 8), "looks like 8 ports and 52 subcarriers"),
+        (noise(9, 4, 64), "may also be 4 ports and 64 subcarriers"),
+        (noise(9, 1, 16, 64), "'samples, rx, ports, subcarriers' for 16 ports"),
+        (noise(9, 16, 64), "'samples, ports, subcarriers' for 16 ports"),
+        (noise(9, 2, 52, 32), "'samples, rx, subcarriers, ports' for 32 ports"),
+        (VECTORS.T, "set `layout`"),
+        (real_and_imaginary(VECTORS) / 2 + 0.5, "have an offset"),
+        (np.stack([abs(VECTORS), np.angle(VECTORS)], -1), "magnitude and phase"),
+    ],
+)
+def test_no_axis_or_offset_is_guessed_in_doubt(read, array, cause):
+    with pytest.raises(InputError, match=cause):
+        read(array)
+
+
+@pytest.mark.parametrize("shape", [(8, 32), (16, 16), (12, 40)])
+def test_unit_norms_show_the_axis_of_the_ports(read, shape):
+    vectors = unit_norm(noise(9, *shape))
+    np.testing.assert_allclose(read(vectors)[:, 0], vectors, atol=1e-6)
+    np.testing.assert_allclose(read(vectors.swapaxes(1, 2))[:, 0], vectors, atol=1e-6)
+
+
+def test_a_key_is_not_ignored_in_the_projects_own_file(read):
+    variables = {"nwdaf_fl_csi_format": 1, "eigenvectors": VECTORS[:, None, None], "test": VECTORS}
+    with pytest.raises(InputError, match="`key` 'test' does not apply"):
+        read(variables, "plain.npz", key="test")
+
+
+def test_deepmimo_channels_are_reduced_to_subbands_and_layers(read):
+    channels = 1e-7 * noise(6, 4, 32, 64)
+    vectors = read(channels, subbands=8, rank=2)
+    assert similarity(vectors, eigenvectors_of(channels, 8, 2)).min() > 0.999
+
+
+def test_users_whom_no_ray_reaches_are_left_out_with_a_warning(read, caplog):
+    channels = noise(6, 1, 32, 52)
+    channels[[1, 4]] = 0
+    assert similarity(read(channels), eigenvectors_of(channels[[0, 2, 3, 5]], 13)).min() > 0.999
+    assert "2 of 6" in caplog.text
+
+
+def test_each_link_of_a_sionna_response_is_a_sample(read):
+    response = noise(3, 2, 4, 1, 32, 2, 26)
+    links = response[:, :, :, 0].transpose(0, 1, 2, 4, 3, 5).reshape(6, 8, 32, 26)
+    assert similarity(read(response), eigenvectors_of(links, 13)).min() > 0.999
+
+
+def test_layers_are_told_from_receive_antennas(read):
+    layers = eigenvectors_of(noise(8, 4, 32, 13), 13, rank=2)
+    np.testing.assert_allclose(read(layers), layers, atol=1e-6)
+    np.testing.assert_allclose(read(layers.transpose(0, 2, 3, 1)), layers, atol=1e-6)
+
+
+def test_an_ambiguous_shape_asks_for_the_layout(read):
+    channels = noise(5, 2, 16, 16)
+    with pytest.raises(InputError, match="ambiguous: set `layout` to"):
+        read(channels)
+    assert similarity(read(channels, layout="DeepMIMO"), eigenvectors_of(channels, 16)).min() > 0.99
+
+
+def test_a_layout_names_any_order_of_axes(read):
+    np.testing.assert_allclose(
+        read(VECTORS.T, layout="ports, subbands, samples")[:, 0], VECTORS, atol=1e-6
+    )
+    rows = real_and_imaginary(VECTORS, 1).reshape(40, -1)
+    vectors = read(rows, layout="[samples, complex, subbands=13, ports]")
+    np.testing.assert_allclose(vectors[:, 0], VECTORS, atol=1e-6)
+    by_row = VECTORS.reshape(40, 13, 2, 8, 2).transpose(0, 1, 4, 3, 2)
+    vectors = read(by_row, layout="samples, subbands, rows, columns, polarizations")
+    np.testing.assert_allclose(vectors[:, 0], VECTORS, atol=1e-6)
+
+
+def test_one_of_several_arrays_is_chosen_by_key(read):
+    variables = {"train": VECTORS[:30], "test": VECTORS[30:], "snr": np.arange(40.0)}
+    with pytest.raises(InputError, match=r"set `key`.*train \(30, 13, 32\)"):
+        read(variables, "plain.npz")
+    assert len(read(variables, "plain.npz", key="test")) == 10
+    assert len(read({"group/csi": VECTORS, "snr": np.arange(40.0)}, "plain.h5")) == 40
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-30, 1e30, 1e200])
+def test_any_scale_gives_unit_vectors(read, scale):
+    np.testing.assert_allclose(read(VECTORS.astype(complex) * scale)[:, 0], VECTORS, atol=1e-6)
+
+
+def test_the_data_file_keeps_layers_eigenvalues_and_the_panel(four_layers, tmp_path):
+    write_data_file(tmp_path / "own.npz", four_layers)
+    samples = read_csi(tmp_path / "own.npz")
+    assert samples.info["array"] == (8, 2)
+    for name, array in four_layers.arrays.items():
+        np.testing.assert_allclose(samples.arrays[name], array, atol=1e-6)
+
+
+def changed(index, value):
+    vectors = VECTORS.copy()
+    vectors[index] = value
+    return vectors
+
+
+@pytest.mark.parametrize(
+    ("array", "options", "cause"),
+    [
+        (changed((7, 2, 3), np.nan), {}, "sample 7 holds NaN"),
+        (changed((9, 0, 0), np.inf), {}, "sample 9 holds NaN or an infinite"),
+        (changed((5, 4), 0), {}, "sample 5 is zero in subband 4"),
+        (VECTORS[:0], {}, "empty"),
+        (VECTORS[0], {}, r"shape \(13, 32\) is not .* set `layout`"),
+        (VECTORS[..., :31], {}, r"shape \(40, 13, 31\)"),
+        (VECTORS.real, {}, "real shape"),
+        (VECTORS, {"rank": 2}, "1 layer.* too few for rank 2"),
+        (VECTORS, {"layout": "deepmimo"}, "does not fit `layout`"),
+        (VECTORS, {"layout": "samples, bands, ports"}, "unknown word 'bands'"),
+        (VECTORS, {"key": "H"}, "`key` 'H' is not in the file"),
+        (noise(4, 2, 32, 52), {"rank": 3}, "2 receive antenna.* cannot carry rank 3"),
+        (np.zeros((4, 2, 32, 52), complex), {}, "every channel is zero"),
+        (np.array([{"csi": 1}]), {}, "something other than plain arrays"),
+    ],
+)
+def test_a_bad_array_is_named(read, array, options, cause):
+    with pytest.raises(InputError, match=rf"plain\.npy: .*{cause}"):
+        read(array, **options)
+
+
+@pytest.mark.parametrize("file", WRITERS)
+def test_a_missing_empty_cut_or_foreign_file_is_named(tmp_path, file):
+    path = tmp_path / file
+    with pytest.raises(InputError, match="no such file"):
+        read_csi(path)
+    WRITERS[file](path, {"csi": VECTORS})
+    whole = path.read_bytes()
+    for content, cause in [
+        (b"", "empty"),
+        (whole[: len(whole) // 2], "not a readable"),
+        (b"0.1,0.2,0.3\n" * 20, "not a readable"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=f"{file}: .*{cause}"):
+            read_csi(path)
+
+
+def test_a_data_file_of_a_later_version_is_refused(read):
+    variables = {"nwdaf_fl_csi_format": np.array(2), "eigenvectors": VECTORS[:, None, None]}
+    with pytest.raises(InputError, match="upgrade nwdaf-fl"):
+        read(variables, "plain.npz")

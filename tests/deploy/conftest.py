@@ -1,1 +1,0 @@
-from tests.replicas.conftest import postgres, redis  # noqa: F401

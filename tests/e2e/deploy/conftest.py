@@ -1,0 +1,1 @@
+from tests.e2e.replicas.conftest import postgres, redis  # noqa: F401

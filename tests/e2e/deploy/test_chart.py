@@ -1,0 +1,193 @@
+"""A real API server accepts the chart, and the chart refuses values that cannot work."""
+
+import json
+import os
+import secrets
+import subprocess
+from importlib.metadata import version
+
+import pytest
+import yaml
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from nwdaf_sbi.security.keys import new_private_key, private_pem
+from tests.e2e.deploy.containers import CHART, DEPLOY, helm, rendered
+from tests.e2e.replicas.machines import Process, addresses
+from tests.support.needs import need
+
+EXAMPLES = sorted((DEPLOY / "examples").glob("*.yaml"))
+
+
+class Cluster:
+    def __init__(self, config):
+        self.variables = {"KUBECONFIG": str(config), "HOME": str(config.parent)}
+        self.variables["PATH"] = os.environ["PATH"]
+
+    def kubectl(self, *arguments, check=True, **options):
+        command = [need("kubectl"), *arguments]
+        done = subprocess.run(
+            command, env=self.variables, capture_output=True, text=True, check=False, **options
+        )
+        assert not (check and done.returncode), done.stderr
+        return done.stdout
+
+    def helm(self, *arguments):
+        done = helm(*arguments, env=self.variables)
+        assert done.returncode == 0, done.stderr
+        assert "PodSecurity" not in done.stderr
+        return done.stdout
+
+    def objects(self, namespace):
+        listed = self.kubectl("get", "-n", namespace, "-ojson", "secrets,statefulsets,jobs")
+        items = json.loads(listed)["items"]
+        return {
+            each["metadata"]["name"]: each for each in items if "helm" not in each.get("type", "")
+        }
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder, address = tmp_path_factory.mktemp("cluster"), next(addresses())
+    token, store = secrets.token_hex(16), f"http://{address}:23790"
+    (folder / "tokens").write_text(f"{token},admin,1,system:masters\n")
+    key = new_private_key()
+    (folder / "accounts.key").write_bytes(private_pem(key))
+    public = key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    (folder / "accounts.pub").write_bytes(public)
+    server = {
+        "server": f"https://{address}:16443",
+        "certificate-authority": str(folder / "certs" / "apiserver.crt"),
+    }
+    config = {
+        "clusters": [{"name": "test", "cluster": server}],
+        "users": [{"name": "test", "user": {"token": token}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "current-context": "test",
+    }
+    (folder / "config").write_text(json.dumps(config))
+    (folder / "config").chmod(0o600)
+    etcd = [
+        need("etcd"),
+        "--unsafe-no-fsync",
+        f"--listen-client-urls={store}",
+        f"--advertise-client-urls={store}",
+        f"--listen-peer-urls=http://{address}:23800",
+    ]
+    api = [
+        need("kube-apiserver"),
+        f"--etcd-servers={store}",
+        f"--bind-address={address}",
+        f"--advertise-address={address}",
+        "--secure-port=16443",
+        "--endpoint-reconciler-type=none",
+        "--cert-dir=certs",
+        "--token-auth-file=tokens",
+        "--service-cluster-ip-range=10.96.0.0/24",
+        "--service-account-key-file=accounts.pub",
+        "--service-account-signing-key-file=accounts.key",
+        "--service-account-issuer=test",
+    ]
+    with (
+        Process(etcd, folder / "etcd.log", cwd=folder),
+        Process(api, folder / "api.log", cwd=folder) as process,
+    ):
+        started = Cluster(folder / "config")
+        process.until(lambda: (folder / "certs" / "apiserver.crt").exists())
+        process.until(lambda: started.kubectl("get", "--raw=/readyz", check=False) == "ok")
+        yield started
+
+
+def test_each_documented_set_of_values_installs_and_upgrades(cluster):
+    for values in (CHART / "values.yaml", *EXAMPLES):
+        namespace = values.stem
+        cluster.kubectl("create", "namespace", namespace)
+        cluster.kubectl("label", "ns", namespace, "pod-security.kubernetes.io/warn=restricted")
+        release = ("fl", CHART, "-n", namespace, "-f", values)
+        manifests = cluster.helm("template", *release)
+        strictly = ("--dry-run=server", "--validate=strict", "--warnings-as-errors")
+        cluster.kubectl("create", "-n", namespace, *strictly, "-f-", input=manifests)
+
+        assert "kubectl logs" in cluster.helm("install", *release)
+        before = cluster.objects(namespace)
+        cluster.helm("upgrade", *release, "--set=consumer.max_rounds=7,kubernetes.image.tag=next")
+        after = cluster.objects(namespace)
+
+        (old_job,), (new_job,) = before.keys() - after.keys(), after.keys() - before.keys()
+        assert before[old_job]["kind"] == after[new_job]["kind"] == "Job"
+        if namespace != "existing-core":
+            assert after["fl-authority"]["data"] == before["fl-authority"]["data"]
+
+
+def test_uninstall_keeps_the_claim_with_the_model_and_a_new_install_takes_it_over(cluster):
+    cluster.kubectl("create", "namespace", "kept")
+    claim = ("get", "-n", "kept", "pvc", "fl-consumer", "-ojson")
+    cluster.helm("install", "fl", CHART, "-n", "kept")
+    before = json.loads(cluster.kubectl(*claim))["metadata"]
+    cluster.helm("uninstall", "fl", "-n", "kept")
+    assert "deletionTimestamp" not in json.loads(cluster.kubectl(*claim))["metadata"]
+    cluster.helm("install", "fl", CHART, "-n", "kept")
+    assert json.loads(cluster.kubectl(*claim))["metadata"]["uid"] == before["uid"]
+
+
+def test_a_new_count_restarts_no_pod():
+    def templates(count, **more):
+        manifests = rendered({"clients": [{"name": "a", "count": count}, {"name": "b"} | more]})
+        workloads = [each for each in manifests if "template" in each.get("spec", {})]
+        return {each["metadata"]["name"]: each["spec"]["template"] for each in workloads}
+
+    first, changed = templates(2), templates(2, load=5)
+    assert first == templates(5)
+    assert [name for name in first.keys() & changed if first[name] != changed[name]] == ["fl-b"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"clients": [{"name": "cell", "count": 3, "data": {"channel": "InH"}}]},
+        {"server": {"strategy": {"name": "FedAdam"}}},
+        {"seed": 2},
+    ],
+)
+def test_an_upgrade_that_changes_the_model_makes_a_new_consumer_job(change):
+    def job(values):
+        return next(each["metadata"]["name"] for each in rendered(values) if each["kind"] == "Job")
+
+    assert job({}) == job({}) != job(change)
+
+
+def test_the_stand_ins_get_a_pod_and_external_nfs_none():
+    values = {
+        "server": {"external": True},
+        "pcf": {},
+        "clients": [{"name": "a", "users": 3}, {"name": "b", "external": True}],
+    }
+    sets = {each["metadata"]["name"] for each in rendered(values) if each["kind"] == "StatefulSet"}
+    assert sets == {"fl-nrf", "fl-udm", "fl-pcf", "fl-a"}
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"server": {"max_round": 3}}, "max_round"),
+        ({"kubernetes": {"roles": {"client": {"gpu": 1}}}}, "gpu"),
+        ({"kubernetes": {"nfs": {"cel": {"gpus": 1}}}}, "no such NF"),
+        ({"kubernetes": {"roles": {"nrf": {"replicas": 2}}}}, "replicas need"),
+        ({"kubernetes": {"redis": {"secret": "r"}}}, "needs kubernetes.postgresql"),
+        ({"clients": [{"name": "My cell"}]}, "cannot name a workload"),
+        ({"clients": [{"name": "server"}]}, "two NFs are named"),
+        ({"security": False}, "insecure: true"),
+        ({"nrf": {"url": "https://nrf.example.org"}}, "authoritySecret"),
+        ({"events": [{"at_round": 1, "nf": "cell-1", "action": "leave"}]}, "nwdaf-fl run"),
+    ],
+)
+def test_values_that_cannot_work_are_refused_with_the_cause(values, cause):
+    done = helm("template", "fl", CHART, "-f", "-", input=json.dumps(values))
+    assert done.returncode != 0
+    assert cause in done.stderr
+
+
+def test_chart_and_compose_file_name_this_release():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    compose = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
+    assert chart["appVersion"] == version("nwdaf-fl")
+    assert compose["x-container"]["image"] == f"nwdaf-fl:{version('nwdaf-fl')}"

@@ -1,0 +1,29 @@
+"""An NF with `allowed_vendors` either enforces the list or does not start."""
+
+import pytest
+
+from nwdaf_sbi.errors import SetupError
+from tests.nwdaf_client.test_training import Mtlf
+from tests.support.core import empty_core
+from tests.support.foreign_nrfs import free5gc_nrf, open5gs_nrf
+
+OURS, PARTNER = "032473", "000009"
+
+
+@pytest.mark.parametrize("role", ["client", "server"])
+@pytest.mark.parametrize("nrf", [free5gc_nrf, open5gs_nrf])
+async def test_it_does_not_start_at_an_nrf_whose_tokens_name_no_vendor(tmp_path, role, nrf):
+    async with nrf() as url, empty_core(tmp_path) as core:
+        app = await core.start(role, nrf=url, allowed_vendors=[OURS], wait=False)
+        error = await app.state.nf.failure
+        assert isinstance(error, SetupError)
+        assert "`allowed_vendors` cannot be enforced" in str(error)
+        assert not core.events("registered")
+
+
+async def test_a_caller_that_names_no_vendor_is_refused_and_a_listed_one_trains(fl_core):
+    client = await fl_core.start("client", allowed_vendors=[PARTNER])
+    mtlf = await Mtlf().meet(fl_core, client)
+    assert (await mtlf.subscribe(mLModelInfos=mtlf.models)).status_code == 401
+    await fl_core.start("server", vendor_id=PARTNER, allowed_vendors=[OURS], min_clients=1)
+    assert (await fl_core.result(max_rounds=1)).outcome == "max_rounds"

@@ -1,0 +1,39 @@
+"""A server starts with a stored request that it would refuse today, and tells the consumer."""
+
+from contextlib import AsyncExitStack
+
+import pytest
+
+from nwdaf_server.core.state import ProcessState
+from nwdaf_server.training.store import StoredState, Wish
+from tests.nwdaf_server.test_owners_settings import LOAD
+from tests.support.foreign_client import VENDOR
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"hidden": [16000, 16000]}, "hidden"),
+        ({"hidden": [4096] * 12}, "`max_weights`"),
+        ({"hidden": [1] * 1000}, "at most 100"),
+        ({"features": ["users", "subscriber"]}, "only with features"),
+    ],
+)
+async def test_a_stored_request_that_is_not_allowed_fails_alone(fl_core, settings, cause):
+    uri, inbox = await fl_core.inbox()
+    async with AsyncExitStack() as first_life:
+        server = await fl_core.start("server", stack=first_life, task=LOAD, autostart=True)
+        ledger = server.state.processes.ledger
+        (own,) = ledger.specs.all().values()
+    # Release 0.1.0 stored any request, and aborted while it built the first model.
+    changes = {"task_settings": own.task_settings | settings, "correlation_id": "fl-stored"}
+    spec = own.model_copy(update=changes)
+    with server.state.nf.store.transaction() as transaction:
+        ledger.specs.put(transaction, spec.key, spec)
+        ledger.states.put(transaction, spec.key, StoredState(state=ProcessState("initialise")))
+        ledger.wishes(spec.key).put(transaction, "subscriber", Wish(notif_uri=uri))
+    server = await fl_core.start("server", task=LOAD)
+    progress = (await inbox.get())[0]["eventNotifs"][0][VENDOR]
+    assert progress["outcome"] == "failed"
+    assert cause in progress["reason"]
+    assert not server.state.nf.failure.done()

@@ -1,0 +1,67 @@
+"""Training on pooled data, and each client alone."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nwdaf_ml.data import Samples
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_testbed.scenario.loading import scenario_from
+from nwdaf_testbed.sweep.references import Inputs, References
+from tests.nwdaf_ml.federation import write_csv
+from tests.support.runs import LINE_TASK
+
+
+def references(**scenario):
+    return References(Inputs.of(scenario_from(scenario, Path())))
+
+
+def test_pooling_sees_every_client_and_a_client_alone_only_itself():
+    """The test data's slope is the mean of the two clients'."""
+    scores = references(
+        task=LINE_TASK,
+        consumer={"max_rounds": 20, "data": {"slope": 2}},
+        clients=[{"name": "flat", "data": {"slope": 1}}, {"name": "steep", "data": {"slope": 3}}],
+    ).scores()
+    assert scores["pooled"] > 0.97
+    # A slope that is off by half leaves a quarter of the variance.
+    assert scores["alone"] == pytest.approx({"flat": 0.75, "steep": 0.75}, abs=0.05)
+
+
+def test_the_test_data_steers_nothing():
+    def pooled(slope):
+        consumer = {"max_rounds": 9, "data": {"slope": slope}}
+        model = references(task=LINE_TASK, consumer=consumer, clients=[{"name": "a"}]).pooled()
+        return model.weights["weights"].tolist()
+
+    assert pooled(1) == pooled(-1)
+
+
+def test_tabular_clients_are_pooled_by_the_names_of_their_labels(tmp_path):
+    """Each client has two of the three classes, so each numbers them in its own way."""
+    random, centres = np.random.default_rng(1), {"low": -4, "mid": 0, "high": 4}
+
+    def data(name, *classes):
+        labels = random.choice(classes, 200)
+        x = [centres[label] + random.normal(0, 0.3) for label in labels]
+        return write_csv(tmp_path / f"{name}.csv", {"x": x, "y": labels})
+
+    scores = references(
+        task={"name": "tabular", "kind": "classification", "target": "y", "learning_rate": 0.05},
+        consumer={"max_rounds": 2, "data": data("test", *centres)},
+        clients=[
+            {"name": "a", "data": data("a", "low", "mid")},
+            {"name": "b", "data": data("b", "mid", "high")},
+        ],
+    ).scores()
+    assert scores["pooled"] == 1
+    assert all(0.5 < score < 0.8 for score in scores["alone"].values())
+
+
+def test_samples_that_may_mean_different_things_are_not_pooled_blindly():
+    task, part = TaskSpec(**LINE_TASK).build(), Samples({"x": np.zeros(2)}, info={"unit": "dB"})
+    with pytest.raises(InputError, match="give line a `pooled`"):
+        task.pooled(task.initial_model({}, 1), [part, replace(part, info={"unit": "W"})])

@@ -1,0 +1,100 @@
+"""No NF scores on samples that were trained on."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.errors import InputError
+from nwdaf_testbed.scenario.loading import scenario_from
+from tests.nwdaf_ml.federation import write_csv
+from tests.support.runs import LINE_TASK
+
+TABULAR = {"name": "tabular", "kind": "regression", "target": "y"}
+FROM_ARCHIVE = f"""
+from pathlib import Path
+import numpy as np
+from nwdaf_ml.data import Samples
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.task import DataSettings
+
+class ArchiveData(DataSettings):
+    file: Path
+    key: str = "north"
+
+class FromArchive(TaskSpec(**{LINE_TASK}).task_type()):
+    data_type = ArchiveData
+
+    def load(self, data, request):
+        return request.take(Samples(dict(x=np.load(data.file)[data.key])))
+"""
+
+
+@pytest.fixture
+def check(tmp_path):
+    for seed, name in enumerate(("all", "other")):
+        x, y = np.random.default_rng(seed).normal(size=(2, 100))
+        write_csv(tmp_path / f"{name}.csv", {"x": x, "y": y})
+    header, *rows = (tmp_path / "all.csv").read_text().splitlines()
+    shutil.copy(tmp_path / "all.csv", tmp_path / "copy.csv")
+    (tmp_path / "saved-again.csv").write_text("\n".join(["\ufeff" + header, *sorted(rows)]))
+    (tmp_path / "extract.csv").write_text("\n".join([header, *rows[10:30]]))
+
+    def check(trained, tested, task=TABULAR, **more):
+        client = {"name": "a", "data": trained or {}}
+        keys = {"task": task, "clients": [client], "consumer": {"data": tested}}
+        return scenario_from(keys | more, tmp_path)
+
+    return check
+
+
+def file(name, **keys):
+    return {"file": name} | keys
+
+
+@pytest.mark.parametrize("name", ["all.csv", "copy.csv", "saved-again.csv", "extract.csv"])
+def test_a_consumer_may_not_test_on_a_clients_rows(check, name):
+    message = r"consumer\.data would test on samples that clients\.0\.data trains on"
+    for trained, tested in (("all.csv", name), (name, "all.csv")):
+        with pytest.raises(InputError, match=message):
+            check(file(trained), file(tested, missing="drop"))
+    check(file("other.csv"), file(name))
+
+
+def test_a_partition_a_server_and_a_drift_are_checked_too(check):
+    shared, other = file("all.csv"), file("other.csv")
+    check(None, None, partition={"data": shared})
+    drift = {"after_model": 1, "nf": "a", "action": "drift", "data": shared}
+    for trained, tested, more, trainer in (
+        (None, shared, {"partition": {"data": shared}}, "partition"),
+        (shared, None, {"partition": {"data": shared}}, "clients.0"),
+        (other, shared, {"server": {"data": shared}}, "server"),
+        (other, shared, {"events": [drift]}, "events.0"),
+    ):
+        with pytest.raises(InputError, match=f"that {trainer}.data trains on"):
+            check(trained, tested, **more)
+
+
+def test_any_task_may_test_on_another_part_of_the_file_only(check, tmp_path):
+    north, south = np.random.default_rng(0).normal(size=(2, 50, 8))
+    np.savez(tmp_path / "sites.npz", north=north, south=south)
+    shutil.copy(tmp_path / "sites.npz", tmp_path / "copy.npz")
+    (tmp_path / "task.py").write_text(FROM_ARCHIVE)
+    check(file("sites.npz"), file("copy.npz", key="south"), file("task.py"))
+    with pytest.raises(InputError, match="would test on samples"):
+        check(file("sites.npz"), file("copy.npz"), file("task.py"))
+
+
+def test_independent_files_with_few_possible_rows_are_accepted(check, tmp_path):
+    for seed, rows in enumerate((3000, 200)):
+        x, y = np.random.default_rng(seed).integers(30, size=(2, rows))
+        write_csv(tmp_path / f"{seed}.csv", {"x": x, "y": y})
+    assert check(file("0.csv"), file("1.csv")).consumer.data["file"].endswith("1.csv")
+
+
+def test_clients_with_one_file_do_not_validate_on_each_others_training_rows():
+    samples = Samples({"row": np.arange(100)})
+    trained = DataRequest(1, "a", "train").take(samples).arrays["row"]
+    validated = DataRequest(1, "b", "validation").take(samples).arrays["row"]
+    assert sorted([*trained, *validated]) == list(range(100))
