@@ -65,7 +65,7 @@ class AccuracyReports:
         self.subscriptions = Subscriptions(nf, "monitor", MonitorSubscription)
         self._registrations = Documents(nf.store, "model-in-use", _Registration)
         self._subscribed = asyncio.Event()
-        nf.outbox.on_unknown_to_peer.append(lambda lane: self.delete(lane.rpartition("/")[2]))
+        nf.outbox.on_unknown_to_peer.append(lambda queue: self.delete(queue.rpartition("/")[2]))
 
     def put(self, key: str, body: MLModelMonitorSub, subscriber: Subscriber) -> MLModelMonitorSub:
         with self._nf.store.transaction() as transaction:
@@ -76,7 +76,7 @@ class AccuracyReports:
 
     def delete(self, key: str) -> None:
         with self._nf.store.transaction() as transaction:
-            transaction.clear_lane(f"accuracy/{key}")
+            transaction.clear_queue(f"accuracy/{key}")
             self.subscriptions.delete(transaction, key)
 
     async def start_using(self, task: AnyTask, model: ModelLocation) -> None:

@@ -6,7 +6,7 @@ from hmac import compare_digest
 from typing import Any
 
 from fl_consumer.accuracy import AccuracyReports
-from fl_consumer.settings import ModelRequest
+from fl_consumer.settings import ModelRequestOptions
 from fl_consumer.subscription import ModelSubscription, ProvisionError, ReceivedModel
 from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.model import Model
@@ -30,7 +30,7 @@ class Anlf:
         self.accuracy = AccuracyReports(nf)
         self.subscriptions: list[ModelSubscription] = []
 
-    def subscription(self, request: ModelRequest) -> ModelSubscription:
+    def subscription(self, request: ModelRequestOptions) -> ModelSubscription:
         """One that takes notifications already, but is not open yet."""
         if request.report_threshold is not None and not self.task.has_percent:
             raise ProvisionError(
@@ -43,8 +43,8 @@ class Anlf:
     async def subscribe(
         self, *, max_rounds: int | None = None, target: float | None = None, **request: Any
     ) -> ModelSubscription:
-        """Ask for a model. Further keywords are those of `ModelRequest`, such as `tacs`."""
-        wanted = ModelRequest(max_rounds=max_rounds, target=target, **request)
+        """Ask for a model. Further keywords are those of `ModelRequestOptions`, such as `tacs`."""
+        wanted = ModelRequestOptions(max_rounds=max_rounds, target=target, **request)
         subscription = self.subscription(wanted)
         await subscription.open()
         return subscription

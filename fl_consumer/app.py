@@ -63,7 +63,7 @@ async def connect(nrf: str, *, timeout_s: float = 10, **settings: Any) -> AsyncI
         async with serving(app):
             anlf: Anlf = app.state.anlf
             try:
-                await asyncio.wait_for(anlf.nf.ready_but_for(), timeout_s)
+                await asyncio.wait_for(anlf.nf.wait_until_ready(), timeout_s)
             except TimeoutError:
                 raise ProvisionError(f"cannot register at the NRF {nrf}") from None
             try:

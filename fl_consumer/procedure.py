@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from fl_consumer.accuracy import InUse
 from fl_consumer.anlf import Anlf
 from fl_consumer.progress import Progress
-from fl_consumer.settings import ConsumerSettings, ModelRequest
+from fl_consumer.settings import ConsumerSettings, ModelRequestOptions
 from fl_consumer.subscription import ProvisionError, ReceivedModel
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model
@@ -58,8 +58,8 @@ class Procedure:
         self._nf = nf = anlf.nf
         self._settings = settings
         self._start = start
-        request = ModelRequest(
-            **{name: getattr(settings, name) for name in ModelRequest.model_fields}
+        request = ModelRequestOptions(
+            **{name: getattr(settings, name) for name in ModelRequestOptions.model_fields}
         )
         self._subscription = anlf.subscription(request)
         self.data = OwnData(
@@ -104,7 +104,7 @@ class Procedure:
             self._forget_received()
         if self._tests:
             await self.data.samples(self._anlf.task, "test")
-        self._nf.arrived("data")
+        self._nf.mark_ready("data")
         following = self._nf.spawn(self._follow())
         stopped = self._nf.spawn(self._stopped.wait())
         await asyncio.wait([following, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -135,7 +135,7 @@ class Procedure:
         # After a restart the subscription goes on, also while the NRF is down.
         if not self._subscription.is_open:
             try:
-                await asyncio.wait_for(self._nf.ready_but_for(), self._settings.patience_s)
+                await asyncio.wait_for(self._nf.wait_until_ready(), self._settings.patience_s)
             except TimeoutError:
                 reason = f"cannot subscribe: the NRF at {self._settings.nrf} does not register it"
                 return await self._cut_short("failed", reason)

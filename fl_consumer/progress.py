@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from fl_consumer.settings import ModelRequest
+from fl_consumer.settings import ModelRequestOptions
 from nwdaf_ml.task import Metric
 from nwdaf_sbi.types.provision import MLEventNotif, ModelLocation
 from nwdaf_sbi.types.vendor import Outcome, TrainingProgress, VendorMember
@@ -35,7 +35,7 @@ class Progress:
 def read_progress(
     vendor: VendorMember,
     notif: MLEventNotif,
-    request: ModelRequest,
+    request: ModelRequestOptions,
     metric: Metric | None,
     number: int,
 ) -> Progress:
@@ -69,7 +69,7 @@ def read_progress(
 
 
 def _own_verdict(
-    request: ModelRequest, round: int, percent: int | None, score: float | None
+    request: ModelRequestOptions, round: int, percent: int | None, score: float | None
 ) -> tuple[Outcome, str] | tuple[None, None]:
     """The standard has no way to say that training has ended, so the consumer decides."""
     target = None if score is None else request.target

@@ -11,7 +11,7 @@ from nwdaf_sbi.settings import NfSettings, Settings
 from nwdaf_sbi.types.common import Snssai, Tac, TimeWindow
 
 
-class ModelRequest(Settings):
+class ModelRequestOptions(Settings):
     """Which model a consumer wants, and what it wants to hear on the way."""
 
     max_rounds: int | None = Field(None, ge=1, description="By default the server's limit.")
@@ -102,7 +102,7 @@ class LifeCycleOptions(Settings):
     )
 
 
-class ConsumerOptions(ModelRequest):
+class ConsumerOptions(ModelRequestOptions):
     life_cycle: LifeCycleOptions | None = Field(
         None, description="Serve two-sided models, monitor them, and fall back when they fail."
     )

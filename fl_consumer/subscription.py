@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
 
 from fl_consumer.progress import Progress, read_progress
-from fl_consumer.settings import ModelRequest
+from fl_consumer.settings import ModelRequestOptions
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model, decode_model
 from nwdaf_ml.task import AnyTask
@@ -39,7 +39,7 @@ from nwdaf_sbi.types.provision import (
     NwdafMLModelProvSubsc,
     ReportingInformation,
 )
-from nwdaf_sbi.types.vendor import ModelWish
+from nwdaf_sbi.types.vendor import ModelRequestExtension
 
 CALLBACK_PATH = "/callbacks/models"
 
@@ -80,7 +80,11 @@ class ModelSubscription:
     """Iterate over it for the reports of one training; again for those of a retraining."""
 
     def __init__(
-        self, nf: NetworkFunction, task: AnyTask, request: ModelRequest, taken: Collection[str] = ()
+        self,
+        nf: NetworkFunction,
+        task: AnyTask,
+        request: ModelRequestOptions,
+        taken: Collection[str] = (),
     ) -> None:
         """`taken` holds the keys of the NF's other subscriptions."""
         self._nf = nf
@@ -121,7 +125,7 @@ class ModelSubscription:
             try:
                 await self._subscribe(await self._choose_mtlf())
             except PeerError as error:
-                if not error.passing or time.monotonic() >= give_up:
+                if not error.retryable or time.monotonic() >= give_up:
                     raise ProvisionError(f"cannot subscribe: {error}") from error
                 await asyncio.sleep(_LOOK_AGAIN_S)
 
@@ -138,7 +142,7 @@ class ModelSubscription:
             if self._stored.url is None:
                 raise ProvisionError("the subscription is closed")
             try:
-                request = ModelRequest.model_validate(dict(self._request) | changes)
+                request = ModelRequestOptions.model_validate(dict(self._request) | changes)
             except ValidationError as error:
                 fault = error.errors()[0]
                 raise ProvisionError(f"cannot change {fault['loc'][0]}: {fault['msg']}") from None
@@ -253,7 +257,7 @@ class ModelSubscription:
         return True
 
     @retry(
-        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
+        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.retryable),
         wait=wait_exponential(multiplier=0.1, max=2),
         stop=stop_after_delay(60),
         reraise=True,
@@ -302,7 +306,7 @@ class ModelSubscription:
         self._save()
         self._nf.emit("subscribed", mtlf=mtlf.name, analytics_id=self.task.analytics_id)
 
-    def _body(self, request: ModelRequest) -> NwdafMLModelProvSubsc:
+    def _body(self, request: ModelRequestOptions) -> NwdafMLModelProvSubsc:
         nf, task = self._nf, self.task
         tais = [Tai(plmnId=nf.settings.plmn, tac=tac) for tac in request.tacs]
         reporting = MLRepEventCondition(
@@ -321,7 +325,7 @@ class ModelSubscription:
             mlEvRepCon=reporting,
             nfConsumerInfo=nf.settings.vendor_id,
         )
-        wish = ModelWish(
+        wish = ModelRequestExtension(
             maxRounds=request.max_rounds,
             target=request.target,
             taskSettings=task.settings.model_dump(mode="json", exclude_unset=True),

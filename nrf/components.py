@@ -33,7 +33,7 @@ class Nrf:
         self.authentication = Authentication(tokens, authorities)
         nf.authenticate = self.authentication
         nf.metrics.register(RegistryMetrics(self.registry.index))
-        nf.background_alone("supervision", self._supervise)
+        nf.background_exclusive("supervision", self._supervise)
         nf.on_stop(self._save_loads)
 
     async def _supervise(self) -> None:

@@ -10,7 +10,7 @@ from nwdaf_client.consent import Consent
 from nwdaf_client.data_version import DataVersion, DataVersions
 from nwdaf_client.preparation import Preparation
 from nwdaf_client.settings import ClientSettings
-from nwdaf_client.subscriptions import Training
+from nwdaf_client.subscriptions import TrainingSubscriptions
 from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.task_catalog import TaskCatalog
 from nwdaf_ml.training.local_trainer import LocalTrainer
@@ -74,7 +74,7 @@ def create_app(
             await nf.host.compute(task.check_size)
             if versions.update(analytics_id, await fingerprint_of(analytics_id)):
                 await app.state.training.forget(analytics_id)
-        nf.arrived("data")
+        nf.mark_ready("data")
 
     nf.wait_for("data")
     nf.background(load_data)
@@ -114,6 +114,6 @@ def mount(
     app = build_app(nf, "FL client NWDAF", (*ROUTERS, *other_routers))
     app.state.registration = registration
     preparation = Preparation(nf, settings, catalog, trainers)
-    app.state.training = Training(nf, settings, preparation, data_version)
+    app.state.training = TrainingSubscriptions(nf, settings, preparation, data_version)
     app.state.consent = None
     return app

@@ -110,7 +110,7 @@ class Consent:
                     if udm and await self._ask(udm, supi):
                         given.add(supi)
                 except PeerError as error:
-                    return not error.passing
+                    return not error.retryable
             return udm is not None
 
         # One user is always asked about: a UDM that is silent could not notify either.

@@ -7,7 +7,7 @@ import json_merge_patch
 
 from nwdaf_client.data_version import DataVersion
 from nwdaf_client.local_training.round import LocalRounds, files_of
-from nwdaf_client.local_training.runner import Participation, lane_of, reason_to_tell
+from nwdaf_client.local_training.runner import SubscriptionRunner, queue_of, reason_to_tell
 from nwdaf_client.preparation import Preparation, requirements_not_met
 from nwdaf_client.privacy.agreement import refuse_what_was_ruled_out
 from nwdaf_client.settings import ClientOptions
@@ -30,7 +30,7 @@ from nwdaf_sbi.types.training import (
 _NOT_PATCHABLE = {"mLEventSubscs", "mlCorreId", "notifCorreId"}
 
 
-class Training:
+class TrainingSubscriptions:
     def __init__(
         self,
         nf: NetworkFunction,
@@ -44,7 +44,7 @@ class Training:
         self._preparation = preparation
         self._vendors = VendorList(nf, options.allowed_vendors)
         self.subscriptions = Subscriptions(nf, "training", TrainingSubscription)
-        self._participations: dict[str, Participation] = {}
+        self._runners: dict[str, SubscriptionRunner] = {}
         self._leaving = False
         nf.background(self._resume)
         nf.on_stop(self._leave)
@@ -90,7 +90,7 @@ class Training:
             merged[self._nf.vendor.name] = changes[self._nf.vendor.name]
         body = NwdafMLModelTrainSubsc.model_validate(merged)
         new = TrainingSubscription(subscriber=old.subscriber, body=body)
-        task = self._participation(key, old).rounds.task
+        task = self._runner(key, old).rounds.task
         if patch.mLPreFlag or patch.mLModelTrainInfos:
             await self._check(key, new, task)
             old = self.subscriptions.owned(key, subscriber)
@@ -99,15 +99,15 @@ class Training:
         return answer if answer.immReport else None
 
     async def delete(self, key: str) -> None:
-        participation = self._participations.pop(key, None)
-        if participation:
-            participation.abandon()
+        runner = self._runners.pop(key, None)
+        if runner:
+            runner.abandon()
         with self._nf.store.transaction() as transaction:
-            transaction.clear_lane(lane_of(key))
+            transaction.clear_queue(queue_of(key))
             self.subscriptions.delete(transaction, key)
         files_of(self._nf, key).retain([])
-        if participation:
-            await participation.rounds.trainer.release(key)
+        if runner:
+            await runner.rounds.trainer.release(key)
 
     async def forget(self, analytics_id: str) -> None:
         """Drop the trainings that began on other data. Their servers then prepare it again."""
@@ -116,7 +116,7 @@ class Training:
                 await self.delete(key)
 
     def _check_room(self, key: str) -> None:
-        if key not in self._participations and len(self.subscriptions) >= min(
+        if key not in self._runners and len(self.subscriptions) >= min(
             self._options.max_processes, self._nf.settings.limits.subscriptions
         ):
             raise Problem(403, "OVERLOAD", "it takes part in too many trainings already")
@@ -144,48 +144,50 @@ class Training:
         """Store the changed subscription, and start, continue or stop the work that it asks for."""
         if self._leaving:
             raise Problem(403, "NOT_AVAILABLE_FOR_FL_PROCESS_ANYMORE", "it is shutting down")
-        order = self._nf.vendor.read(new.body, vendor.ExchangeOrder)
+        round_request = self._nf.vendor.read(new.body, vendor.RoundRequestExtension)
         if new.wants_work:
-            refuse_what_was_ruled_out(self._preparation.agreed_features(new.body), order)
-        new.secure_step = order.secure.id if order and order.secure else None
-        participation = self._participations.get(key)
-        same_task = participation is None or participation.rounds.task.settings == task.settings
+            refuse_what_was_ruled_out(self._preparation.agreed_features(new.body), round_request)
+        new.secure_step = (
+            round_request.secure.id if round_request and round_request.secure else None
+        )
+        runner = self._runners.get(key)
+        same_task = runner is None or runner.rounds.task.settings == task.settings
         same_request = old is not None and same_task and old.request == new.request
-        if old and order and not new.body.mLPreFlag:
+        if old and round_request and not new.body.mLPreFlag:
             if (new.body.roundInd or 0) < (old.body.roundInd or 0):
                 raise Problem(403, "MODIFICATION_NOT_ALLOWED", "that round is over")
-        elif participation and participation.busy and new.wants_work and not same_request:
+        elif runner and runner.busy and new.wants_work and not same_request:
             raise Problem(
                 403, "ML_TRAINING_NOT_COMPLETE", "the last request is still being trained"
             )
         if old and same_task:
             new.states, new.result_file = old.states, old.result_file
             new.result = old.result if same_request else None
-        if participation and not (same_request and new.wants_work):
-            participation.abandon()
+        if runner and not (same_request and new.wants_work):
+            runner.abandon()
         if not same_task:
-            del self._participations[key]
+            del self._runners[key]
         immediate = new.body.eventReq and new.body.eventReq.immRep
         with self._nf.store.transaction() as transaction:
             self.subscriptions.put(transaction, key, new)
             if not same_request:
-                transaction.clear_lane(lane_of(key))
+                transaction.clear_queue(queue_of(key))
             if new.wants_work and new.result and asked_again and not immediate:
-                transaction.send(lane_of(key), new.message(new.result))
-        participation = self._participation(key, new)
+                transaction.send(queue_of(key), new.message(new.result))
+        runner = self._runner(key, new)
         if new.wants_work and new.result is None:
-            participation.work_on(new)
+            runner.work_on(new)
 
     def _answer(self, subscription: TrainingSubscription) -> NwdafMLModelTrainSubsc:
         body = subscription.body
         ready = subscription.result if body.eventReq and body.eventReq.immRep else None
         return body.model_copy(update={"suppFeats": "0", "immReport": ready})
 
-    def _participation(self, key: str, subscription: TrainingSubscription) -> Participation:
-        if key not in self._participations:
+    def _runner(self, key: str, subscription: TrainingSubscription) -> SubscriptionRunner:
+        if key not in self._runners:
             rounds = self._rounds(key, self._preparation.agreed_task(subscription.body))
-            self._participations[key] = Participation(self._nf, key, self.subscriptions, rounds)
-        return self._participations[key]
+            self._runners[key] = SubscriptionRunner(self._nf, key, self.subscriptions, rounds)
+        return self._runners[key]
 
     def _rounds(self, key: str, task: AnyTask) -> LocalRounds:
         trainer = self._preparation.trainers[task.analytics_id]
@@ -199,12 +201,12 @@ class Training:
                 await self.delete(key)  # Its server then prepares it again.
         for key, subscription in self.subscriptions.all().items():
             try:
-                participation = self._participation(key, subscription)
+                runner = self._runner(key, subscription)
             except Problem:
                 await self.delete(key)  # The settings have changed, and no longer allow it.
                 continue
             if subscription.wants_work and subscription.result is None:
-                participation.work_on(subscription)
+                runner.work_on(subscription)
 
     async def _leave(self) -> None:
         """Tell each server. It is not queued: after a restart the news would be false."""
@@ -225,7 +227,7 @@ class Training:
         for key in leaving:
             await self.delete(key)
 
-    def _on_callback_gone(self, lane: str) -> None:
-        key = lane.rpartition("/")[2]
-        if lane == lane_of(key):
+    def _on_callback_gone(self, queue: str) -> None:
+        key = queue.rpartition("/")[2]
+        if queue == queue_of(key):
             self._nf.spawn(self.delete(key))

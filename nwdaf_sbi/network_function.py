@@ -30,7 +30,7 @@ from nwdaf_sbi.storage.state_lock import locked
 from nwdaf_sbi.storage.store import Store
 from nwdaf_sbi.types.vendor import VendorMember
 
-_FAREWELL_S = 3
+_SHUTDOWN_HOOK_S = 3
 
 _Result = TypeVar("_Result")
 
@@ -80,24 +80,24 @@ class NetworkFunction:
         self.official_files = self.host.official_files(spec_dir) if spec_dir else None
         self.outbox = Outbox(self.store, self.client, self.spawn, self.emit, self.replicas)
         if self.replicas.shared:
-            self.background_alone("outbox", self.outbox.send_for_all_replicas)
+            self.background_exclusive("outbox", self.outbox.send_for_all_replicas)
         self._arrival = asyncio.Event()
         self.failure: asyncio.Future[BaseException] | None = None
         """Gets the error that ended a piece of background work. The NF cannot go on without it."""
-        self._farewells: list[Callable[[], Awaitable[None]]] = []
+        self._shutdown_hooks: list[Callable[[], Awaitable[None]]] = []
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def wait_for(self, what: str) -> None:
-        """Keep the NF unready, and unregistered, until `arrived` is called with the same name."""
+        """Keep the NF unready and unregistered until `mark_ready` gets the same name."""
         self.not_ready.add(what)
 
-    def arrived(self, what: str) -> None:
+    def mark_ready(self, what: str) -> None:
         self.not_ready.discard(what)
         self._arrival.set()
 
-    async def ready_but_for(self, *names: str) -> None:
-        """Return once the NF waits for nothing but these."""
-        while not self.not_ready <= set(names):
+    async def wait_until_ready(self, *, ignore: str | None = None) -> None:
+        """Return once the NF waits for nothing, or only for `ignore`."""
+        while not self.not_ready <= {ignore}:
             self._arrival.clear()
             await self._arrival.wait()
 
@@ -105,13 +105,15 @@ class NetworkFunction:
         """Run `work` from the start until the NF stops. If it raises, the NF fails."""
         self._background.append(work)
 
-    def background_alone(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def background_exclusive(
+        self, name: str, work: Callable[[], Coroutine[Any, Any, None]]
+    ) -> None:
         """Like `background`, but in one of the NF's replicas at a time."""
         self.background(lambda: self.replicas.alone(name, work))
 
-    def on_stop(self, farewell: Callable[[], Awaitable[None]]) -> None:
-        """Run `farewell` at the last replica's clean stop, once all other work is cancelled."""
-        self._farewells.append(farewell)
+    def on_stop(self, shutdown_hook: Callable[[], Awaitable[None]]) -> None:
+        """Run a hook when the last replica stops cleanly, after other work is cancelled."""
+        self._shutdown_hooks.append(shutdown_hook)
 
     def spawn(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Task[_Result]:
         """Start work that nobody awaits. An error in it is logged, and the NF goes on."""
@@ -153,12 +155,12 @@ class NetworkFunction:
             yield
         finally:
             await self._cancel_work()
-            farewells = self._farewells if self.replicas.leave() else []
+            shutdown_hooks = self._shutdown_hooks if self.replicas.leave() else []
             with suppress(TimeoutError):
-                async with asyncio.timeout(_FAREWELL_S):
-                    for farewell in reversed(farewells):
+                async with asyncio.timeout(_SHUTDOWN_HOOK_S):
+                    for shutdown_hook in reversed(shutdown_hooks):
                         with suppress(PeerError, Unavailable):
-                            await farewell()
+                            await shutdown_hook()
             await self._cancel_work()
             self.emit("stopped")
 
@@ -178,7 +180,7 @@ class NetworkFunction:
         store = SharedStore(engine, self.name, settings.lease_s)
         cluster = Cluster(store, settings, self.emit)
         self.wait_for("storage")
-        self.background(lambda: cluster.run(lambda: self.arrived("storage")))
+        self.background(lambda: cluster.run(lambda: self.mark_ready("storage")))
         gauge = Gauge("nwdaf_fl_storage_available", "0 during an outage", registry=self.metrics)
         gauge.set_function(lambda: cluster.available)
         return store, FileTable(store), cluster

@@ -11,6 +11,8 @@ _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
 
 
-async def bulk(size: int, work: Callable[[*_Arguments], _Result], *args: *_Arguments) -> _Result:
+async def offload_if_large(
+    size: int, work: Callable[[*_Arguments], _Result], *args: *_Arguments
+) -> _Result:
     """Do work that is linear in `size` bytes, in a thread if they are many."""
     return work(*args) if size < INLINE_BYTES else await asyncio.to_thread(work, *args)

@@ -13,13 +13,13 @@ from nwdaf_server.api import monitor, provision, training
 from nwdaf_server.metrics import FlMetrics
 from nwdaf_server.profile import advertise
 from nwdaf_server.provision.monitoring import Monitoring
-from nwdaf_server.provision.subscriptions import Provision
+from nwdaf_server.provision.subscriptions import ProvisionSubscriptions
 from nwdaf_server.settings import ServerSettings
-from nwdaf_server.training.manager import Processes
+from nwdaf_server.training.manager import ProcessManager
 from nwdaf_server.training.phases import RoundGate
 
 FEDERATION_ROUTERS: tuple[APIRouter, ...] = (training.callbacks, nf_status.router)
-"""What any NF that has FL clients serves, given `federation_of`, `knows_process` and
+"""What any NF that has FL clients serves, given `remote_clients_of`, `knows_process` and
 `status_watches`."""
 
 ROUTERS = (
@@ -39,14 +39,14 @@ def create_app(
     if settings.selection:
         settings.selection.build()
     nf = NetworkFunction("NWDAF", settings, host)
-    processes = Processes(nf, settings, gate)
+    processes = ProcessManager(nf, settings, gate)
     advertise(nf, settings, Registration(nf), processes)
     app = build_app(nf, "FL server NWDAF", ROUTERS)
-    app.state.provision = Provision(nf, settings, processes)
+    app.state.provision = ProvisionSubscriptions(nf, settings, processes)
     app.state.monitoring = Monitoring(nf, settings.retraining, processes)
     FlMetrics(nf, processes)
     app.state.processes = processes
-    app.state.federation_of = processes.federation
+    app.state.remote_clients_of = processes.remote_clients
     app.state.knows_process = processes.knows
     app.state.status_watches = [processes.directory.watch] if processes.directory else []
     return app

@@ -9,13 +9,13 @@ from prometheus_client.registry import Collector
 
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_server.core.membership import active
-from nwdaf_server.training.manager import Processes
+from nwdaf_server.training.manager import ProcessManager
 
 _ROUND_SECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 
 
 class FlMetrics(Collector):
-    def __init__(self, nf: NetworkFunction, processes: Processes) -> None:
+    def __init__(self, nf: NetworkFunction, processes: ProcessManager) -> None:
         self._processes = processes
         registry = nf.metrics
         self._seconds = Histogram(
@@ -40,7 +40,7 @@ class FlMetrics(Collector):
         )
         for runner in self._processes.runners.values():
             spec, state = runner.spec, runner.state
-            own, metric = [spec.analytics_id, spec.correlation_id], runner.task.metric
+            own, metric = [spec.analytics_id, spec.ml_corre_id], runner.task.metric
             training.add_metric(own, state.phase != "idle")
             rounds.add_metric(own, state.round)
             clients.add_metric(own, len(active(state.members)))

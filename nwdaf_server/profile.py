@@ -8,11 +8,14 @@ from nwdaf_sbi.types.nrf import FL_SERVER, MlAnalyticsInfo, MlModelInterInfo
 from nwdaf_sbi.types.provision import PROVISION
 from nwdaf_sbi.types.vendor import FlActivity
 from nwdaf_server.settings import ServerSettings
-from nwdaf_server.training.manager import Processes
+from nwdaf_server.training.manager import ProcessManager
 
 
 def advertise(
-    nf: NetworkFunction, settings: ServerSettings, registration: Registration, processes: Processes
+    nf: NetworkFunction,
+    settings: ServerSettings,
+    registration: Registration,
+    processes: ProcessManager,
 ) -> None:
     """Describe the MTLF, and keep it known for which Analytics IDs it is doing FL."""
     registration.offer(PROVISION, full_version="1.1.4")

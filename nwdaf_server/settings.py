@@ -35,7 +35,7 @@ class Retraining(Settings):
     report_period_s: int = Field(10, ge=1, description="How often consumers report accuracy.")
 
 
-class CohortRules(Settings):
+class ClientRules(Settings):
     """How an FL server picks its clients and how long it waits for them."""
 
     strategy: StrategySpec = Field(StrategySpec(), description="How the updates are aggregated.")
@@ -68,7 +68,7 @@ class CohortRules(Settings):
         return []
 
 
-class MtlfOptions(TaskRules, CohortRules):
+class MtlfOptions(TaskRules, ClientRules):
     tacs: list[Tac] = Field([], description="The service area. Empty means everywhere.")
     dnais: list[str] = Field([], description="The DNAIs whose data this MTLF can reach.")
     snssais: list[Snssai] = Field([], description="The slices served. Empty means all.")

@@ -270,6 +270,46 @@ components:
       - op
       - path
       type: object
+    ClientResultExtension:
+      additionalProperties: true
+      description: In StatusReportInfo.
+      properties:
+        numSamples:
+          type: integer
+        baseModelId:
+          description: The model that was trained from, or scored.
+          minimum: 0
+          type: integer
+          maximum: 9223372036854775807
+          format: int64
+        metrics:
+          additionalProperties:
+            type: number
+          type: object
+        sums:
+          additionalProperties:
+            type: number
+          type: object
+        computeSeconds:
+          default: 0.0
+          type: number
+        downloadSeconds:
+          default: 0.0
+          type: number
+        downloadBytes:
+          default: 0
+          minimum: 0
+          type: integer
+          maximum: 9223372036854775807
+          format: int64
+        impliedSeconds:
+          $ref: '#/components/schemas/ImpliedSeconds'
+        failure:
+          type: string
+        secureStep:
+          description: The `id` of the stage that this answers.
+          type: string
+      type: object
     DelayEventNotif:
       additionalProperties: true
       properties:
@@ -316,46 +356,6 @@ components:
           type: number
       required:
       - value
-      type: object
-    ExchangeReport:
-      additionalProperties: true
-      description: In StatusReportInfo.
-      properties:
-        numSamples:
-          type: integer
-        baseModelId:
-          description: The model that was trained from, or scored.
-          minimum: 0
-          type: integer
-          maximum: 9223372036854775807
-          format: int64
-        metrics:
-          additionalProperties:
-            type: number
-          type: object
-        sums:
-          additionalProperties:
-            type: number
-          type: object
-        computeSeconds:
-          default: 0.0
-          type: number
-        downloadSeconds:
-          default: 0.0
-          type: number
-        downloadBytes:
-          default: 0
-          minimum: 0
-          type: integer
-          maximum: 9223372036854775807
-          format: int64
-        impliedSeconds:
-          $ref: '#/components/schemas/ImpliedSeconds'
-        failure:
-          type: string
-        secureStep:
-          description: The `id` of the stage that this answers.
-          type: string
       type: object
     ExtSnssai:
       additionalProperties: true
@@ -961,7 +961,7 @@ components:
           minimum: 0
           type: integer
         vendorSpecific-032473:
-          $ref: '#/components/schemas/ExchangeReport'
+          $ref: '#/components/schemas/ClientResultExtension'
       type: object
     TacRange:
       additionalProperties: true

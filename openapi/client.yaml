@@ -444,6 +444,46 @@ components:
       required:
       - op
       - path
+    ClientResultExtension:
+      additionalProperties: true
+      description: In StatusReportInfo.
+      properties:
+        numSamples:
+          type: integer
+        baseModelId:
+          description: The model that was trained from, or scored.
+          minimum: 0
+          type: integer
+          maximum: 9223372036854775807
+          format: int64
+        metrics:
+          additionalProperties:
+            type: number
+          type: object
+        sums:
+          additionalProperties:
+            type: number
+          type: object
+        computeSeconds:
+          default: 0.0
+          type: number
+        downloadSeconds:
+          default: 0.0
+          type: number
+        downloadBytes:
+          default: 0
+          minimum: 0
+          type: integer
+          maximum: 9223372036854775807
+          format: int64
+        impliedSeconds:
+          $ref: '#/components/schemas/ImpliedSeconds'
+        failure:
+          type: string
+        secureStep:
+          description: The `id` of the stage that this answers.
+          type: string
+      type: object
     DataAvReq:
       properties:
         inpEvents:
@@ -488,98 +528,6 @@ components:
             type: string
           type: array
       additionalProperties: true
-      type: object
-    ExchangeOrder:
-      additionalProperties: true
-      description: 'In a training subscription or its patch: what this `roundInd` is for.'
-      properties:
-        kind:
-          enum:
-          - statistics
-          - train
-          - evaluate
-          - keys
-          type: string
-        round:
-          default: 1
-          minimum: 1
-          type: integer
-        rounds:
-          default: 1
-          minimum: 1
-          type: integer
-        config:
-          additionalProperties: true
-          type: object
-        lastCounted:
-          default: 0
-          minimum: 0
-          type: integer
-          description: The `roundInd` of this client's last update that entered the global model.
-          maximum: 9223372036854775807
-          format: int64
-        steps:
-          description: A shorter way to the announced model.
-          items:
-            $ref: '#/components/schemas/ModelStep'
-          maxItems: 64
-          type: array
-        coding:
-          description: How to compress the update.
-          additionalProperties: true
-          type: object
-        secure:
-          $ref: '#/components/schemas/SecureStep'
-        updatesOnly:
-          type: boolean
-        impliedDeadline:
-          description: A client whose `impliedSeconds` exceed this gives up.
-          type: number
-          minimum: 0
-          exclusiveMinimum: true
-        stop:
-          description: 'With `skipFlInd`: why training has stopped. Rounds of fine-tuning may follow.'
-          type: string
-      type: object
-    ExchangeReport:
-      additionalProperties: true
-      description: In StatusReportInfo.
-      properties:
-        numSamples:
-          type: integer
-        baseModelId:
-          description: The model that was trained from, or scored.
-          minimum: 0
-          type: integer
-          maximum: 9223372036854775807
-          format: int64
-        metrics:
-          additionalProperties:
-            type: number
-          type: object
-        sums:
-          additionalProperties:
-            type: number
-          type: object
-        computeSeconds:
-          default: 0.0
-          type: number
-        downloadSeconds:
-          default: 0.0
-          type: number
-        downloadBytes:
-          default: 0
-          minimum: 0
-          type: integer
-          maximum: 9223372036854775807
-          format: int64
-        impliedSeconds:
-          $ref: '#/components/schemas/ImpliedSeconds'
-        failure:
-          type: string
-        secureStep:
-          description: The `id` of the stage that this answers.
-          type: string
       type: object
     FailureEventInfoForMLModelTrain:
       properties:
@@ -680,7 +628,7 @@ components:
           pattern: ^[0-9]{6}$
         vendorSpecific-032473:
           anyOf:
-          - $ref: '#/components/schemas/ModelWish'
+          - $ref: '#/components/schemas/ModelRequestExtension'
           - $ref: '#/components/schemas/TaskOffer'
       additionalProperties: true
       type: object
@@ -737,6 +685,20 @@ components:
           maximum: 2147483647
       additionalProperties: true
       type: object
+    ModelRequestExtension:
+      additionalProperties: true
+      description: In a provision subscription's MLEventSubscription.
+      properties:
+        maxRounds:
+          minimum: 1
+          type: integer
+        target:
+          description: The exact validation score at which to stop.
+          type: number
+        taskSettings:
+          additionalProperties: true
+          type: object
+      type: object
     ModelStep:
       additionalProperties: true
       description: A change at `url`, a pruning, or the first model as a seed and a file without weights.
@@ -758,20 +720,6 @@ components:
           type: number
           maximum: 1
           exclusiveMaximum: true
-      type: object
-    ModelWish:
-      additionalProperties: true
-      description: In a provision subscription's MLEventSubscription.
-      properties:
-        maxRounds:
-          minimum: 1
-          type: integer
-        target:
-          description: The exact validation score at which to stop.
-          type: number
-        taskSettings:
-          additionalProperties: true
-          type: object
       type: object
     ModificationNotification:
       properties:
@@ -880,7 +828,7 @@ components:
           $ref: '#/components/schemas/NwdafMLModelTrainNotif'
         vendorSpecific-032473:
           anyOf:
-          - $ref: '#/components/schemas/ExchangeOrder'
+          - $ref: '#/components/schemas/RoundRequestExtension'
           - $ref: '#/components/schemas/Participation'
       additionalProperties: true
       type: object
@@ -916,7 +864,7 @@ components:
         notifUri:
           type: string
         vendorSpecific-032473:
-          $ref: '#/components/schemas/ExchangeOrder'
+          $ref: '#/components/schemas/RoundRequestExtension'
       additionalProperties: true
       type: object
     Participation:
@@ -981,6 +929,58 @@ components:
           maximum: 2147483647
       additionalProperties: true
       type: object
+    RoundRequestExtension:
+      additionalProperties: true
+      description: 'In a training subscription or its patch: what this `roundInd` is for.'
+      properties:
+        kind:
+          enum:
+          - statistics
+          - train
+          - evaluate
+          - keys
+          type: string
+        round:
+          default: 1
+          minimum: 1
+          type: integer
+        rounds:
+          default: 1
+          minimum: 1
+          type: integer
+        config:
+          additionalProperties: true
+          type: object
+        lastCounted:
+          default: 0
+          minimum: 0
+          type: integer
+          description: The `roundInd` of this client's last update that entered the global model.
+          maximum: 9223372036854775807
+          format: int64
+        steps:
+          description: A shorter way to the announced model.
+          items:
+            $ref: '#/components/schemas/ModelStep'
+          maxItems: 64
+          type: array
+        coding:
+          description: How to compress the update.
+          additionalProperties: true
+          type: object
+        secure:
+          $ref: '#/components/schemas/SecureStep'
+        updatesOnly:
+          type: boolean
+        impliedDeadline:
+          description: A client whose `impliedSeconds` exceed this gives up.
+          type: number
+          minimum: 0
+          exclusiveMinimum: true
+        stop:
+          description: 'With `skipFlInd`: why training has stopped. Rounds of fine-tuning may follow.'
+          type: string
+      type: object
     SecureStep:
       additionalProperties: true
       description: One stage of SecAgg+. The four stages of a round share their `roundInd`.
@@ -1033,7 +1033,7 @@ components:
           maximum: 100
           minimum: 0
         vendorSpecific-032473:
-          $ref: '#/components/schemas/ExchangeReport'
+          $ref: '#/components/schemas/ClientResultExtension'
       additionalProperties: true
       type: object
     Tai:

@@ -587,6 +587,46 @@ components:
       required:
       - op
       - path
+    ClientResultExtension:
+      additionalProperties: true
+      description: In StatusReportInfo.
+      properties:
+        numSamples:
+          type: integer
+        baseModelId:
+          description: The model that was trained from, or scored.
+          minimum: 0
+          type: integer
+          maximum: 9223372036854775807
+          format: int64
+        metrics:
+          additionalProperties:
+            type: number
+          type: object
+        sums:
+          additionalProperties:
+            type: number
+          type: object
+        computeSeconds:
+          default: 0.0
+          type: number
+        downloadSeconds:
+          default: 0.0
+          type: number
+        downloadBytes:
+          default: 0
+          minimum: 0
+          type: integer
+          maximum: 9223372036854775807
+          format: int64
+        impliedSeconds:
+          $ref: '#/components/schemas/ImpliedSeconds'
+        failure:
+          type: string
+        secureStep:
+          description: The `id` of the stage that this answers.
+          type: string
+      type: object
     DelayEventNotif:
       properties:
         delayEventInd:
@@ -626,46 +666,6 @@ components:
           type: number
       required:
       - value
-      type: object
-    ExchangeReport:
-      additionalProperties: true
-      description: In StatusReportInfo.
-      properties:
-        numSamples:
-          type: integer
-        baseModelId:
-          description: The model that was trained from, or scored.
-          minimum: 0
-          type: integer
-          maximum: 9223372036854775807
-          format: int64
-        metrics:
-          additionalProperties:
-            type: number
-          type: object
-        sums:
-          additionalProperties:
-            type: number
-          type: object
-        computeSeconds:
-          default: 0.0
-          type: number
-        downloadSeconds:
-          default: 0.0
-          type: number
-        downloadBytes:
-          default: 0
-          minimum: 0
-          type: integer
-          maximum: 9223372036854775807
-          format: int64
-        impliedSeconds:
-          $ref: '#/components/schemas/ImpliedSeconds'
-        failure:
-          type: string
-        secureStep:
-          description: The `id` of the stage that this answers.
-          type: string
       type: object
     ExtSnssai:
       properties:
@@ -807,7 +807,7 @@ components:
           pattern: ^[0-9]{6}$
         vendorSpecific-032473:
           anyOf:
-          - $ref: '#/components/schemas/ModelWish'
+          - $ref: '#/components/schemas/ModelRequestExtension'
           - $ref: '#/components/schemas/TaskOffer'
       additionalProperties: true
       type: object
@@ -952,7 +952,7 @@ components:
           type: array
       additionalProperties: true
       type: object
-    ModelWish:
+    ModelRequestExtension:
       additionalProperties: true
       description: In a provision subscription's MLEventSubscription.
       properties:
@@ -1335,7 +1335,7 @@ components:
           maximum: 100
           minimum: 0
         vendorSpecific-032473:
-          $ref: '#/components/schemas/ExchangeReport'
+          $ref: '#/components/schemas/ClientResultExtension'
       additionalProperties: true
       type: object
     TacRange:

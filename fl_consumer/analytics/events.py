@@ -27,7 +27,7 @@ from nwdaf_sbi.types.analytics import (
 )
 from nwdaf_sbi.types.common import common_features
 
-_LANE = "analytics/"
+_QUEUE = "analytics/"
 # A timer may fire this much early, and must not fire again for the same period.
 _EARLY_S = 0.05
 
@@ -114,7 +114,7 @@ class EventSubscriptions:
 
     def delete(self, key: str) -> None:
         with self._nf.store.transaction() as transaction:
-            transaction.clear_lane(_LANE + key)
+            transaction.clear_queue(_QUEUE + key)
             self.stored.delete(transaction, key)
         self._forget(key)
 
@@ -181,7 +181,7 @@ class EventSubscriptions:
                     callback=EVENTS_NOTIFY,
                     http1=stored.subscriber.http1,
                 )
-                transaction.send(_LANE + active.key, message)
+                transaction.send(_QUEUE + active.key, message)
             if over := active.is_over(now):
                 self.stored.delete(transaction, active.key)
             else:
@@ -213,9 +213,9 @@ class EventSubscriptions:
             for timer in active.timers:
                 timer.cancel()
 
-    def _on_callback_gone(self, lane: str) -> None:
-        if lane.startswith(_LANE):
-            self.delete(lane.removeprefix(_LANE))
+    def _on_callback_gone(self, queue: str) -> None:
+        if queue.startswith(_QUEUE):
+            self.delete(queue.removeprefix(_QUEUE))
 
 
 def _notification(report: NfLoadReport) -> EventNotification:

@@ -61,7 +61,7 @@ class Analytics:
         self._nf.emit("analytics_ready", url=self._nf.api_root, replayed=replayed)
 
     async def _follow_nrf(self) -> None:
-        await self._nf.ready_but_for()
+        await self._nf.wait_until_ready()
         nrf = NrfLoads(self._nf, self._options.nf_types)
         while True:
             began = time.monotonic()

@@ -110,7 +110,7 @@ class LifeCycle:
         if self.catalog.learned:
             await self._judge_now()
             self.is_serving.set()
-        self._nf.arrived("models")
+        self._nf.mark_ready("models")
         await self.is_serving.wait()
         self._nf.emit("life_cycle_ready", url=f"{self._nf.api_root}/{LIFE_CYCLE}/v1")
         while self._data:

@@ -16,7 +16,7 @@ class Requester:
     slices: Slices | None = None
 
 
-class Audience:
+class AccessControl:
     """A requester that does not state what is restricted is not admitted."""
 
     __slots__ = ("_domain", "_nf_types", "_plmns", "_slices")
@@ -37,7 +37,7 @@ class Audience:
     @classmethod
     def of(
         cls, rules: Restricted, own_plmns: Set[str], pointer: str, patterns: Patterns
-    ) -> "Audience | None":
+    ) -> "AccessControl | None":
         """None stands for everybody."""
         restricted = any(getattr(rules, name) for name in Restricted.model_fields)
         return cls(rules, own_plmns, pointer, patterns) if restricted else None

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import orjson
 from pydantic import ValidationError
 
-from nrf.auth.access_control import Audience, Requester
+from nrf.auth.access_control import AccessControl, Requester
 from nrf.matching.coverage import Area, Slices, plmn_key
 from nrf.matching.patterns import Patterns
 from nwdaf_sbi.nrf_client.matching import MlTerms, ml_offers
@@ -46,7 +46,7 @@ def _shared(value: _Value) -> _Value:
 @dataclass(slots=True)
 class Service:
     name: str
-    audience: Audience | None
+    access_control: AccessControl | None
 
 
 class Instance:
@@ -66,15 +66,17 @@ class Instance:
         self.slices = Slices(profile.sNssais) if profile.sNssais else None
         self.as_requester = Requester(self.nf_type, plmns, profile.fqdn or None, self.slices)
         patterns = Patterns()
-        self._audience = Audience.of(profile, plmns, "", patterns)
+        self._access_control = AccessControl.of(profile, plmns, "", patterns)
         pointers = [f"/nfServiceList/{key}" for key in profile.nfServiceList or ()] or [
             f"/nfServices/{position}" for position in range(len(profile.services))
         ]
         self._services = [
-            Service(service.serviceName, Audience.of(service, plmns, pointer, patterns))
+            Service(service.serviceName, AccessControl.of(service, plmns, pointer, patterns))
             for service, pointer in zip(profile.services, pointers, strict=True)
         ]
-        self._restricted = bool(self._audience) or any(each.audience for each in self._services)
+        self._restricted = bool(self._access_control) or any(
+            each.access_control for each in self._services
+        )
         info_name = f"{self.nf_type.lower().replace('_', '')}Info"
         infos = _infos(document, info_name)
         self.area = Area(list(_served_areas(infos)), f"/{info_name}/taiRangeList", patterns)
@@ -101,13 +103,13 @@ class Instance:
 
         A service's own rules take the place of the profile's.
         """
-        by_default = self._audience is None or self._audience.admits(who)
+        by_default = self._access_control is None or self._access_control.admits(who)
         positions = tuple(
             [
                 position
                 for position, service in enumerate(self._services)
                 if (not names or service.name in names)
-                and (service.audience.admits(who) if service.audience else by_default)
+                and (service.access_control.admits(who) if service.access_control else by_default)
             ]
         )
         return positions if positions or (by_default and not names) else None

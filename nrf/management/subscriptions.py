@@ -113,7 +113,7 @@ class Subscriptions:
     def remove(self, subscription_id: str) -> None:
         with self._nf.store.transaction() as transaction:
             self._stored.delete(transaction, subscription_id)
-            transaction.clear_lane(subscription_id)
+            transaction.clear_queue(subscription_id)
         self._by_id.pop(subscription_id, None)
 
     def expire(self, now: float) -> None:

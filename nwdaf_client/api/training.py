@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Body, Request, Response
 
-from nwdaf_client.subscriptions import Training
+from nwdaf_client.subscriptions import TrainingSubscriptions
 from nwdaf_sbi.http.client import MERGE_PATCH
 from nwdaf_sbi.http.idempotency import new_resource_id
 from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router
@@ -18,7 +18,7 @@ router = sbi_router(f"/{TRAINING}/v1/subscriptions", tags=["Nnwdaf_MLModelTraini
 @router.post("", status_code=201, response_model=NwdafMLModelTrainSubsc)
 async def create_training_subscription(body: NwdafMLModelTrainSubsc, request: Request) -> Response:
     """Prepare the client, or hand it a model to train. 201 means it joins, 403 that it declines."""
-    training: Training = request.app.state.training
+    training: TrainingSubscriptions = request.app.state.training
     authorize(request, (event.mLEvent for event in body.mLEventSubscs))
     key = new_resource_id(request, body.notifUri)
     answer = await training.put(key, body, Subscriber.of(request))
@@ -30,7 +30,7 @@ async def replace_training_subscription(
     subscriptionId: str, body: NwdafMLModelTrainSubsc, request: Request
 ) -> Response:
     """Replace a subscription."""
-    training: Training = request.app.state.training
+    training: TrainingSubscriptions = request.app.state.training
     authorize(request, (event.mLEvent for event in body.mLEventSubscs))
     subscriber = Subscriber.of(request)
     training.subscriptions.owned(subscriptionId, subscriber)
@@ -44,7 +44,7 @@ async def patch_training_subscription(
     request: Request,
 ) -> Response:
     """Start a round, move its deadline or skip it."""
-    training: Training = request.app.state.training
+    training: TrainingSubscriptions = request.app.state.training
     answer = await training.patch(subscriptionId, body, Subscriber.of(request))
     return sbi_json(answer) if answer else no_content()
 
@@ -52,7 +52,7 @@ async def patch_training_subscription(
 @router.delete("/{subscriptionId}", status_code=204)
 async def delete_training_subscription(subscriptionId: str, request: Request) -> Response:
     """End the client's part. It forgets its state for this process."""
-    training: Training = request.app.state.training
+    training: TrainingSubscriptions = request.app.state.training
     training.subscriptions.owned(subscriptionId, Subscriber.of(request))
     await training.delete(subscriptionId)
     return no_content()

@@ -8,7 +8,7 @@ from random import Random
 from pydantic import Field
 
 from nwdaf_client.emulation.link import Link
-from nwdaf_ml.training.trainer import Contribution
+from nwdaf_ml.training.trainer import LocalResult
 from nwdaf_sbi.settings import Settings
 from nwdaf_sbi.types.vendor import ImpliedSeconds
 
@@ -28,7 +28,7 @@ class TooSlow(Exception):
     """The settings imply more time than the server allows."""
 
 
-class Pace:
+class EmulatedTiming:
     """One exchange. Each stage lasts as long as the settings imply, or as the real work does."""
 
     def __init__(self, link: Link, compute: Compute, seed: int, deadline_s: float | None) -> None:
@@ -50,7 +50,7 @@ class Pace:
         self.implied.download = seconds
         return await self._stage(seconds)
 
-    async def work(self, result: Contribution, *, training: bool) -> float:
+    async def work(self, result: LocalResult, *, training: bool) -> float:
         compute = self._compute if training else Compute()
         seconds = result.implied_s + compute.seconds
         seconds += result.samples / (compute.samples_per_s or inf)

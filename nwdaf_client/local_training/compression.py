@@ -17,24 +17,27 @@ from nwdaf_ml.training.trainer import CannotContribute
 from nwdaf_sbi.models.model_files import fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.provision import MLModelAddr, ModelLocation
-from nwdaf_sbi.types.vendor import ExchangeOrder, FileDigest, ModelStep
+from nwdaf_sbi.types.vendor import FileDigest, ModelStep, RoundRequestExtension
 
 RESIDUAL = "compression/residual"
 """Its place in the training state, so that a round that did not count takes it back too."""
 
 
 def compressed_update(
-    order: ExchangeOrder, base: Arrays, trained: Arrays, residual: NDArray[Any] | None
+    round_request: RoundRequestExtension,
+    base: Arrays,
+    trained: Arrays,
+    residual: NDArray[Any] | None,
 ) -> tuple[bytes, Arrays]:
     """Return the update's file, and what to add to the training state."""
     try:
-        coding = Coding.model_validate(order.coding)
+        coding = Coding.model_validate(round_request.coding)
     except ValidationError as error:
         raise CannotContribute(
             f"it cannot compress as asked: {error.errors()[0]['msg']}"
         ) from error
     try:
-        keep_zeros = bool(order.config.get(KEEP_ZEROS))
+        keep_zeros = bool(round_request.config.get(KEEP_ZEROS))
         change, left_out = encode_change(base, trained, coding, residual, keep_zeros=keep_zeros)
     except InputError:
         # Sent as it is, for the server to judge like any other update.

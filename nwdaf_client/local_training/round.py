@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
 
-from nwdaf_client.emulation.timing import Pace
+from nwdaf_client.emulation.timing import EmulatedTiming
 from nwdaf_client.local_training.compression import RESIDUAL, CatchUp, compressed_update
 from nwdaf_client.settings import ClientOptions
 from nwdaf_client.state import TrainingSubscription
@@ -24,21 +24,26 @@ from nwdaf_ml.model import (
 )
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask, TrainingJob
-from nwdaf_ml.training.trainer import CannotContribute, Contribution, Trainer, Work
+from nwdaf_ml.training.trainer import CannotContribute, LocalResult, RoundContext, Trainer
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.models.model_files import ModelFiles, StoredFile, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.offload import bulk
+from nwdaf_sbi.offload import offload_if_large
 from nwdaf_sbi.types.provision import MLEventNotif, ModelLocation
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif, StatusReportInfo
-from nwdaf_sbi.types.vendor import ExchangeOrder, ExchangeReport, ModelStep, SecureStep
+from nwdaf_sbi.types.vendor import (
+    ClientResultExtension,
+    ModelStep,
+    RoundRequestExtension,
+    SecureStep,
+)
 
 if TYPE_CHECKING:
     from nwdaf_client.privacy.masking import Masking
 
 _patiently = retry(
-    retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
+    retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.retryable),
     wait=wait_exponential(multiplier=0.1, max=2),
     stop=stop_after_delay(600),
     reraise=True,
@@ -46,7 +51,7 @@ _patiently = retry(
 
 
 @dataclass(frozen=True)
-class Finished:
+class ResultNotification:
     notif: NwdafMLModelTrainNotif
     file: StoredFile | None = None
     states: dict[int, StoredFile] | None = None
@@ -68,55 +73,64 @@ class LocalRounds:
         self._last_model: tuple[ModelLocation, Model] | None = None
         self._masking: Masking | None = None
 
-    def pace(self, subscription: TrainingSubscription) -> Pace:
+    def timing(self, subscription: TrainingSubscription) -> EmulatedTiming:
         """For the request that has just arrived."""
         body, options = subscription.body, self._options
-        order = self._nf.vendor.read(body, ExchangeOrder) or ExchangeOrder()
+        round_request = self._nf.vendor.read(body, RoundRequestExtension) or RoundRequestExtension()
         seed = derive_seed(self._nf.settings.seed, "link", self._nf.name, body.roundInd or 0)
-        return Pace(options.link, options.compute, seed, order.impliedDeadline)
+        return EmulatedTiming(options.link, options.compute, seed, round_request.impliedDeadline)
 
-    async def perform(self, subscription: TrainingSubscription, pace: Pace) -> Finished:
-        body, report = subscription.body, ExchangeReport(secureStep=subscription.secure_step)
-        order = self._nf.vendor.read(body, ExchangeOrder) or ExchangeOrder()
+    async def perform(
+        self, subscription: TrainingSubscription, timing: EmulatedTiming
+    ) -> ResultNotification:
+        body, report = subscription.body, ClientResultExtension(secureStep=subscription.secure_step)
+        round_request = self._nf.vendor.read(body, RoundRequestExtension) or RoundRequestExtension()
         deadline_s = body.mLTrainRepInfo.maxResTime if body.mLTrainRepInfo else None
-        work = Work(self._key, body.roundInd or 0, self.task, deadline_s)
+        context = RoundContext(self._key, body.roundInd or 0, self.task, deadline_s)
         announced, file, states = self.announced_model(subscription), None, None
-        if order.kind == "statistics":
-            await pace.download(0)
-            result = await self.trainer.statistics(work)
+        if round_request.kind == "statistics":
+            await timing.download(0)
+            result = await self.trainer.statistics(context)
             file = await self.files.put(encode_arrays(result.arrays))
-        elif order.kind == "keys" and order.secure:
-            await pace.download(0)
-            result, file = Contribution(0), await self.files.put(await self._masked(order.secure))
+        elif round_request.kind == "keys" and round_request.secure:
+            await timing.download(0)
+            result, file = (
+                LocalResult(0),
+                await self.files.put(await self._masked(round_request.secure)),
+            )
         elif announced is None:
             raise CannotContribute("the request names no model")
         else:
             # Our own server may be restarting, or handing over. It says when to give up.
-            download = _patiently(self.global_model) if order.kind else self.global_model
+            download = _patiently(self.global_model) if round_request.kind else self.global_model
             held = self._last_model
-            model, size = await download(subscription, announced.location, order.steps)
+            model, size = await download(subscription, announced.location, round_request.steps)
             # The model has arrived only once its emulated link has carried it.
             fetched, self._last_model = self._last_model, held if size else self._last_model
             report.baseModelId = (body.mLModelInfos or [announced])[0].location.modelUniqueId
-            report.downloadBytes, report.downloadSeconds = size, await pace.download(size)
+            report.downloadBytes, report.downloadSeconds = size, await timing.download(size)
             self._last_model = fetched
-            if order.kind == "evaluate":
-                result = await self.trainer.evaluate(work, model)
+            if round_request.kind == "evaluate":
+                result = await self.trainer.evaluate(context, model)
             else:
-                result, file, states = await self._train(subscription, order, work, model)
-        private = bool(order.updatesOnly)
+                result, file, states = await self._train(
+                    subscription, round_request, context, model
+                )
+        private = bool(round_request.updatesOnly)
         # A time that follows from the sample count would give that count away.
-        paced = replace(result, samples=0) if private else result
-        report.computeSeconds = await pace.work(paced, training=states is not None)
-        upload_s = await pace.notify(file.size if file else 0)
-        report.impliedSeconds = pace.implied if pace.implied.total else None
+        timed = replace(result, samples=0) if private else result
+        report.computeSeconds = await timing.work(timed, training=states is not None)
+        upload_s = await timing.notify(file.size if file else 0)
+        report.impliedSeconds = timing.implied if timing.implied.total else None
         if file:
             announced = self.files.announce(self.task.analytics_id, file)
             self.files.serve_slowly(file, upload_s)
-        if order.secure or private:
-            result = Contribution(0 if private else result.samples)
+        if round_request.secure or private:
+            result = LocalResult(0 if private else result.samples)
         assert announced
-        return Finished(self._notif(subscription, result, report, announced), file, states)
+        return ResultNotification(
+            self._notif(subscription, result, report, announced), file, states
+        )
 
     def announced_model(self, subscription: TrainingSubscription) -> MLEventNotif | None:
         models = subscription.body.mLModelInfos or ()
@@ -143,7 +157,7 @@ class LocalRounds:
             http1=subscription.subscriber.http1,
         )
         try:
-            model = await bulk(len(content), decode_model, content)
+            model = await offload_if_large(len(content), decode_model, content)
         except InputError as error:
             raise CannotContribute(str(error)) from error
         if model.task != self.task.name:
@@ -152,47 +166,58 @@ class LocalRounds:
         return model, catch_up.downloaded + len(content)
 
     async def _train(
-        self, subscription: TrainingSubscription, order: ExchangeOrder, work: Work, model: Model
-    ) -> tuple[Contribution, StoredFile, dict[int, StoredFile]]:
+        self,
+        subscription: TrainingSubscription,
+        round_request: RoundRequestExtension,
+        context: RoundContext,
+        model: Model,
+    ) -> tuple[LocalResult, StoredFile, dict[int, StoredFile]]:
         # A server that does not say which round counted gets a fresh start each time.
-        counted = subscription.states.get(order.lastCounted) if order.kind else None
+        counted = subscription.states.get(round_request.lastCounted) if round_request.kind else None
         state = (
-            await bulk(counted.size, lambda: decode_arrays(self.files.read(counted)))
+            await offload_if_large(counted.size, lambda: decode_arrays(self.files.read(counted)))
             if counted
             else {}
         )
         residual = state.pop(RESIDUAL, None)
-        number = order.round if order.kind else work.exchange
+        number = round_request.round if round_request.kind else context.exchange
         seed = derive_seed(self._nf.settings.seed, "train", self._nf.name, number)
-        job = TrainingJob(order.round, order.rounds, seed, order.config, state, threading.Event())
+        job = TrainingJob(
+            round_request.round,
+            round_request.rounds,
+            seed,
+            round_request.config,
+            state,
+            threading.Event(),
+        )
         try:
-            result = await self.trainer.train(work, model, job)
+            result = await self.trainer.train(context, model, job)
         finally:
             job.cancelled.set()
-        if order.secure:
-            content = await self._masked(order.secure, (model.weights, result))
-        elif order.coding:
+        if round_request.secure:
+            content = await self._masked(round_request.secure, (model.weights, result))
+        elif round_request.coding:
             content, left_out = await asyncio.to_thread(
-                compressed_update, order, model.weights, result.arrays, residual
+                compressed_update, round_request, model.weights, result.arrays, residual
             )
             result = replace(result, state=result.state | left_out)
-        elif order.kind:
-            content = await bulk(bytes_in(result.arrays), encode_arrays, result.arrays)
+        elif round_request.kind:
+            content = await offload_if_large(bytes_in(result.arrays), encode_arrays, result.arrays)
         else:
             # Any other MTLF gets a whole model back, and the score that it asked for.
             trained = replace(model, weights=result.arrays)
             content = await asyncio.to_thread(encode_model, trained)
             if self.task.metric:
                 scored = model if subscription.body.mLAccChkFlg else trained
-                result = replace(result, sums=(await self.trainer.evaluate(work, scored)).sums)
-        states = {order.lastCounted: counted} if counted else {}
-        if result.state and order.kind:
-            kept = await bulk(bytes_in(result.state), encode_arrays, result.state)
-            states[work.exchange] = await self.files.put(kept)
+                result = replace(result, sums=(await self.trainer.evaluate(context, scored)).sums)
+        states = {round_request.lastCounted: counted} if counted else {}
+        if result.state and round_request.kind:
+            kept = await offload_if_large(bytes_in(result.state), encode_arrays, result.state)
+            states[context.exchange] = await self.files.put(kept)
         return result, await self.files.put(content), states
 
     async def _masked(
-        self, step: SecureStep, trained: tuple[Arrays, Contribution] | None = None
+        self, step: SecureStep, trained: tuple[Arrays, LocalResult] | None = None
     ) -> bytes:
         def answer() -> bytes:
             from nwdaf_client.privacy.masking import Masking  # Nothing else here needs Flower.
@@ -206,8 +231,8 @@ class LocalRounds:
     def _notif(
         self,
         subscription: TrainingSubscription,
-        result: Contribution,
-        report: ExchangeReport,
+        result: LocalResult,
+        report: ClientResultExtension,
         model: MLEventNotif,
     ) -> NwdafMLModelTrainNotif:
         if not all(map(isfinite, result.sums.values())):

@@ -4,8 +4,8 @@ import asyncio
 import math
 import time
 
-from nwdaf_client.emulation.timing import Pace, TooSlow
-from nwdaf_client.local_training.round import Finished, LocalRounds
+from nwdaf_client.emulation.timing import EmulatedTiming, TooSlow
+from nwdaf_client.local_training.round import LocalRounds, ResultNotification
 from nwdaf_client.state import TrainingSubscription
 from nwdaf_ml.task import ModelTooLarge
 from nwdaf_ml.training.trainer import CannotContribute
@@ -13,15 +13,15 @@ from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.models.model_files import DownloadRefused
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Documents
-from nwdaf_sbi.telemetry.logs import correlation
+from nwdaf_sbi.telemetry.logs import current_ml_corre_id
 from nwdaf_sbi.types.training import DelayEventNotif, StatusReportInfo
-from nwdaf_sbi.types.vendor import ExchangeReport
+from nwdaf_sbi.types.vendor import ClientResultExtension
 
 # A delay notice must arrive before the deadline.
 _WARN_AT_SHARE = 0.7
 
 
-def lane_of(key: str) -> str:
+def queue_of(key: str) -> str:
     return f"server/{key}"
 
 
@@ -32,7 +32,7 @@ def reason_to_tell(error: Exception) -> str:
     return str(error)
 
 
-class Participation:
+class SubscriptionRunner:
     def __init__(
         self,
         nf: NetworkFunction,
@@ -46,7 +46,7 @@ class Participation:
         self.rounds = rounds
         self._job: asyncio.Task[None] | None = None
         self._warning: asyncio.TimerHandle | None = None
-        self._pace: Pace | None = None
+        self._timing: EmulatedTiming | None = None
         self._started = 0.0
         self._longest_s = 0.0
 
@@ -58,8 +58,8 @@ class Participation:
         """Start on the request unless that is under way, and count its deadline from now."""
         if self._job is None:
             self._started = time.monotonic()
-            self._pace = self.rounds.pace(subscription)
-            self._job = self._nf.spawn(self._run(subscription, self._pace))
+            self._timing = self.rounds.timing(subscription)
+            self._job = self._nf.spawn(self._run(subscription, self._timing))
         self._disarm()
         limit = subscription.body.mLTrainRepInfo
         if limit and limit.maxResTime:
@@ -72,13 +72,13 @@ class Participation:
         self._job = None
         self._disarm()
 
-    async def _run(self, subscription: TrainingSubscription, pace: Pace) -> None:
-        correlation.set(subscription.body.mlCorreId)
+    async def _run(self, subscription: TrainingSubscription, timing: EmulatedTiming) -> None:
+        current_ml_corre_id.set(subscription.body.mlCorreId)
         try:
-            finished = await self.rounds.perform(subscription, pace)
+            finished = await self.rounds.perform(subscription, timing)
         except TooSlow:
             delay = DelayEventNotif(delayEventInd=True, delayCause="NEED_MORE_TIME")
-            self._send(subscription, delay, ExchangeReport(impliedSeconds=pace.implied))
+            self._send(subscription, delay, ClientResultExtension(impliedSeconds=timing.implied))
         except (CannotContribute, DownloadRefused, ModelTooLarge, PeerError) as error:
             self._report_failure(subscription, reason_to_tell(error))
         except Exception as error:
@@ -93,7 +93,7 @@ class Participation:
                 self._job = None
                 self._disarm()
 
-    def _report(self, finished: Finished) -> None:
+    def _report(self, finished: ResultNotification) -> None:
         subscription = self._subscriptions.get(self._key)
         assert subscription, "deleting a subscription cancels its job"
         subscription.result, subscription.result_file = finished.notif, finished.file
@@ -101,12 +101,12 @@ class Participation:
             subscription.states = finished.states
         with self._nf.store.transaction() as transaction:
             self._subscriptions.put(transaction, self._key, subscription)
-            transaction.send(lane_of(self._key), subscription.message(finished.notif))
+            transaction.send(queue_of(self._key), subscription.message(finished.notif))
         self.rounds.files.retain([finished.file, *subscription.states.values()])
 
     def _report_failure(self, subscription: TrainingSubscription, reason: str) -> None:
         delay = DelayEventNotif(delayEventInd=True, delayCause="ML_MODEL_TRAIN_FAILURE")
-        self._send(subscription, delay, ExchangeReport(failure=reason))
+        self._send(subscription, delay, ClientResultExtension(failure=reason))
 
     def _warn(self) -> None:
         if self._job and (subscription := self._subscriptions.get(self._key)):
@@ -115,18 +115,21 @@ class Participation:
             delay = DelayEventNotif(
                 delayEventInd=True, delayCause="NEED_MORE_TIME", expCompTime=expected
             )
-            self._send(subscription, delay, ExchangeReport())
+            self._send(subscription, delay, ClientResultExtension())
 
     def _send(
-        self, subscription: TrainingSubscription, delay: DelayEventNotif, report: ExchangeReport
+        self,
+        subscription: TrainingSubscription,
+        delay: DelayEventNotif,
+        report: ClientResultExtension,
     ) -> None:
         # The download of a client that then misses the round has cost the network all the same.
-        report.downloadBytes = self._pace.downloaded_bytes if self._pace else 0
+        report.downloadBytes = self._timing.downloaded_bytes if self._timing else 0
         notif = subscription.notif()
         notif.delayEventNotif = delay
         notif.statusReport = self._nf.vendor.attach(StatusReportInfo(), report)
         with self._nf.store.transaction() as transaction:
-            transaction.send(lane_of(self._key), subscription.message(notif))
+            transaction.send(queue_of(self._key), subscription.message(notif))
 
     def _disarm(self) -> None:
         if self._warning:

@@ -3,15 +3,19 @@
 from collections.abc import Collection
 
 from nwdaf_sbi.http.problem import Problem
-from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY, ExchangeOrder
+from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY, RoundRequestExtension
 
 
-def refuse_what_was_ruled_out(features: Collection[str], order: ExchangeOrder | None) -> None:
-    order = order or ExchangeOrder()
-    if UPDATES_ONLY in features and not (order.updatesOnly and order.kind in ("train", "keys")):
+def refuse_what_was_ruled_out(
+    features: Collection[str], round_request: RoundRequestExtension | None
+) -> None:
+    round_request = round_request or RoundRequestExtension()
+    if UPDATES_ONLY in features and not (
+        round_request.updatesOnly and round_request.kind in ("train", "keys")
+    ):
         raise Problem(403, "MODIFICATION_NOT_ALLOWED", "it has agreed to send updates only")
-    is_masked = order.kind in ("train", "keys") and order.secure
+    is_masked = round_request.kind in ("train", "keys") and round_request.secure
     if SECURE_AGGREGATION in features and not (
-        is_masked or order.kind in ("statistics", "evaluate")
+        is_masked or round_request.kind in ("statistics", "evaluate")
     ):
         raise Problem(403, "MODIFICATION_NOT_ALLOWED", "it has agreed to send masked updates only")

@@ -18,7 +18,7 @@ from nwdaf_ml.flower.clipping import clipped
 from nwdaf_ml.flower.masks import use_whole_seeds
 from nwdaf_ml.flower.secagg_messages import decode_record, fit_result, reply_arrays
 from nwdaf_ml.model import Arrays, encode_arrays
-from nwdaf_ml.training.trainer import CannotContribute, Contribution
+from nwdaf_ml.training.trainer import CannotContribute, LocalResult
 from nwdaf_ml.training.update_vector import Vector, update_vector
 from nwdaf_sbi.types.vendor import SecureStep
 
@@ -31,7 +31,7 @@ class Masking:
         use_whole_seeds(secaggplus_mod)
         self._context = Context(1, 1, {}, RecordDict(), {})
 
-    def answer(self, step: SecureStep, trained: tuple[Arrays, Contribution] | None = None) -> bytes:
+    def answer(self, step: SecureStep, trained: tuple[Arrays, LocalResult] | None = None) -> bytes:
         """Return the file that answers one stage. `trained` holds the global weights too."""
 
         def fit(message: Message, _: Context) -> Message:
@@ -49,7 +49,7 @@ class Masking:
             raise CannotContribute(f"secure aggregation failed: {error}") from error
         return encode_arrays(reply_arrays(reply.content))
 
-    def _summand(self, step: SecureStep, base: Arrays, result: Contribution) -> Vector:
+    def _summand(self, step: SecureStep, base: Arrays, result: LocalResult) -> Vector:
         """The weighted update and then its weight, all between -1 and 1."""
         update = update_vector(base, result.arrays)
         if step.clippingNorm:

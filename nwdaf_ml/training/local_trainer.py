@@ -7,7 +7,7 @@ from nwdaf_ml.data import Samples, Split
 from nwdaf_ml.model import Model
 from nwdaf_ml.task import AnyTask, TrainingJob
 from nwdaf_ml.training.own_data import Compute, OwnData
-from nwdaf_ml.training.trainer import CannotContribute, Contribution, Scope, Work
+from nwdaf_ml.training.trainer import CannotContribute, LocalResult, RoundContext, Scope
 
 
 class LocalTrainer:
@@ -25,32 +25,32 @@ class LocalTrainer:
     async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
         return len(await self._samples(task, "train"))
 
-    async def statistics(self, work: Work) -> Contribution:
-        samples = await self._samples(work.task, "train")
-        arrays = await self._compute(lambda: work.task.statistics(samples))
-        return Contribution(len(samples), arrays)
+    async def statistics(self, context: RoundContext) -> LocalResult:
+        samples = await self._samples(context.task, "train")
+        arrays = await self._compute(lambda: context.task.statistics(samples))
+        return LocalResult(len(samples), arrays)
 
-    async def train(self, work: Work, model: Model, job: TrainingJob) -> Contribution:
-        samples = await self._samples(work.task, "train")
+    async def train(self, context: RoundContext, model: Model, job: TrainingJob) -> LocalResult:
+        samples = await self._samples(context.task, "train")
 
-        def run() -> Contribution:
+        def run() -> LocalResult:
             started = time.monotonic()
-            result = work.task.train(model, samples, job)
-            return Contribution(
+            result = context.task.train(model, samples, job)
+            return LocalResult(
                 len(samples),
                 result.weights,
                 result.metrics,
                 state=result.state,
                 busy_s=time.monotonic() - started,
-                implied_s=work.task.emulated_training_s,
+                implied_s=context.task.emulated_training_s,
             )
 
         return await self._compute(run)
 
-    async def evaluate(self, work: Work, model: Model) -> Contribution:
-        samples = await self._samples(work.task, "validation")
-        sums = await self._compute(lambda: work.task.evaluate(model, samples))
-        return Contribution(len(samples), sums=sums)
+    async def evaluate(self, context: RoundContext, model: Model) -> LocalResult:
+        samples = await self._samples(context.task, "validation")
+        sums = await self._compute(lambda: context.task.evaluate(model, samples))
+        return LocalResult(len(samples), sums=sums)
 
     async def release(self, process: str) -> None:
         pass

@@ -11,7 +11,7 @@ Scope = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Work:
+class RoundContext:
     """The exchange that a call belongs to. Repeating it gives the same contribution."""
 
     process: str
@@ -22,7 +22,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Contribution:
+class LocalResult:
     samples: int
     arrays: Arrays = field(default_factory=dict)
     """Statistics or trained weights."""
@@ -44,11 +44,11 @@ class Trainer(Protocol):
     async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
         """Get ready for an FL process, and return the number of training samples."""
 
-    async def statistics(self, work: Work) -> Contribution: ...
+    async def statistics(self, context: RoundContext) -> LocalResult: ...
 
-    async def train(self, work: Work, model: Model, job: TrainingJob) -> Contribution: ...
+    async def train(self, context: RoundContext, model: Model, job: TrainingJob) -> LocalResult: ...
 
-    async def evaluate(self, work: Work, model: Model) -> Contribution: ...
+    async def evaluate(self, context: RoundContext, model: Model) -> LocalResult: ...
 
     async def release(self, process: str) -> None:
         """Forget an FL process that has ended."""

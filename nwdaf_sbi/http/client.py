@@ -84,7 +84,7 @@ class PeerError(Exception):
         self.cause = reply.problem.cause if reply else None
 
     @property
-    def passing(self) -> bool:
+    def retryable(self) -> bool:
         """Whether the same request may succeed later."""
         if self.status == 500:
             return not (self.cause or "").startswith("UNAVAILABLE_")

@@ -17,7 +17,7 @@ from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.routing import nf_of, sbi_router
 from nwdaf_sbi.models.adrf import NotInAdrf, find_in_adrf
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.offload import INLINE_BYTES, bulk
+from nwdaf_sbi.offload import INLINE_BYTES, offload_if_large
 from nwdaf_sbi.security.secrets import SECRET_PATTERN, new_secret
 from nwdaf_sbi.storage.file_folder import StoredFile as StoredFile
 from nwdaf_sbi.types.provision import MLEventNotif, MLModelAddr, ModelLocation
@@ -47,7 +47,7 @@ class ModelFiles:
             self._nf.files.write(name, content)
             return StoredFile(name=name, size=len(content), blake3=blake3(content).hexdigest())
 
-        file = self._nf.known_files[name] = await bulk(len(content), write)
+        file = self._nf.known_files[name] = await offload_if_large(len(content), write)
         return file
 
     def read(self, file: StoredFile) -> bytes:
@@ -70,7 +70,7 @@ class ModelFiles:
         for file in dict.fromkeys(filter(None, files)):
             self.know([file])
             try:
-                await bulk(file.size, self.read, file)
+                await offload_if_large(file.size, self.read, file)
             except DamagedFile as error:
                 self._nf.log.error("%s", error)
                 found[file.name] = str(error)
@@ -108,7 +108,7 @@ async def get_model_file(folder: str, secret: str, request: Request) -> Response
         if not (re.fullmatch(r"[\w-]{1,64}", folder) and re.fullmatch(SECRET_PATTERN, secret)):
             raise FileNotFoundError
         size = nf.files.size(name)
-        file = await bulk(size, nf.files.open, name)
+        file = await offload_if_large(size, nf.files.open, name)
     except FileNotFoundError:
         raise Problem(404, "RESOURCE_NOT_FOUND", "there is no such model, or no longer") from None
     if (known := nf.known_files.get(name)) and not _is_intact(file, size, known):
@@ -170,7 +170,7 @@ async def fetch_model(
     if digest.size not in (None, len(content)):
         raise DownloadRefused(f"the file has {len(content)} bytes, not the {digest.size} announced")
     if digest.blake3 is not None:
-        hashed = await bulk(len(content), blake3, content)
+        hashed = await offload_if_large(len(content), blake3, content)
         if hashed.hexdigest() != digest.blake3:
             raise DownloadRefused("the file's digest is not the one announced")
     return content

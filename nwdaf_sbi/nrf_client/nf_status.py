@@ -43,7 +43,7 @@ class StatusWatch:
         self._check_s = 3.0 * nf.settings.heartbeat_s
         self._url: str | None = None
         self._active = False
-        nf.background_alone(self._topic, self._keep_subscribed)
+        nf.background_exclusive(self._topic, self._keep_subscribed)
         nf.on_stop(self._unsubscribe)
 
     @property
@@ -75,10 +75,10 @@ class StatusWatch:
                 self._active, retry_s = True, _FIRST_RETRY_S
                 pause_s = self._until_renewal_s(reply)
             except PeerError as error:
-                if retry_s == _FIRST_RETRY_S and not error.passing:
+                if retry_s == _FIRST_RETRY_S and not error.retryable:
                     self._nf.log.warning("no status subscription, still trying: %s", error)
                 self._active, pause_s = False, retry_s
-                retry_s = min(2 * retry_s, 2 if error.passing else self._check_s)
+                retry_s = min(2 * retry_s, 2 if error.retryable else self._check_s)
             await asyncio.sleep(pause_s)
 
     async def _subscribe(self) -> Reply:
@@ -105,7 +105,7 @@ class StatusWatch:
         try:
             return await self._call("PATCH", self._url, patch, content_type=JSON_PATCH)
         except PeerError as error:
-            if error.passing:
+            if error.retryable:
                 raise
         with suppress(PeerError):
             await self._unsubscribe()

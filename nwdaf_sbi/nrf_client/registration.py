@@ -103,7 +103,7 @@ class Registration:
         return _merged(_merged({}, own), self._attributes)
 
     async def _keep_registered(self) -> None:
-        await self._nf.ready_but_for("registration")
+        await self._nf.wait_until_ready(ignore="registration")
         loop = asyncio.get_running_loop()
         retry_s, beat_at, last_failure = _FIRST_RETRY_S, 0.0, ""
         while True:
@@ -117,7 +117,7 @@ class Registration:
                 except PeerError as error:
                     if str(error) != last_failure:
                         last_failure = str(error)
-                        event = "nrf_unreachable" if error.passing else "registration_refused"
+                        event = "nrf_unreachable" if error.retryable else "registration_refused"
                         self._nf.emit(event, reason=last_failure)
                     await asyncio.sleep(retry_s)
                     retry_s, beat_at = min(2 * retry_s, _LAST_RETRY_S), 0.0
@@ -131,7 +131,7 @@ class Registration:
             try:
                 return await self._heartbeat(profile)
             except PeerError as error:
-                if error.passing:
+                if error.retryable:
                     raise
         return await self._register(profile)
 
@@ -140,7 +140,7 @@ class Registration:
         reply = await self._call("PUT", profile)
         self._accept(reply, profile)
         if reply.status == 201 or "registration" in self._nf.not_ready:
-            self._nf.arrived("registration")
+            self._nf.mark_ready("registration")
             self._nf.emit("registered", nrf=self._nf.settings.nrf, heartbeat_s=self._period_s)
 
     async def _heartbeat(self, profile: dict[str, Any]) -> None:

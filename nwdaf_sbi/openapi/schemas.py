@@ -19,12 +19,12 @@ VENDOR_CONTENT: dict[str, tuple[type[vendor.Extension], ...]] = {
     "AdditionalMLModelInformation": (vendor.FileDigest,),
     "BootstrappingInfo": (vendor.NrfAbilities,),
     "MLEventNotif": (vendor.TrainingProgress, vendor.FileDigest),
-    "MLEventSubscription": (vendor.ModelWish, vendor.TaskOffer),
+    "MLEventSubscription": (vendor.ModelRequestExtension, vendor.TaskOffer),
     "MLModelAccuracyInfo": (vendor.ExactAccuracy,),
     "MlAnalyticsInfo": (vendor.FlActivity,),
-    "NwdafMLModelTrainSubsc": (vendor.ExchangeOrder, vendor.Participation),
-    "NwdafMLModelTrainSubscPatch": (vendor.ExchangeOrder,),
-    "StatusReportInfo": (vendor.ExchangeReport,),
+    "NwdafMLModelTrainSubsc": (vendor.RoundRequestExtension, vendor.Participation),
+    "NwdafMLModelTrainSubscPatch": (vendor.RoundRequestExtension,),
+    "StatusReportInfo": (vendor.ClientResultExtension,),
 }
 """What the vendor-specific member of each schema may hold."""
 

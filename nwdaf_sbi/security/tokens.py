@@ -160,7 +160,7 @@ class Tokens:
 def _no_token(access: Access, error: PeerError) -> PeerError:
     """The NRF's status must not pass for the producer's: a 404 would mean something else."""
     said, reply = str(error), error.reply
-    if reply is None or error.passing:
+    if reply is None or error.retryable:
         return PeerError(f"no access token for {access.service}: {said}")
     with suppress(PeerError):
         refusal = reply.parse(AccessTokenErr)

@@ -40,7 +40,7 @@ class VendorList:
                 f"`allowed_vendors` cannot be enforced: the NRF at {self._nf.settings.nrf} does "
                 "not put vendors into access tokens. Use the NRF of nwdaf-fl, or remove the key"
             )
-        self._nf.arrived(_NRF_CHECK)
+        self._nf.mark_ready(_NRF_CHECK)
 
     async def _nrf_abilities(self) -> NrfAbilities:
         url = f"{self._nf.settings.nrf.rstrip('/')}/bootstrapping"
@@ -50,7 +50,7 @@ class VendorList:
                 info = (await self._nf.client.call("GET", url)).parse(SbiModel)
                 return self._nf.vendor.read(info, NrfAbilities) or NrfAbilities()
             except PeerError as error:
-                if not error.passing:
+                if not error.retryable:
                     return NrfAbilities()
                 if str(error) != last_failure:
                     last_failure = str(error)

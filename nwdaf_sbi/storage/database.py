@@ -29,9 +29,9 @@ outbox = sql.Table(
     metadata,
     sql.Column("id", sql.BigInteger().with_variant(sql.Integer, "sqlite"), primary_key=True),
     sql.Column("owner", sql.Text, nullable=False),
-    sql.Column("lane", sql.Text, nullable=False),
+    sql.Column("lane", sql.Text, nullable=False, key="queue"),
     sql.Column("message", sql.Text, nullable=False),
-    sql.Index("outbox_by_lane", "owner", "lane", "id"),
+    sql.Index("outbox_by_lane", "owner", "queue", "id"),
     # Without it SQLite gives a deleted row's id to the next row.
     sqlite_autoincrement=True,
 )

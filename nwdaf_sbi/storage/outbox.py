@@ -30,27 +30,27 @@ class Outbox:
         self._client = client
         self._spawn = spawn
         self._emit = emit
-        self._busy_lanes: set[str] = set()
-        self._lane_done = asyncio.Event()
+        self._busy_queues: set[str] = set()
+        self._queue_done = asyncio.Event()
         self.on_unknown_to_peer: list[Callable[[str], None]] = []
         """Called with the lane when a peer answers a notification with 404."""
         self._sender: Context | None = None if replicas.shared else Context()
         """Where sending runs, if this is the replica that sends."""
-        store.on_queued = lambda lane: replicas.hint("outbox", lane)
+        store.on_queued = lambda queue: replicas.hint("outbox", queue)
         replicas.listen("outbox", self._wake)
         replicas.on_tick.append(self.resume)
 
     @property
     def idle(self) -> bool:
-        return not self._busy_lanes
+        return not self._busy_queues
 
     async def flush(self, patience_s: float = 1) -> None:
         """Give what is queued a moment to go out. The rest stays queued."""
         with suppress(TimeoutError):
             async with asyncio.timeout(patience_s):
-                while self._busy_lanes:
-                    self._lane_done.clear()
-                    await self._lane_done.wait()
+                while self._busy_queues:
+                    self._queue_done.clear()
+                    await self._queue_done.wait()
 
     async def send_for_all_replicas(self) -> None:
         """To be run `alone`. Each lane's task then ends with that lease."""
@@ -62,36 +62,38 @@ class Outbox:
             self._sender = None
 
     def resume(self) -> None:
-        for lane in self._store.waiting_lanes() if self._sender is not None else ():
-            self._wake(lane)
+        for queue in self._store.waiting_queues() if self._sender is not None else ():
+            self._wake(queue)
 
-    def _wake(self, lane: str) -> None:
-        if self._sender is not None and lane not in self._busy_lanes:
-            self._busy_lanes.add(lane)
-            self._sender.run(self._spawn, self._drain(lane))
+    def _wake(self, queue: str) -> None:
+        if self._sender is not None and queue not in self._busy_queues:
+            self._busy_queues.add(queue)
+            self._sender.run(self._spawn, self._drain(queue))
 
-    async def _drain(self, lane: str) -> None:
+    async def _drain(self, queue: str) -> None:
         try:
-            while first := self._store.first_in_lane(lane):
+            while first := self._store.first_in_queue(queue):
                 message_id, message = first
                 try:
-                    await self._deliver(lane, message_id, message)
+                    await self._deliver(queue, message_id, message)
                 except PeerError as error:
-                    self._undeliverable(lane, message, error)
+                    self._undeliverable(queue, message, error)
                 with self._store.transaction() as transaction:
                     transaction.dequeue(message_id)
         finally:
-            self._busy_lanes.discard(lane)
-            self._lane_done.set()
+            self._busy_queues.discard(queue)
+            self._queue_done.set()
 
-    async def _deliver(self, lane: str, message_id: int, message: Message) -> None:
+    async def _deliver(self, queue: str, message_id: int, message: Message) -> None:
         def no_longer_wanted(_: object) -> bool:
-            first = self._store.first_in_lane(lane)
+            first = self._store.first_in_queue(queue)
             withdrawn = first is None or first[0] != message_id
             return withdrawn or time.time() > message.queued_at + GIVE_UP_AFTER_S
 
         async for attempt in AsyncRetrying(
-            retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
+            retry=retry_if_exception(
+                lambda error: isinstance(error, PeerError) and error.retryable
+            ),
             wait=wait_exponential(multiplier=0.1, max=5),
             stop=no_longer_wanted,
             reraise=True,
@@ -107,9 +109,9 @@ class Outbox:
                     http1=message.http1,
                 )
 
-    def _undeliverable(self, lane: str, message: Message, error: PeerError) -> None:
+    def _undeliverable(self, queue: str, message: Message, error: PeerError) -> None:
         if error.status != 404:
             self._emit("undelivered", url=hidden_url(message.url), reason=str(error))
         elif message.callback:
             for listener in self.on_unknown_to_peer:
-                listener(lane)
+                listener(queue)

@@ -17,8 +17,8 @@ from nwdaf_sbi.storage.database import documents, outbox
 _OWNED = documents.c.owner == sql.bindparam("nf")
 _OF_KIND = sql.and_(_OWNED, documents.c.kind == sql.bindparam("of_kind"))
 _AT_KEY = sql.and_(_OF_KIND, documents.c.key == sql.bindparam("at_key"))
-_IN_LANE = sql.and_(
-    outbox.c.owner == sql.bindparam("nf"), outbox.c.lane == sql.bindparam("in_lane")
+_IN_QUEUE = sql.and_(
+    outbox.c.owner == sql.bindparam("nf"), outbox.c.queue == sql.bindparam("in_queue")
 )
 
 # Built once: building a statement costs more than running it.
@@ -30,12 +30,12 @@ _UPDATE = documents.update().where(_AT_KEY).values(version=documents.c.version +
 _UPDATE_VERSION = _UPDATE.where(documents.c.version == sql.bindparam("expected"))
 _DELETE = documents.delete().where(_AT_KEY)
 _ENQUEUE = outbox.insert()
-_FIRST_IN_LANE = (
-    sql.select(outbox.c.id, outbox.c.message).where(_IN_LANE).order_by(outbox.c.id).limit(1)
+_FIRST_IN_QUEUE = (
+    sql.select(outbox.c.id, outbox.c.message).where(_IN_QUEUE).order_by(outbox.c.id).limit(1)
 )
-_LANES = sql.select(outbox.c.lane).where(outbox.c.owner == sql.bindparam("nf")).distinct()
+_QUEUES = sql.select(outbox.c.queue).where(outbox.c.owner == sql.bindparam("nf")).distinct()
 _DEQUEUE = outbox.delete().where(outbox.c.id == sql.bindparam("message_id"))
-_CLEAR_LANE = outbox.delete().where(_IN_LANE)
+_CLEAR_QUEUE = outbox.delete().where(_IN_QUEUE)
 
 Apply = Callable[[str, str | None], None]
 """Takes a document's key and its body, or None if it is gone."""
@@ -63,7 +63,7 @@ class Transaction:
     def __init__(self, connection: sql.Connection, owner: str) -> None:
         self.connection = connection
         self._owner = owner
-        self.lanes: set[str] = set()
+        self.queues: set[str] = set()
         self.written: list[tuple[str, str]] = []
         """The kind and key of each document that was put or deleted."""
 
@@ -91,14 +91,14 @@ class Transaction:
         self.written.append((kind, key))
         self.connection.execute(_DELETE, {"nf": self._owner, "of_kind": kind, "at_key": key})
 
-    def send(self, lane: str, message: Message) -> None:
+    def send(self, queue: str, message: Message) -> None:
         """Queue a message. Those of one lane go out in order, and lanes never wait for another."""
-        row = {"owner": self._owner, "lane": lane, "message": message.model_dump_json()}
+        row = {"owner": self._owner, "queue": queue, "message": message.model_dump_json()}
         self.connection.execute(_ENQUEUE, row)
-        self.lanes.add(lane)
+        self.queues.add(queue)
 
-    def clear_lane(self, lane: str) -> None:
-        self.connection.execute(_CLEAR_LANE, {"nf": self._owner, "in_lane": lane})
+    def clear_queue(self, queue: str) -> None:
+        self.connection.execute(_CLEAR_QUEUE, {"nf": self._owner, "in_queue": queue})
 
     def dequeue(self, message_id: int) -> None:
         self.connection.execute(_DEQUEUE, {"message_id": message_id})
@@ -108,14 +108,14 @@ class Store:
     def __init__(self, engine: sql.Engine, owner: str) -> None:
         self._engine = self.reader = engine
         self.owner = owner
-        self.on_queued: Callable[[str], None] = lambda lane: None
+        self.on_queued: Callable[[str], None] = lambda queue: None
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         with self._begin() as transaction:
             yield transaction
-        for lane in transaction.lanes:
-            self.on_queued(lane)
+        for queue in transaction.queues:
+            self.on_queued(queue)
 
     def read(self, kind: str, key: str) -> tuple[str, int] | None:
         """Return a document's body and version."""
@@ -149,11 +149,11 @@ class Store:
             return self.constant(key, create)
         return value
 
-    def waiting_lanes(self) -> list[str]:
-        return [lane for (lane,) in self._query(_LANES)]
+    def waiting_queues(self) -> list[str]:
+        return [queue for (queue,) in self._query(_QUEUES)]
 
-    def first_in_lane(self, lane: str) -> tuple[int, Message] | None:
-        rows = self._query(_FIRST_IN_LANE, in_lane=lane)
+    def first_in_queue(self, queue: str) -> tuple[int, Message] | None:
+        rows = self._query(_FIRST_IN_QUEUE, in_queue=queue)
         return (rows[0][0], Message.model_validate_json(rows[0][1])) if rows else None
 
     @contextmanager

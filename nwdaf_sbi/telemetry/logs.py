@@ -9,7 +9,7 @@ import orjson
 
 from nwdaf_sbi.security.secrets import redact
 
-correlation: ContextVar[str | None] = ContextVar("correlation", default=None)
+current_ml_corre_id: ContextVar[str | None] = ContextVar("current_ml_corre_id", default=None)
 """The `mlCorreId` of the FL process that the running task works for."""
 
 
@@ -21,7 +21,7 @@ class JsonFormatter(logging.Formatter):
             "level": record.levelname,
             "nf": getattr(record, "nf", None),
             "nf_id": getattr(record, "nf_id", None),
-            "correlation_id": fields.get("process") or correlation.get(),
+            "correlation_id": fields.get("process") or current_ml_corre_id.get(),
             "message": record.getMessage(),
         } | fields
         if record.exc_info:

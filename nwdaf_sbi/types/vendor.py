@@ -31,7 +31,7 @@ class FileDigest(Extension):
     blake3: str | None = None
 
 
-class ModelWish(Extension):
+class ModelRequestExtension(Extension):
     """In a provision subscription's MLEventSubscription."""
 
     maxRounds: int | None = Field(None, ge=1)
@@ -102,7 +102,7 @@ class SecureStep(SbiModel):
     clippingNorm: float | None = Field(None, gt=0)
 
 
-class ExchangeOrder(Extension):
+class RoundRequestExtension(Extension):
     """In a training subscription or its patch: what this `roundInd` is for."""
 
     kind: ExchangeKind | None = None
@@ -135,7 +135,7 @@ class ImpliedSeconds(SbiModel):
         return self.download + self.compute + self.upload
 
 
-class ExchangeReport(Extension):
+class ClientResultExtension(Extension):
     """In StatusReportInfo."""
 
     numSamples: int | None = None

@@ -12,80 +12,84 @@ from nwdaf_ml.training.update_vector import moved_by
 from nwdaf_server.aggregation import Aggregator, Update
 from nwdaf_server.clients.updates import exact_metrics
 from nwdaf_server.core.membership import Member
-from nwdaf_server.core.round import Collected, Order, Score
+from nwdaf_server.core.round import RoundRequest, RoundResult, Score
 
 
-def sample_counts(collected: Collected) -> dict[str, int]:
+def sample_counts(round_result: RoundResult) -> dict[str, int]:
     """By client. One that cannot report its count weighs as much as the average of the others."""
-    counts = {key: answer.report.numSamples for key, answer in collected.answers.items()}
+    counts = {
+        key: client_result.report.numSamples for key, client_result in round_result.results.items()
+    }
     average = round(fmean([count for count in counts.values() if count] or [1]))
     return {key: count or average for key, count in counts.items()}
 
 
-def summed_statistics(collected: Collected) -> Arrays:
+def summed_statistics(round_result: RoundResult) -> Arrays:
     """Leaves out any client whose arrays do not have the shapes that most clients sent."""
-    answers = collected.answers.values()
-    shapes = [{name: array.shape for name, array in each.load().items()} for each in answers]
+    results = round_result.results.values()
+    shapes = [{name: array.shape for name, array in each.load().items()} for each in results]
     votes = Counter(entry for own in shapes for entry in own.items())
     usual = dict(entry for entry, _ in reversed(votes.most_common()))
     fitting = (
-        each for each, own in zip(answers, shapes, strict=True) if own.items() <= usual.items()
+        each for each, own in zip(results, shapes, strict=True) if own.items() <= usual.items()
     )
     return add_by_name(each.load() for each in fitting)
 
 
 async def aggregated(
-    aggregator: Aggregator, order: Order, collected: Collected
+    aggregator: Aggregator, round_request: RoundRequest, round_result: RoundResult
 ) -> tuple[Arrays, dict[str, Member]]:
     """Return the new global weights, and the members with their updates marked as counted."""
-    assert order.model
-    members, counts, updates = dict(collected.members), sample_counts(collected), []
-    for key, answer in collected.answers.items():
-        metrics = answer.report.metrics
-        updates.append(Update(members[key].name, counts[key], metrics, answer.load))
+    assert round_request.model
+    members, counts, updates = dict(round_result.members), sample_counts(round_result), []
+    for key, client_result in round_result.results.items():
+        metrics = client_result.report.metrics
+        updates.append(Update(members[key].name, counts[key], metrics, client_result.load))
         members[key] = replace(
             members[key],
-            samples=answer.report.numSamples,
-            last_counted=order.round_ind,
-            last_round=order.round,
+            samples=client_result.report.numSamples,
+            last_counted=round_request.round_ind,
+            last_round=round_request.round,
             last_loss=metrics.get("loss"),
         )
-    if collected.mean is not None:
-        mean = await asyncio.to_thread(moved_by, order.model.weights, collected.mean)
+    if round_result.mean is not None:
+        mean = await asyncio.to_thread(moved_by, round_request.model.weights, round_result.mean)
         updates = [Update(updates[0].client, 1, {}, mean.copy)]
     weights = await asyncio.to_thread(
-        aggregator.aggregate, order.schedule[0], order.model.weights, updates
+        aggregator.aggregate, round_request.schedule[0], round_request.model.weights, updates
     )
     return weights, members
 
 
-def mean_metrics(collected: Collected) -> dict[str, float]:
+def mean_metrics(round_result: RoundResult) -> dict[str, float]:
     """The training metrics that all clients reported, weighted by their samples."""
-    reported = [answer.report.metrics for answer in collected.answers.values()]
-    weights = list(sample_counts(collected).values())
+    reported = [client_result.report.metrics for client_result in round_result.results.values()]
+    weights = list(sample_counts(round_result).values())
     shared = sorted(set.intersection(*map(set, reported)))
     return {name: fmean([each[name] for each in reported], weights) for name in shared}
 
 
-def reported_sums(collected: Collected) -> dict[str, Sums]:
+def reported_sums(round_result: RoundResult) -> dict[str, Sums]:
     """By the name of each client that sent any."""
-    reports = {collected.members[key].name: each.report for key, each in collected.answers.items()}
+    reports = {
+        round_result.members[key].name: each.report for key, each in round_result.results.items()
+    }
     return {name: report.sums for name, report in reports.items() if report.sums}
 
 
-def scores(task: AnyTask, collected: Collected) -> tuple[Score, ...]:
+def scores(task: AnyTask, round_result: RoundResult) -> tuple[Score, ...]:
     """The exact score from the sums, then that from the standard's whole percents, where given."""
     assert task.metric
     metric, found = task.metric, []
-    if sums := reported_sums(collected):
+    if sums := reported_sums(round_result):
         metrics = exact_metrics(task, add_by_name(sums.values()))
         per_client = [exact_metrics(task, own)[metric.name] for own in sums.values()]
         across = spread(per_client, metric.higher_is_better)
         found.append(Score(metrics, task.percent(metrics), across, tuple(sums)))
     percents = {
-        collected.members[key].name: answer.percent
-        for key, answer in collected.answers.items()
-        if answer.percent is not None
+        round_result.members[key].name: client_result.percent
+        for key, client_result in round_result.results.items()
+        if client_result.percent is not None
     }
     if percents:
         mean = fmean(percents.values())

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from nwdaf_sbi.http.problem import Problem, subscription_not_found
 from nwdaf_sbi.http.routing import OneOrMany, nf_of, no_content, sbi_router
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
-from nwdaf_server.clients.remote import Federation
+from nwdaf_server.clients.remote import RemoteClients
 from nwdaf_server.clients.requests import CALLBACK_PATH, callback_secrets
 
 callbacks = sbi_router(CALLBACK_PATH, tags=["Callbacks"])
@@ -23,10 +23,10 @@ async def notify_training(
 ) -> Response:
     """An FL client reports a result, a delay or that it leaves."""
     nf, state = nf_of(request), request.app.state
-    await nf.ready_but_for("registration")
-    federation: Federation | None = state.federation_of(process)
-    if federation:
-        expected = federation.requests.callback_secret(client)
+    await nf.wait_until_ready(ignore="registration")
+    remote_clients: RemoteClients | None = state.remote_clients_of(process)
+    if remote_clients:
+        expected = remote_clients.requests.callback_secret(client)
     elif state.knows_process(process):
         # Another replica runs it, or this one is about to again. A 404 would end the subscription.
         expected = callback_secrets(nf, process)(client)
@@ -39,8 +39,8 @@ async def notify_training(
         if notif.notifCorreId != client or notif.mlCorreId not in (None, process):
             detail = "notifCorreId or mlCorreId is not that of this subscription"
             raise Problem(400, "RESOURCE_CONTEXT_NOT_FOUND", detail)
-        if federation:
-            federation.on_notification(client, notif, size)
+        if remote_clients:
+            remote_clients.on_notification(client, notif, size)
         # A replica that was paused may still take itself for the owner, so all are told.
         if nf.replicas.shared:
             nf.replicas.tell_others("training", process, client, notif.wire(), size)

@@ -13,7 +13,7 @@ from nwdaf_sbi.nrf_client.matching import unmet
 from nwdaf_sbi.nrf_client.nf_status import StatusWatch
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo
 from nwdaf_sbi.types.training import TRAINING
-from nwdaf_server.core.membership import Listing
+from nwdaf_server.core.membership import ClientProfile
 
 _REPLACED = "a newer NF instance has registered at its address"
 
@@ -38,25 +38,27 @@ class ClientDirectory:
         nf = self._nf
         return [peer for peer in peers if peer.id != nf.id and peer.api_root != nf.api_root]
 
-    def listings(self, peers: Sequence[Peer], wanted: MlAnalyticsInfo) -> dict[str, Listing]:
+    def profiles(self, peers: Sequence[Peer], wanted: MlAnalyticsInfo) -> dict[str, ClientProfile]:
         entries = {peer.id: _entries(peer, wanted) for peer in peers}
         areas = {key: _area(own) for key, own in entries.items()}
         current = _newest_at_each_address(peers)
-        objections = {
-            peer.id: self._objection(peer, wanted, entries[peer.id])
+        exclusion_reasons = {
+            peer.id: self._exclusion_reason(peer, wanted, entries[peer.id])
             if peer.id in current
             else _REPLACED
             for peer in peers
         }
-        aggregators = [p for p in peers if not objections[p.id] and _aggregates(entries[p.id])]
+        aggregators = [
+            p for p in peers if not exclusion_reasons[p.id] and _aggregates(entries[p.id])
+        ]
         if self._own_area:
             own_rank = _rank(self._own_area, self._nf.id)
             aggregators = [p for p in aggregators if _rank(areas[p.id], p.id) < own_rank]
             for key, area in areas.items():
                 if not _inside(area, entries[key], self._own_area):
-                    objections[key] = "its profile does not match: service area"
+                    exclusion_reasons[key] = "its profile does not match: service area"
         namesakes = Counter(peer.name for peer in peers if peer.id in current)
-        listings = {}
+        profiles = {}
         for peer in peers:
             above = (
                 f"its area is aggregated by {aggregator.name}"
@@ -65,17 +67,17 @@ class ClientDirectory:
             )
             described = orjson.dumps([entry.wire() for entry in entries[peer.id]])
             is_unique = peer.id in current and namesakes[peer.name] == 1
-            listings[peer.id] = Listing(
+            profiles[peer.id] = ClientProfile(
                 peer.id,
                 peer.name if is_unique else f"{peer.name} ({peer.id})",
                 peer.api_root,
                 hashlib.sha256(described).hexdigest()[:16],
                 peer.profile.load,
-                objections[peer.id] or next(above, None),
+                exclusion_reasons[peer.id] or next(above, None),
             )
-        return listings
+        return profiles
 
-    def _objection(
+    def _exclusion_reason(
         self, peer: Peer, wanted: MlAnalyticsInfo, entries: list[MlAnalyticsInfo]
     ) -> str | None:
         if (load := peer.profile.load or 0) > self._max_load:

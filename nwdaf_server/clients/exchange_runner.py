@@ -17,9 +17,9 @@ from nwdaf_ml.model import Arrays, decode_arrays
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.offload import bulk
+from nwdaf_sbi.offload import offload_if_large
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
-from nwdaf_sbi.types.vendor import ExchangeReport, ImpliedSeconds
+from nwdaf_sbi.types.vendor import ClientResultExtension, ImpliedSeconds
 from nwdaf_server.clients.requests import TrainingRequests
 from nwdaf_server.clients.updates import (
     MEMORY_BUDGET_BYTES,
@@ -30,8 +30,8 @@ from nwdaf_server.clients.updates import (
 )
 from nwdaf_server.core import exchange as machine
 from nwdaf_server.core.membership import FORGOTTEN, UNREACHABLE, Member
-from nwdaf_server.core.round import Answer, Order, Tally
-from nwdaf_server.settings import CohortRules
+from nwdaf_server.core.round import ClientResult, RoundRequest, RoundStats
+from nwdaf_server.settings import ClientRules
 
 # Bounds the requests in flight, and with them the updates that are in memory unchecked.
 MAX_PARALLEL = 32
@@ -44,42 +44,42 @@ class ExchangeRunner:
     def __init__(
         self,
         nf: NetworkFunction,
-        rules: CohortRules,
+        rules: ClientRules,
         requests: TrainingRequests,
-        order: Order,
+        round_request: RoundRequest,
         asked: Mapping[str, Member],
         emit: Callable[..., None],
     ) -> None:
         self._nf = nf
         self._requests = requests
-        self._order = order
+        self._round_request = round_request
         self._asked = asked
         self._emit = emit
         self._started = time.time()
         self._implied_deadline_s = rules.implied_deadline_s or inf
         self._implied_s = 0.0
         deadline_s = rules.round_deadline_s + (rules.implied_deadline_s or 0)
-        deadline_s = min(deadline_s, order.within_s / (1 + rules.max_extensions))
+        deadline_s = min(deadline_s, round_request.within_s / (1 + rules.max_extensions))
         self._state = machine.begin(
-            order.round_ind, asked, time.monotonic(), deadline_s, rules.max_extensions
+            round_request.round_ind, asked, time.monotonic(), deadline_s, rules.max_extensions
         )
         self._changed = asyncio.Event()
         self._slots = asyncio.Semaphore(MAX_PARALLEL)
         # Small updates on slow links must not queue behind each other.
-        fitting = MEMORY_BUDGET_BYTES // order.file.size if order.file else 0
+        fitting = MEMORY_BUDGET_BYTES // round_request.file.size if round_request.file else 0
         self._fetch_slots = asyncio.Semaphore(max(MAX_PARALLEL, fitting))
         self._tasks: set[asyncio.Task[None]] = set()
         self._spool = Spool(nf.settings.state_path)
         self._bytes_down: Counter[str] = Counter()
         self._bytes_up: Counter[str] = Counter()
         self._downloaded: dict[str, int] = {}
-        self._answers: dict[str, Answer] = {}
+        self._results: dict[str, ClientResult] = {}
         self.seconds: dict[str, float] = {}
         """How long each client that answered took."""
         self.leaving: dict[str, str] = {}
         """The clients that refused to go on, and why."""
 
-    async def run(self) -> tuple[dict[str, Answer], Mapping[str, str], Tally]:
+    async def run(self) -> tuple[dict[str, ClientResult], Mapping[str, str], RoundStats]:
         """Return the answers, the reason for each miss, and the tally."""
         for client in self._asked:
             self._start(self._ask(client, self._state.deadline_s))
@@ -98,14 +98,14 @@ class ExchangeRunner:
         for client, reason in self._state.missed.items():
             name, moved = self._asked[client].name, self._bytes_of(client)
             self._record("client_missed", name, reason=reason, started=self._started, **moved)
-        answers = {key: self._answers[key] for key in self._asked if key in self._state.answered}
-        tally = Tally(
+        results = {key: self._results[key] for key in self._asked if key in self._state.answered}
+        stats = RoundStats(
             missed=missed,
             bytes_down=self._bytes_down.total() + sum(self._downloaded.values()),
             bytes_up=self._bytes_up.total(),
             implied_s=self._implied_s,
         )
-        return answers, self._state.missed, tally
+        return results, self._state.missed, stats
 
     def lose(self, client: str, reason: str) -> None:
         """Stop waiting for a client, unless its result is already on the way."""
@@ -116,8 +116,8 @@ class ExchangeRunner:
         if client not in self._asked:
             return
         self._bytes_up[client] += size
-        report = self._nf.vendor.read(notif.statusReport, ExchangeReport)
-        if report and notif.roundInd == self._order.round_ind:
+        report = self._nf.vendor.read(notif.statusReport, ClientResultExtension)
+        if report and notif.roundInd == self._round_request.round_ind:
             self._downloaded[client] = max(self._downloaded.get(client, 0), report.downloadBytes)
             implied_s = report.impliedSeconds.total if report.impliedSeconds else 0
             self._implied_s = max(self._implied_s, min(implied_s, self._implied_deadline_s))
@@ -127,10 +127,10 @@ class ExchangeRunner:
         if (delay := notif.delayEventNotif) and delay.delayEventInd:
             if delay.delayCause != "ML_MODEL_TRAIN_FAILURE":
                 self._apply(machine.Delayed(client, notif.roundInd, delay.expCompTime))
-            elif notif.roundInd == self._order.round_ind:
+            elif notif.roundInd == self._round_request.round_ind:
                 self.lose(client, f"failed: {(report and report.failure) or 'no reason given'}")
         elif notif.mLModelInfos or notif.statusReport:
-            secure = self._order.secure
+            secure = self._round_request.secure
             is_current = secure is None or (report and report.secureStep == secure.id)
             self._apply(machine.Reported(client, notif.roundInd if is_current else None), notif)
 
@@ -162,7 +162,7 @@ class ExchangeRunner:
         try:
             async with self._slots:
                 patch = orjson.dumps(
-                    self._requests.round_patch(self._order, member, seconds).wire()
+                    self._requests.round_patch(self._round_request, member, seconds).wire()
                 )
                 self._bytes_down[client] += len(patch)
                 await self._requests.patch(member, patch)
@@ -176,13 +176,13 @@ class ExchangeRunner:
 
     async def _skip(self, member: Member) -> None:
         with suppress(PeerError):
-            await self._requests.skip(member, self._order.round_ind)
+            await self._requests.skip(member, self._round_request.round_ind)
 
     async def _fetch(self, client: str, notif: NwdafMLModelTrainNotif) -> None:
         reported = time.time()
         try:
             async with self._fetch_slots:
-                answer = self._answers[client] = await self._checked(client, notif)
+                client_result = self._results[client] = await self._checked(client, notif)
         except (InputError, DownloadRefused, ValidationError) as error:
             self._apply(machine.Lost(client, f"invalid result: {str(error).splitlines()[0]}"))
             return
@@ -191,56 +191,58 @@ class ExchangeRunner:
             self._apply(machine.Lost(client, reason))
             return
         self.seconds[client] = round(time.time() - self._started, 4)
-        implied = answer.report.impliedSeconds or ImpliedSeconds()
+        implied = client_result.report.impliedSeconds or ImpliedSeconds()
         self._record(
             "client_answered",
             self._asked[client].name,
             started=self._started,
             seconds=self.seconds[client],
-            download_s=answer.report.downloadSeconds,
-            compute_s=answer.report.computeSeconds,
+            download_s=client_result.report.downloadSeconds,
+            compute_s=client_result.report.computeSeconds,
             upload_s=round(time.time() - reported, 4),
             implied_download_s=round(implied.download, 6),
             implied_compute_s=round(implied.compute, 6),
             implied_upload_s=round(implied.upload, 6),
             **self._bytes_of(client),
-            samples=answer.report.numSamples,
-            metrics=answer.report.metrics,
+            samples=client_result.report.numSamples,
+            metrics=client_result.report.metrics,
         )
         self._apply(machine.Checked(client))
 
-    async def _checked(self, client: str, notif: NwdafMLModelTrainNotif) -> Answer:
-        order, member = self._order, self._asked[client]
-        base_size = order.file.size if order.file else 0
-        report = self._nf.vendor.read(notif.statusReport, ExchangeReport)
-        report = report or ExchangeReport(downloadBytes=base_size)
+    async def _checked(self, client: str, notif: NwdafMLModelTrainNotif) -> ClientResult:
+        round_request, member = self._round_request, self._asked[client]
+        base_size = round_request.file.size if round_request.file else 0
+        report = self._nf.vendor.read(notif.statusReport, ClientResultExtension)
+        report = report or ClientResultExtension(downloadBytes=base_size)
         self._downloaded[client] = report.downloadBytes
         if report.numSamples is not None and report.numSamples < 1:
             raise InputError(f"its sample count is {report.numSamples}")
-        if order.file and report.baseModelId not in (None, order.file.model_id):
+        if round_request.file and report.baseModelId not in (None, round_request.file.model_id):
             raise InputError("it worked on another model")
-        if order.kind == "evaluate":
+        if round_request.kind == "evaluate":
             percent = notif.statusReport.mlModelAcc if notif.statusReport else None
             if report.sums:
                 exact_metrics(self._requests.task, report.sums)
-            return Answer(report, percent=percent)
+            return ClientResult(report, percent=percent)
         if not notif.mLModelInfos:
             raise InputError("it names no model")
-        bounded = order.file or order.secure
+        bounded = round_request.file or round_request.secure
         content = await fetch_model(
             self._nf,
             notif.mLModelInfos[0].location,
-            announced_by=[member.listing.api_root],
+            announced_by=[member.profile.api_root],
             max_bytes=2 * base_size + _HEADER_ALLOWANCE_BYTES if bounded else None,
         )
         self._bytes_up[client] += len(content)
-        return Answer(report, await bulk(max(base_size, len(content)), self._keep, content))
+        return ClientResult(
+            report, await offload_if_large(max(base_size, len(content)), self._keep, content)
+        )
 
     def _keep(self, content: bytes) -> Callable[[], Arrays]:
-        order, base = self._order, self._order.model
-        if order.secure:
-            return self._spool.add(order.secure.check(decode_arrays(content)))
-        if base and order.coding and is_change(content):
+        round_request, base = self._round_request, self._round_request.model
+        if round_request.secure:
+            return self._spool.add(round_request.secure.check(decode_arrays(content)))
+        if base and round_request.coding and is_change(content):
             arrays = apply_change(base.weights, content)
         else:
             arrays = decode_arrays(content)
@@ -251,4 +253,10 @@ class ExchangeRunner:
         return {"bytes_down": down, "bytes_up": self._bytes_up[client]}
 
     def _record(self, event: str, client: str, **fields: Any) -> None:
-        self._emit(event, round=self._order.round, kind=self._order.kind, client=client, **fields)
+        self._emit(
+            event,
+            round=self._round_request.round,
+            kind=self._round_request.kind,
+            client=client,
+            **fields,
+        )

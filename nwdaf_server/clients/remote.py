@@ -37,8 +37,8 @@ from nwdaf_server.core.membership import (
     relist,
     to_prepare,
 )
-from nwdaf_server.core.round import Collected, Condition, Order, Tally
-from nwdaf_server.settings import CohortRules
+from nwdaf_server.core.round import Condition, RoundRequest, RoundResult, RoundStats
+from nwdaf_server.settings import ClientRules
 
 _GONE = "the NRF no longer lists it"
 _LOOK_AGAIN_S = 0.5
@@ -63,11 +63,11 @@ def wanted_profile(
     )
 
 
-class Federation:
+class RemoteClients:
     def __init__(
         self,
         nf: NetworkFunction,
-        rules: CohortRules,
+        rules: ClientRules,
         directory: ClientDirectory,
         process: str,
         task: AnyTask,
@@ -93,7 +93,7 @@ class Federation:
         """Plain training by one NWDAF: the same service without `mlCorreId` (TS 29.520)."""
         self._only, self.min_clients, self.requests.ml_corre_id = trainer, 1, None
 
-    async def enlist(
+    async def refresh_clients(
         self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
     ) -> dict[str, Member]:
         give_up = time.monotonic() + self._rules.wait_for_clients_s
@@ -111,34 +111,38 @@ class Federation:
             await asyncio.sleep(_LOOK_AGAIN_S)
             look_again = True
 
-    async def exchange(self, order: Order, members: Members, chosen: Sequence[str]) -> Collected:
+    async def exchange(
+        self, round_request: RoundRequest, members: Members, chosen: Sequence[str]
+    ) -> RoundResult:
         wanted = set(chosen)
         asked = {key: member for key, member in active(members).items() if key in wanted}
-        runner = ExchangeRunner(self._nf, self._rules, self.requests, order, asked, self._emit)
+        runner = ExchangeRunner(
+            self._nf, self._rules, self.requests, round_request, asked, self._emit
+        )
         self._running, lose = runner, partial(runner.lose, reason=_GONE)
         self._directory.listeners.add(lose)
         try:
             for client, reason in self._leaving.items():
                 runner.lose(client, reason)
-            answers, missed, tally = await runner.run()
+            results, missed, stats = await runner.run()
         finally:
             self._running = None
             self._directory.listeners.discard(lose)
         self._leaving |= runner.leaving
-        updated, rests_until = dict(members), order.round + self._rules.rest_rounds
+        updated, rests_until = dict(members), round_request.round + self._rules.rest_rounds
         for key, reason in missed.items():
             updated[key] = after_miss(
-                members[key], order.kind, reason, self._rules.max_misses, rests_until
+                members[key], round_request.kind, reason, self._rules.max_misses, rests_until
             )
-        for key in answers:
-            updated[key] = after_answer(members[key], order.kind, runner.seconds[key])
-            if order.file and COMPRESSION in members[key].features:
-                updated[key] = replace(updated[key], holds=order.file.model_id)
-        updated = self._without_leavers(updated, order.round)
-        self._settle(members, updated, order.round)
-        return Collected(updated, answers, tally)
+        for key in results:
+            updated[key] = after_answer(members[key], round_request.kind, runner.seconds[key])
+            if round_request.file and COMPRESSION in members[key].features:
+                updated[key] = replace(updated[key], holds=round_request.file.model_id)
+        updated = self._without_leavers(updated, round_request.round)
+        self._settle(members, updated, round_request.round)
+        return RoundResult(updated, results, stats)
 
-    async def stop(self, members: Members, round_ind: int, reason: str) -> Tally:
+    async def stop(self, members: Members, round_ind: int, reason: str) -> RoundStats:
         patch = orjson.dumps(self.requests.stop_patch(round_ind, reason).wire())
         slots, told = asyncio.Semaphore(MAX_PARALLEL), active(members).values()
 
@@ -149,7 +153,7 @@ class Federation:
                     await self.requests.patch(member, patch)
 
         await asyncio.gather(*map(tell, told))
-        return Tally(bytes_down=len(patch) * len(told))
+        return RoundStats(bytes_down=len(patch) * len(told))
 
     def profile_of(self, client: str) -> dict[str, Any] | None:
         return self._peers[client].profile.wire() if client in self._peers else None
@@ -180,7 +184,7 @@ class Federation:
                     peers = await directory.find(self._analytics_id, fresh=changed)
                 peers = [peer for peer in peers if self._only in (None, peer.name, peer.id)]
                 self._seen_changes, self._peers = changes, {peer.id: peer for peer in peers}
-                return relist(members, directory.listings(peers, self._wanted))
+                return relist(members, directory.profiles(peers, self._wanted))
         return dict(members)
 
     def _without_leavers(self, members: dict[str, Member], round: int) -> dict[str, Member]:
@@ -203,7 +207,7 @@ class Federation:
         if newcomers:
             with self._nf.store.transaction() as transaction:
                 for member in newcomers.values():
-                    transaction.clear_lane(self.requests.lane(member))
+                    transaction.clear_queue(self.requests.queue(member))
         prepared = await asyncio.gather(*map(prepare, newcomers.values()))
         return dict(zip(newcomers, prepared, strict=True))
 

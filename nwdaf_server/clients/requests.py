@@ -23,11 +23,17 @@ from nwdaf_sbi.types.training import (
     NwdafMLModelTrainSubsc,
     NwdafMLModelTrainSubscPatch,
 )
-from nwdaf_sbi.types.vendor import COMPRESSION, UPDATES_ONLY, ExchangeOrder, ModelStep, TaskOffer
-from nwdaf_server.core.delta_history import Step
+from nwdaf_sbi.types.vendor import (
+    COMPRESSION,
+    UPDATES_ONLY,
+    ModelStep,
+    RoundRequestExtension,
+    TaskOffer,
+)
+from nwdaf_server.core.delta_history import ModelDelta
 from nwdaf_server.core.membership import Member
-from nwdaf_server.core.round import Order
-from nwdaf_server.settings import CohortRules
+from nwdaf_server.core.round import RoundRequest
+from nwdaf_server.settings import ClientRules
 
 CALLBACK_PATH = "/callbacks/training"
 
@@ -43,7 +49,7 @@ class TrainingRequests:
     def __init__(
         self,
         nf: NetworkFunction,
-        rules: CohortRules,
+        rules: ClientRules,
         process: str,
         task: AnyTask,
         event_filter: EventFilter,
@@ -61,7 +67,7 @@ class TrainingRequests:
         self.callback_secret = callback_secrets(nf, process)
 
     async def prepare(self, member: Member) -> Reply:
-        client, task, secret = member.listing.id, self.task, self.callback_secret(member.listing.id)
+        client, task, secret = member.profile.id, self.task, self.callback_secret(member.profile.id)
         event = MLEventSubscription(
             mLEvent=task.analytics_id,
             mLEventFilter=self._filter,
@@ -82,39 +88,46 @@ class TrainingRequests:
             mLPreFlag=True,
             mLModelTrainInfos=[MLModelTrainInfo(dataAvReq=data, timeAvReq=self._interval())],
         )
-        url = f"{member.listing.api_root}/{TRAINING}/v1/subscriptions"
+        url = f"{member.profile.api_root}/{TRAINING}/v1/subscriptions"
         headers = idempotency_header(f"{self._process}-{client}")
         return await self._call("POST", url, member, subscription, "application/json", headers)
 
-    def round_patch(self, order: Order, member: Member, seconds: float) -> SbiModel:
+    def round_patch(self, round_request: RoundRequest, member: Member, seconds: float) -> SbiModel:
         """The request for an exchange. Sent again with other `seconds`, it moves the deadline."""
-        announced = self._files.announce(self.task.analytics_id, order.file) if order.file else None
+        announced = (
+            self._files.announce(self.task.analytics_id, round_request.file)
+            if round_request.file
+            else None
+        )
         patch = NwdafMLModelTrainSubscPatch(
             mLPreFlag=False,
             skipFlInd=False,
-            mLAccChkFlg=order.kind == "evaluate",
-            roundInd=order.round_ind,
+            mLAccChkFlg=round_request.kind == "evaluate",
+            roundInd=round_request.round_ind,
             mLTrainRepInfo=MLTrainReportInfo(maxResTime=math.ceil(seconds)),
             mLModelInfos=[announced] if announced else None,
         )
-        details = ExchangeOrder(
-            kind=order.kind,
-            round=order.schedule[0],
-            rounds=order.schedule[1],
-            config=order.configs.get(member.name, {}),
+        details = RoundRequestExtension(
+            kind=round_request.kind,
+            round=round_request.schedule[0],
+            rounds=round_request.schedule[1],
+            config=round_request.configs.get(member.name, {}),
             lastCounted=member.last_counted,
-            secure=order.secure.steps[member.name] if order.secure else None,
+            secure=round_request.secure.steps[member.name] if round_request.secure else None,
             updatesOnly=UPDATES_ONLY in member.features or None,
             impliedDeadline=self._rules.implied_deadline_s,
         )
-        if order.file and COMPRESSION in member.features:
-            steps = order.trail.since(member.holds, order.file)
-            details.steps, details.coding = list(map(self._announced, steps)) or None, order.coding
+        if round_request.file and COMPRESSION in member.features:
+            steps = round_request.delta_history.since(member.holds, round_request.file)
+            details.steps, details.coding = (
+                list(map(self._announced, steps)) or None,
+                round_request.coding,
+            )
         return self._nf.vendor.attach(patch, details)
 
     def stop_patch(self, round_ind: int, reason: str) -> SbiModel:
         patch = NwdafMLModelTrainSubscPatch(roundInd=round_ind, skipFlInd=True)
-        return self._nf.vendor.attach(patch, ExchangeOrder(stop=reason))
+        return self._nf.vendor.attach(patch, RoundRequestExtension(stop=reason))
 
     async def patch(self, member: Member, patch: SbiModel | bytes) -> Reply:
         assert member.subscription
@@ -128,23 +141,23 @@ class TrainingRequests:
     ) -> None:
         """DELETE has no body, so a final model is handed over first."""
         assert member.subscription
-        lane, url, access = self.lane(member), member.subscription, self._access(member)
+        queue, url, access = self.queue(member), member.subscription, self._access(member)
         if model:
             announced = self._files.announce(self.task.analytics_id, model)
             stop = NwdafMLModelTrainSubscPatch(skipFlInd=True, mLModelInfos=[announced]).wire()
             transaction.send(
-                lane,
+                queue,
                 Message(
                     method="PATCH", url=url, body=stop, content_type=MERGE_PATCH, access=access
                 ),
             )
-        transaction.send(lane, Message(method="DELETE", url=url, access=access))
+        transaction.send(queue, Message(method="DELETE", url=url, access=access))
 
-    def lane(self, member: Member) -> str:
-        return f"client/{self._process}/{member.listing.id}"
+    def queue(self, member: Member) -> str:
+        return f"client/{self._process}/{member.profile.id}"
 
     @retry(
-        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
+        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.retryable),
         wait=wait_exponential(multiplier=0.05),
         stop=stop_after_attempt(3),
         reraise=True,
@@ -167,12 +180,12 @@ class TrainingRequests:
             access=self._access(member),
         )
 
-    def _announced(self, step: Step) -> ModelStep:
+    def _announced(self, step: ModelDelta) -> ModelStep:
         url = self._files.address(step.file).mLModelUrl if step.file else None
         return ModelStep(baseModelId=step.base, url=url, seed=step.seed, prune=step.prune)
 
     def _access(self, member: Member) -> Access:
-        return Access(TRAINING, "NWDAF", member.listing.id, self.task.analytics_id)
+        return Access(TRAINING, "NWDAF", member.profile.id, self.task.analytics_id)
 
     def _interval(self) -> str:
         """When the client must be available: the period of interest, or the next round."""

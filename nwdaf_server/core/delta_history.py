@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from nwdaf_sbi.models.model_files import StoredFile
 
-_MOST_STEPS = 32
+_MOST_DELTAS = 32
 
 
 @dataclass(frozen=True)
-class Step:
+class ModelDelta:
     """A change in a file, a pruning, or the first model as a seed and a file without weights."""
 
     base: int | None = None
@@ -19,24 +19,26 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Trail:
-    steps: tuple[Step, ...] = ()
+class DeltaHistory:
+    deltas: tuple[ModelDelta, ...] = ()
     residual: StoredFile | None = None
     """What the changes have left out so far."""
 
     def files(self) -> list[StoredFile | None]:
-        return [self.residual, *(step.file for step in self.steps)]
+        return [self.residual, *(delta.file for delta in self.deltas)]
 
-    def extended(self, step: Step, model: StoredFile, residual: StoredFile | None) -> "Trail":
+    def extended(
+        self, delta: ModelDelta, model: StoredFile, residual: StoredFile | None
+    ) -> "DeltaHistory":
         """Keeps the steps that together are still smaller than the whole model."""
-        steps = (*self.steps, step)[-_MOST_STEPS:]
-        while sum(each.file.size for each in steps if each.file) > model.size:
-            steps = steps[1:]
-        return Trail(steps, residual)
+        deltas = (*self.deltas, delta)[-_MOST_DELTAS:]
+        while sum(each.file.size for each in deltas if each.file) > model.size:
+            deltas = deltas[1:]
+        return DeltaHistory(deltas, residual)
 
-    def since(self, held: int | None, model: StoredFile) -> tuple[Step, ...]:
+    def since(self, held: int | None, model: StoredFile) -> tuple[ModelDelta, ...]:
         """For a client that holds model `held`. Without any, it downloads the whole model."""
         if held == model.model_id:
             return ()
-        starts = [index for index, step in enumerate(self.steps) if step.base in (held, None)]
-        return self.steps[starts[-1] :] if starts else ()
+        starts = [index for index, delta in enumerate(self.deltas) if delta.base in (held, None)]
+        return self.deltas[starts[-1] :] if starts else ()

@@ -7,11 +7,11 @@ from typing import Any
 from nwdaf_ml.task import Metric
 from nwdaf_sbi.models.model_files import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
-from nwdaf_server.core.delta_history import Trail
+from nwdaf_server.core.delta_history import DeltaHistory
 from nwdaf_server.core.membership import Member
-from nwdaf_server.core.round import Score, Tally
-from nwdaf_server.core.state import Goal, ProcessState, ScoredModel
-from nwdaf_server.privacy.budget import Spent
+from nwdaf_server.core.round import RoundStats, Score
+from nwdaf_server.core.state import ModelRequest, ProcessState, ScoredModel
+from nwdaf_server.privacy.budget import PrivacyLoss
 from nwdaf_server.settings import MtlfOptions
 
 
@@ -20,10 +20,10 @@ class Context:
     options: MtlfOptions
     metric: Metric | None
     learns_from_statistics: bool
-    goals: Mapping[str, Goal]
+    model_requests: Mapping[str, ModelRequest]
     """By subscriber."""
     now: float
-    is_due: Callable[["Report"], bool]
+    is_due: Callable[["NotifyConsumer"], bool]
     """Whether a subscriber wants to hear a report."""
     min_clients: int = 1
 
@@ -52,7 +52,7 @@ class Verified:
 
 
 @dataclass(frozen=True)
-class Reviewed:
+class SubscribersChanged:
     """Subscribers may have come or gone, or a model's accuracy in use has fallen."""
 
     degraded_at: float = 0.0
@@ -69,16 +69,16 @@ class Selected:
 class Initialised:
     members: dict[str, Member]
     model: StoredFile
-    tally: Tally
-    trail: Trail = field(default_factory=Trail)
+    stats: RoundStats
+    delta_history: DeltaHistory = field(default_factory=DeltaHistory)
 
 
 @dataclass(frozen=True)
 class Pruned:
     members: dict[str, Member]
     model: StoredFile
-    tally: Tally
-    trail: Trail
+    stats: RoundStats
+    delta_history: DeltaHistory
     reason: str
 
 
@@ -87,9 +87,9 @@ class Aggregated:
     members: dict[str, Member]
     model: StoredFile
     strategy: StoredFile | None
-    tally: Tally
-    trail: Trail = field(default_factory=Trail)
-    spent: Spent | None = None
+    stats: RoundStats
+    delta_history: DeltaHistory = field(default_factory=DeltaHistory)
+    privacy_loss: PrivacyLoss | None = None
 
 
 @dataclass(frozen=True)
@@ -99,13 +99,13 @@ class Evaluated:
     """What the answers add up to, the most precise first."""
     answered: tuple[str, ...]
     """The names of those who answered, with a score or without."""
-    tally: Tally
+    stats: RoundStats
 
 
 @dataclass(frozen=True)
-class TooFewAnswers:
+class TooFewResults:
     members: dict[str, Member]
-    tally: Tally
+    stats: RoundStats
 
 
 @dataclass(frozen=True)
@@ -118,13 +118,13 @@ class Failed:
 
 
 @dataclass(frozen=True)
-class Record:
+class LogEvent:
     event: str
     fields: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Report:
+class NotifyConsumer:
     subscriber: str
     model: ScoredModel | None
     previous: ScoredModel | None = None
@@ -135,7 +135,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Release:
+class UnsubscribeClients:
     """End the clients' subscriptions, handing them the final model."""
 
     members: dict[str, Member]
@@ -143,8 +143,8 @@ class Release:
 
 
 PhaseResult = (
-    Verified | Selected | Initialised | Pruned | Aggregated | Evaluated | TooFewAnswers | Failed
+    Verified | Selected | Initialised | Pruned | Aggregated | Evaluated | TooFewResults | Failed
 )
-Event = Started | Damaged | Reviewed | PhaseResult
-Effect = Record | Report | Release
-Step = tuple[ProcessState, list[Effect]]
+Event = Started | Damaged | SubscribersChanged | PhaseResult
+Effect = LogEvent | NotifyConsumer | UnsubscribeClients
+Transition = tuple[ProcessState, list[Effect]]

@@ -11,7 +11,7 @@ FORGOTTEN = "it no longer knows the subscription"
 
 
 @dataclass(frozen=True)
-class Listing:
+class ClientProfile:
     """What the NRF says about a client."""
 
     id: str
@@ -20,13 +20,13 @@ class Listing:
     capabilities: str
     """A digest of its FL attributes."""
     load: int | None = None
-    objection: str | None = None
+    exclusion_reason: str | None = None
     """Why its profile rules it out."""
 
 
 @dataclass(frozen=True)
 class Member:
-    listing: Listing
+    profile: ClientProfile
     subscription: str | None = None
     """The URL of its training subscription, while it takes part."""
     left_out: str | None = None
@@ -53,7 +53,7 @@ class Member:
 
     @property
     def name(self) -> str:
-        return self.listing.name
+        return self.profile.name
 
 
 Members = Mapping[str, Member]
@@ -66,17 +66,19 @@ def active(members: Members) -> dict[str, Member]:
     return dict(sorted(taking_part, key=lambda item: item[1].name))
 
 
-def relist(members: Members, listings: Mapping[str, Listing]) -> dict[str, Member]:
+def relist(members: Members, profiles: Mapping[str, ClientProfile]) -> dict[str, Member]:
     """Follow the NRF. Whoever it no longer lists is forgotten."""
     result = {}
-    for key, listing in listings.items():
-        member = members.get(key) or Member(listing)
-        before = member.listing
-        if (before.api_root, before.capabilities) != (listing.api_root, listing.capabilities):
+    for key, profile in profiles.items():
+        member = members.get(key) or Member(profile)
+        before = member.profile
+        if (before.api_root, before.capabilities) != (profile.api_root, profile.capabilities):
             # Preparing is safe to repeat, and the client keeps its state through it.
             member = replace(member, subscription=None, rests_until=0, misses=0, missed_scores=0)
-        member = replace(member, listing=listing)
-        result[key] = leave_out(member, listing.objection) if listing.objection else member
+        member = replace(member, profile=profile)
+        result[key] = (
+            leave_out(member, profile.exclusion_reason) if profile.exclusion_reason else member
+        )
     return result
 
 
@@ -84,7 +86,8 @@ def to_prepare(members: Members, round: int) -> dict[str, Member]:
     return {
         key: member
         for key, member in members.items()
-        if not (member.subscription or member.listing.objection) and member.rests_until <= round
+        if not (member.subscription or member.profile.exclusion_reason)
+        and member.rests_until <= round
     }
 
 

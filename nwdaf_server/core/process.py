@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.core import stored_model
-from nwdaf_server.core.delta_history import Trail
+from nwdaf_server.core.delta_history import DeltaHistory
 from nwdaf_server.core.events import (
     Aggregated,
     Context,
@@ -20,52 +20,60 @@ from nwdaf_server.core.events import (
     Event,
     Failed,
     Initialised,
+    LogEvent,
+    NotifyConsumer,
     PhaseResult,
     Pruned,
-    Record,
-    Release,
-    Report,
-    Reviewed,
     Selected,
     Started,
-    Step,
-    TooFewAnswers,
+    SubscribersChanged,
+    TooFewResults,
+    Transition,
+    UnsubscribeClients,
     Verified,
 )
 from nwdaf_server.core.fine_tuning import fine_tuning_left, is_saturated, is_time_to_prune
 from nwdaf_server.core.membership import active
 from nwdaf_server.core.quorum import accepted_score
-from nwdaf_server.core.round import Score, Tally
-from nwdaf_server.core.state import Delivery, Goal, ProcessState, ScoredModel
+from nwdaf_server.core.round import RoundStats, Score
+from nwdaf_server.core.state import Delivery, ModelRequest, ProcessState, ScoredModel
 
 
-def open_goals(state: ProcessState, goals: Mapping[str, Goal]) -> dict[str, Goal]:
+def open_model_requests(
+    state: ProcessState, model_requests: Mapping[str, ModelRequest]
+) -> dict[str, ModelRequest]:
     """The goals that still wait for a model. A goal that was changed waits again."""
-    served = {key: delivery.goal for key, delivery in state.deliveries.items()}
-    return {key: goal for key, goal in goals.items() if served.get(key) != goal}
+    served = {key: delivery.model_request for key, delivery in state.deliveries.items()}
+    return {
+        key: model_request
+        for key, model_request in model_requests.items()
+        if served.get(key) != model_request
+    }
 
 
-def advance(state: ProcessState, event: Event, context: Context) -> Step:
+def advance(state: ProcessState, event: Event, context: Context) -> Transition:
     if isinstance(event, Started):
         state, effects = stored_model.on_started(state, event)
-        if state.phase == "idle" and state.rests_on_clients and context.goals:
+        if state.phase == "idle" and state.rests_on_clients and context.model_requests:
             # The clients may have been restarted with other data at the same time.
             state = replace(state, phase="verify")
     elif isinstance(event, Damaged):
         state, effects = stored_model.on_damaged(state, event)
-    elif isinstance(event, Reviewed):
+    elif isinstance(event, SubscribersChanged):
         state, effects = _on_review(state, event, context)
     else:
         state, effects = _on_result(replace(state, members=event.members), event, context)
-    effects = [each for each in effects if not isinstance(each, Report) or context.is_due(each)]
-    if reports := [each for each in effects if isinstance(each, Report)]:
+    effects = [
+        each for each in effects if not isinstance(each, NotifyConsumer) or context.is_due(each)
+    ]
+    if reports := [each for each in effects if isinstance(each, NotifyConsumer)]:
         files = dict.fromkeys((*state.reported, *(r.model.file for r in reports if r.model)))
         reported = tuple(files)[-context.options.keep_models :]
         state = replace(state, reports=state.reports + 1, reported=reported)
     return state, effects
 
 
-def _on_result(state: ProcessState, event: PhaseResult, context: Context) -> Step:
+def _on_result(state: ProcessState, event: PhaseResult, context: Context) -> Transition:
     if isinstance(event, Verified):
         return _on_verified(state, event, context)
     if isinstance(event, Selected):
@@ -75,13 +83,20 @@ def _on_result(state: ProcessState, event: PhaseResult, context: Context) -> Ste
     state = replace(state, round_ind=state.round_ind + 1)
     if isinstance(event, Evaluated):
         return _on_evaluated(state, event, context)
-    state = replace(state, tally=state.tally + event.tally)
+    state = replace(state, stats=state.stats + event.stats)
     match event:
         case Initialised():
-            return replace(state, phase="train", model=event.model, trail=event.trail), []
+            return replace(
+                state, phase="train", model=event.model, delta_history=event.delta_history
+            ), []
         case Pruned():
-            state = replace(state, model=event.model, trail=event.trail, pruned_after=state.round)
-            record = Record("model_pruned", {"after_round": state.round, "reason": event.reason})
+            state = replace(
+                state,
+                model=event.model,
+                delta_history=event.delta_history,
+                pruned_after=state.round,
+            )
+            record = LogEvent("model_pruned", {"after_round": state.round, "reason": event.reason})
             return replace(state, phase="train"), [record]
         case Aggregated():
             state = replace(
@@ -89,37 +104,39 @@ def _on_result(state: ProcessState, event: PhaseResult, context: Context) -> Ste
                 round=state.round + 1,
                 model=event.model,
                 strategy=event.strategy,
-                trail=event.trail,
-                spent=event.spent or state.spent,
+                delta_history=event.delta_history,
+                privacy_loss=event.privacy_loss or state.privacy_loss,
             )
             if context.metric is None:
                 return _on_scored(state, Score(), context)
             chosen = _first_scorers(state, context)
             return replace(state, phase="evaluate", awaits_score=True, chosen=chosen), []
-        case TooFewAnswers():
+        case TooFewResults():
             return _try_again(state, context)
 
 
-def _on_review(state: ProcessState, event: Reviewed, context: Context) -> Step:
-    deliveries = {key: each for key, each in state.deliveries.items() if key in context.goals}
+def _on_review(state: ProcessState, event: SubscribersChanged, context: Context) -> Transition:
+    deliveries = {
+        key: each for key, each in state.deliveries.items() if key in context.model_requests
+    }
     state = replace(state, deliveries=deliveries)
     if state.phase == "verify":
         # It runs to its end even for nobody, so that the clients it has prepared are released.
         return state, []
     if state.phase != "idle":
-        if open_goals(state, context.goals):
+        if open_model_requests(state, context.model_requests):
             return state, []
         return _finish(state, "stopped", "no consumer is subscribed any more")
-    if event.degraded_at > state.retrained_at and state.delivered and context.goals:
+    if event.degraded_at > state.retrained_at and state.delivered and context.model_requests:
         return _retrain(replace(state, retrained_at=event.degraded_at), context)
-    if state.rests_on_clients and context.goals.keys() - state.deliveries.keys():
+    if state.rests_on_clients and context.model_requests.keys() - state.deliveries.keys():
         return replace(state, phase="verify"), []
     return _serve(state, context)
 
 
-def _on_verified(state: ProcessState, event: Verified, context: Context) -> Step:
+def _on_verified(state: ProcessState, event: Verified, context: Context) -> Transition:
     """A new subscriber gets a stored model only if no client is known to have other data."""
-    if not context.goals:
+    if not context.model_requests:
         return _serve(state, context)
     if reason := stored_model.other_data(state, state.members):
         return stored_model.restart(state, reason)
@@ -135,25 +152,29 @@ def _on_verified(state: ProcessState, event: Verified, context: Context) -> Step
     return _serve(stored_model.with_clients_noted(state), context)
 
 
-def _serve(state: ProcessState, context: Context, note: str = "") -> Step:
+def _serve(state: ProcessState, context: Context, note: str = "") -> Transition:
     """Give the stored model to those whom it serves, and train on for the others."""
     state, model = replace(state, phase="idle"), state.delivered
     effects: list[Effect] = []
-    for key, goal in open_goals(state, context.goals).items():
-        if model and (ending := _ending_of_finished(state, goal, context)):
+    for key, model_request in open_model_requests(state, context.model_requests).items():
+        if model and (ending := _ending_of_finished(state, model_request, context)):
             outcome, reason = ending[0], stored_model.as_stored(ending[1], model) + note
-            state = _delivered(state, key, Delivery(goal, outcome, reason, model, stored=True))
-            effects.append(Report(key, model, None, outcome, reason, stored=True))
-    if open_goals(state, context.goals):
+            state = _delivered(
+                state, key, Delivery(model_request, outcome, reason, model, stored=True)
+            )
+            effects.append(NotifyConsumer(key, model, None, outcome, reason, stored=True))
+    if open_model_requests(state, context.model_requests):
         return replace(state, phase="select", ending=None, rounds_without_gain=0), effects
     if state.members:
-        effects.append(Release(active(state.members), None))
+        effects.append(UnsubscribeClients(active(state.members), None))
     return replace(state, members={}), effects
 
 
-def _retrain(state: ProcessState, context: Context) -> Step:
-    effects: list[Effect] = [Record("retraining_started", {"after_round": state.round})]
-    effects += [Report(key, state.delivered, degraded=True) for key in context.goals]
+def _retrain(state: ProcessState, context: Context) -> Transition:
+    effects: list[Effect] = [LogEvent("retraining_started", {"after_round": state.round})]
+    effects += [
+        NotifyConsumer(key, state.delivered, degraded=True) for key in context.model_requests
+    ]
     return replace(
         state,
         phase="select",
@@ -170,59 +191,62 @@ def _retrain(state: ProcessState, context: Context) -> Step:
     ), effects
 
 
-def _on_selected(state: ProcessState, event: Selected, context: Context) -> Step:
+def _on_selected(state: ProcessState, event: Selected, context: Context) -> Transition:
     if reason := stored_model.changed_data(state, state.members):
         return stored_model.restart(state, reason)
     state = stored_model.with_clients_noted(state)
     if state.awaits_score:
-        tally = (
-            state.tally if state.failed_attempts else replace(state.tally, started=event.started)
+        stats = (
+            state.stats if state.failed_attempts else replace(state.stats, started=event.started)
         )
         return replace(
-            state, phase="evaluate", chosen=tuple(active(state.members)), tally=tally
+            state, phase="evaluate", chosen=tuple(active(state.members)), stats=stats
         ), []
-    limits = [_round_limit(goal, context) for goal in open_goals(state, context.goals).values()]
+    limits = [
+        _round_limit(model_request, context)
+        for model_request in open_model_requests(state, context.model_requests).values()
+    ]
     state = replace(
         state,
         phase="train" if state.model else "initialise",
         chosen=event.chosen,
         round_limit=max([state.trained_rounds + 1, *limits]),
-        tally=state.tally if state.failed_attempts else Tally(started=event.started),
+        stats=state.stats if state.failed_attempts else RoundStats(started=event.started),
     )
     if state.model and is_time_to_prune(state, context.options):
         state = replace(state, phase="prune")
     names = sorted(_name(state, key) for key in event.chosen)
-    return state, [Record("round_started", {"round": state.round + 1, "clients": names})]
+    return state, [LogEvent("round_started", {"round": state.round + 1, "clients": names})]
 
 
 def _first_scorers(state: ProcessState, context: Context) -> tuple[str, ...]:
     """Those who trained, and as many others as a quorum needs."""
-    members, trained = active(state.members), set(state.tally.clients)
+    members, trained = active(state.members), set(state.stats.clients)
     chosen = [key for key, member in members.items() if member.name in trained]
     others = [key for key, member in members.items() if member.name not in trained]
     return (*chosen, *others[: max(0, context.min_clients - len(chosen))])
 
 
-def _on_evaluated(state: ProcessState, event: Evaluated, context: Context) -> Step:
-    missed, answered = event.tally.missed, set(event.answered)
+def _on_evaluated(state: ProcessState, event: Evaluated, context: Context) -> Transition:
+    missed, answered = event.stats.missed, set(event.answered)
     earlier = {
-        name: why for name, why in state.tally.missed_scoring.items() if name not in answered
+        name: why for name, why in state.stats.missed_scoring.items() if name not in answered
     }
-    tally = state.tally + replace(event.tally, missed={})
-    state = replace(state, tally=replace(tally, missed_scoring=earlier | missed))
+    stats = state.stats + replace(event.stats, missed={})
+    state = replace(state, stats=replace(stats, missed_scoring=earlier | missed))
     score = accepted_score(event.scores, len(answered), len(missed), context.min_clients)
     if score is None:
         return _try_again(state, context)
     return _on_scored(state, score, context)
 
 
-def _missed(tally: Tally) -> dict[str, str]:
-    scoring = {name: f"no score: {why}" for name, why in tally.missed_scoring.items()}
-    return dict(sorted((scoring | tally.missed).items()))
+def _missed(stats: RoundStats) -> dict[str, str]:
+    scoring = {name: f"no score: {why}" for name, why in stats.missed_scoring.items()}
+    return dict(sorted((scoring | stats.missed).items()))
 
 
-def _try_again(state: ProcessState, context: Context) -> Step:
-    missed = ", ".join(f"{name}: {why}" for name, why in list(_missed(state.tally).items())[:5])
+def _try_again(state: ProcessState, context: Context) -> Transition:
+    missed = ", ".join(f"{name}: {why}" for name, why in list(_missed(state.stats).items())[:5])
     # One more than it takes to drop the clients that miss, so that others get their turn.
     if state.failed_attempts >= context.options.max_misses:
         return _fail(state, context, f"too few clients answered ({missed})")
@@ -233,16 +257,19 @@ def _try_again(state: ProcessState, context: Context) -> Step:
     return replace(state, phase="select"), []
 
 
-def _on_scored(state: ProcessState, score: Score, context: Context) -> Step:
+def _on_scored(state: ProcessState, score: Score, context: Context) -> Transition:
     assert state.model
     model, previous = ScoredModel(state.model, state.round, score, int(context.now)), state.scored
     scored = _track_gain(replace(state, scored=model, failed_attempts=0), context)
-    goals = open_goals(state, context.goals)
-    endings = {key: _ending(scored, model, goal, context) for key, goal in goals.items()}
+    model_requests = open_model_requests(state, context.model_requests)
+    endings = {
+        key: _ending(scored, model, model_request, context)
+        for key, model_request in model_requests.items()
+    }
     unasked = [
         key
         for key, member in active(state.members).items()
-        if key not in state.chosen and member.name not in state.tally.missed
+        if key not in state.chosen and member.name not in state.stats.missed
     ]
     if context.metric and unasked and any(endings.values()):
         # A choice of easy clients must not end the training, nor flatter the final score.
@@ -252,9 +279,9 @@ def _on_scored(state: ProcessState, score: Score, context: Context) -> Step:
     state = replace(scored, phase="select", awaits_score=False, recent=recent)
     effects = [_round_record(state, score, context)]
     for key, ending in endings.items():
-        effects.append(Report(key, model, previous, *(ending or (None, None))))
+        effects.append(NotifyConsumer(key, model, previous, *(ending or (None, None))))
         if ending:
-            state = _delivered(state, key, Delivery(goals[key], *ending, model))
+            state = _delivered(state, key, Delivery(model_requests[key], *ending, model))
             state = replace(state, delivered=model)
     final = [ending for ending in endings.values() if ending]
     if final and len(final) == len(endings):
@@ -276,71 +303,76 @@ def _track_gain(state: ProcessState, context: Context) -> ProcessState:
 
 
 def _ending(
-    state: ProcessState, model: ScoredModel, goal: Goal, context: Context
+    state: ProcessState, model: ScoredModel, model_request: ModelRequest, context: Context
 ) -> tuple[Outcome, str] | None:
-    ending = _rule_that_ends(state, model, goal, context)
+    ending = _rule_that_ends(state, model, model_request, context)
     if ending and model.score.is_empty:
         return ending[0], f"{ending[1]}; the model is unscored"
     return ending
 
 
 def _rule_that_ends(
-    state: ProcessState, model: ScoredModel, goal: Goal, context: Context
+    state: ProcessState, model: ScoredModel, model_request: ModelRequest, context: Context
 ) -> tuple[Outcome, str] | None:
     metric, saturation = context.metric, context.options.saturation
-    value, target = model.score.value(metric), goal.target
+    value, target = model.score.value(metric), model_request.target
     if metric and value is not None and target is not None and metric.reaches(value, target):
         return "target_reached", f"{metric.name} {value:.4f} reached the target {target}"
-    if state.trained_rounds >= (limit := _round_limit(goal, context)):
+    if state.trained_rounds >= (limit := _round_limit(model_request, context)):
         if state.trained_rounds > limit:
             had = f"the model has had {state.trained_rounds} rounds already"
             return "max_rounds", f"{had}, more than the limit of {limit}"
-        if (goal.max_rounds or 0) > limit:
-            asked = f"the consumer asked for {goal.max_rounds}"
+        if (model_request.max_rounds or 0) > limit:
+            asked = f"the consumer asked for {model_request.max_rounds}"
             return "max_rounds", f"the server's limit of {limit} rounds was reached ({asked})"
         return "max_rounds", f"the limit of {limit} rounds was reached"
-    if state.spent and state.spent.exhausted:
-        return "stopped", f"the privacy budget is spent: epsilon is {state.spent.epsilon:.3g}"
+    if state.privacy_loss and state.privacy_loss.exhausted:
+        return (
+            "stopped",
+            f"the privacy budget is spent: epsilon is {state.privacy_loss.epsilon:.3g}",
+        )
     fine_tuned = state.phase == "idle" or not fine_tuning_left(state, context.options)
     if saturation and is_saturated(state, context.options) and fine_tuned:
         return "saturated", f"the score did not improve for {saturation.rounds} rounds"
-    if goal.needed_by is not None and context.now >= goal.needed_by:
+    if model_request.needed_by is not None and context.now >= model_request.needed_by:
         return "stopped", "the time at which the model was needed has come"
     return None
 
 
 def _ending_of_finished(
-    state: ProcessState, goal: Goal, context: Context
+    state: ProcessState, model_request: ModelRequest, context: Context
 ) -> tuple[Outcome, str] | None:
     """Whether the model that is already there serves a newcomer."""
     if state.delivered is None or state.delivered != state.scored:
         return None
-    if goal.max_rounds is None and goal.target is None and state.ending:
+    if model_request.max_rounds is None and model_request.target is None and state.ending:
         # A later training that failed takes nothing from this model.
         outcome = "stopped" if state.ending == "failed" else state.ending
         return outcome, "a trained model was there already"
-    return _ending(state, state.delivered, goal, context)
+    return _ending(state, state.delivered, model_request, context)
 
 
-def _fail(state: ProcessState, context: Context, reason: str, outcome: Outcome = "failed") -> Step:
+def _fail(
+    state: ProcessState, context: Context, reason: str, outcome: Outcome = "failed"
+) -> Transition:
     effects = [_round_record(state, Score(), context)] if state.awaits_score else []
     last_good = state.scored or state.delivered
     # No round has been scored since an earlier training delivered it.
     stored = last_good is not None and last_good == state.delivered
     told = stored_model.as_stored(reason, last_good) if last_good and stored else reason
-    for key, goal in open_goals(state, context.goals).items():
-        state = _delivered(state, key, Delivery(goal, outcome, told, last_good, stored))
-        effects.append(Report(key, last_good, None, outcome, told, stored=stored))
+    for key, model_request in open_model_requests(state, context.model_requests).items():
+        state = _delivered(state, key, Delivery(model_request, outcome, told, last_good, stored))
+        effects.append(NotifyConsumer(key, last_good, None, outcome, told, stored=stored))
     if outcome != "failed":
         state = replace(state, delivered=state.scored)
     state, closing = _finish(state, outcome, reason)
     return state, effects + closing
 
 
-def _finish(state: ProcessState, outcome: Outcome, reason: str) -> Step:
+def _finish(state: ProcessState, outcome: Outcome, reason: str) -> Transition:
     effects: list[Effect] = [
-        Release(active(state.members), state.scored.file if state.scored else None),
-        Record("training_finished", {"round": state.round, "outcome": outcome, "reason": reason}),
+        UnsubscribeClients(active(state.members), state.scored.file if state.scored else None),
+        LogEvent("training_finished", {"round": state.round, "outcome": outcome, "reason": reason}),
     ]
     return replace(
         state,
@@ -348,7 +380,7 @@ def _finish(state: ProcessState, outcome: Outcome, reason: str) -> Step:
         # An exchange may have been cut short: its number is used up.
         round_ind=state.round_ind + 1,
         ending=outcome,
-        trail=Trail(),
+        delta_history=DeltaHistory(),
         pruned_after=None,
         members={},
         chosen=(),
@@ -361,29 +393,32 @@ def _delivered(state: ProcessState, key: str, delivery: Delivery) -> ProcessStat
 
 
 def _round_record(state: ProcessState, score: Score, context: Context) -> Effect:
-    tally = state.tally
+    stats = state.stats
     assert state.model
     fields = {
         "round": state.round,
-        "clients": list(tally.clients),
-        "missed": _missed(tally),
+        "clients": list(stats.clients),
+        "missed": _missed(stats),
         "scored_by": list(score.clients),
         "validation": score.value(context.metric),
-        "bytes_down": tally.bytes_down,
-        "bytes_up": tally.bytes_up,
-        "seconds": round(context.now - tally.started, 4),
-        "implied_seconds": round(tally.implied_s, 6),
+        "bytes_down": stats.bytes_down,
+        "bytes_up": stats.bytes_up,
+        "seconds": round(context.now - stats.started, 4),
+        "implied_seconds": round(stats.implied_s, 6),
         "model_id": state.model.model_id,
         "metrics": score.metrics,
         "spread": score.spread,
     }
-    if state.spent:
-        fields["privacy"] = {"epsilon": state.spent.epsilon, "delta": state.spent.delta}
-    return Record("round_finished", fields)
+    if state.privacy_loss:
+        fields["privacy"] = {
+            "epsilon": state.privacy_loss.epsilon,
+            "delta": state.privacy_loss.delta,
+        }
+    return LogEvent("round_finished", fields)
 
 
-def _round_limit(goal: Goal, context: Context) -> int:
-    return min(goal.max_rounds or context.options.max_rounds, context.options.max_rounds)
+def _round_limit(model_request: ModelRequest, context: Context) -> int:
+    return min(model_request.max_rounds or context.options.max_rounds, context.options.max_rounds)
 
 
 def _name(state: ProcessState, key: str) -> str:

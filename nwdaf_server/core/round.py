@@ -10,8 +10,8 @@ from nwdaf_ml.task import Metric
 from nwdaf_ml.training.update_vector import Vector
 from nwdaf_sbi.models.model_files import StoredFile
 from nwdaf_sbi.storage.store import Transaction
-from nwdaf_sbi.types.vendor import ExchangeKind, ExchangeReport, SecureStep
-from nwdaf_server.core.delta_history import Trail
+from nwdaf_sbi.types.vendor import ClientResultExtension, ExchangeKind, SecureStep
+from nwdaf_server.core.delta_history import DeltaHistory
 from nwdaf_server.core.membership import Member, Members
 
 Condition = Callable[[Members], bool]
@@ -28,7 +28,7 @@ class SecureStage:
 
 
 @dataclass(frozen=True)
-class Order:
+class RoundRequest:
     """One exchange."""
 
     kind: ExchangeKind
@@ -41,19 +41,19 @@ class Order:
     model: Model | None = None
     configs: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """From the strategy, by client name."""
-    trail: Trail = field(default_factory=Trail)
+    delta_history: DeltaHistory = field(default_factory=DeltaHistory)
     coding: dict[str, Any] | None = None
-    """With `trail`, for the clients that have taken up compression."""
+    """With `delta_history`, for the clients that have taken up compression."""
     secure: SecureStage | None = None
     within_s: float = inf
     """The most time that it may take, extensions included."""
 
 
 @dataclass(frozen=True)
-class Answer:
+class ClientResult:
     """A client's checked result."""
 
-    report: ExchangeReport
+    report: ClientResultExtension
     load: Callable[[], Arrays] = dict
     """Returns its statistics or its update."""
     percent: int | None = None
@@ -80,7 +80,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Tally:
+class RoundStats:
     """What happened in the exchanges of one round."""
 
     started: float = 0.0
@@ -94,13 +94,13 @@ class Tally:
     missed_scoring: dict[str, str] = field(default_factory=dict)
     """Those who were asked to score the round's model and have not answered."""
 
-    def __add__(self, later: "Tally") -> "Tally":
+    def __add__(self, later: "RoundStats") -> "RoundStats":
         clients = later.clients or self.clients
         counted = set(clients)
         missed = {
             name: why for name, why in (later.missed | self.missed).items() if name not in counted
         }
-        return Tally(
+        return RoundStats(
             self.started,
             clients,
             dict(sorted(missed.items())),
@@ -112,29 +112,29 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Collected:
+class RoundResult:
     members: dict[str, Member]
-    answers: dict[str, Answer]
+    results: dict[str, ClientResult]
     """By NF instance ID, in the order of the clients' names."""
-    tally: Tally
+    stats: RoundStats
     mean: Vector | None = None
     """Under privacy, the mean update. The strategy gets nothing else."""
 
 
-class Cohort(Protocol):
+class Clients(Protocol):
     @property
     def min_clients(self) -> int: ...
 
-    async def enlist(
+    async def refresh_clients(
         self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
     ) -> dict[str, Member]:
         """Update the membership, waiting a bounded time for `until`, or else `min_clients`."""
 
     async def exchange(
-        self, order: Order, members: Members, chosen: Sequence[str]
-    ) -> Collected: ...
+        self, round_request: RoundRequest, members: Members, chosen: Sequence[str]
+    ) -> RoundResult: ...
 
-    async def stop(self, members: Members, round_ind: int, reason: str) -> Tally:
+    async def stop(self, members: Members, round_ind: int, reason: str) -> RoundStats:
         """Tell the members that training has stopped, and that they are to send no more."""
 
     def profile_of(self, client: str) -> dict[str, Any] | None: ...

@@ -5,16 +5,16 @@ from typing import Literal
 
 from nwdaf_sbi.models.model_files import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
-from nwdaf_server.core.delta_history import Trail
+from nwdaf_server.core.delta_history import DeltaHistory
 from nwdaf_server.core.membership import Member
-from nwdaf_server.core.round import Score, Tally
-from nwdaf_server.privacy.budget import Spent
+from nwdaf_server.core.round import RoundStats, Score
+from nwdaf_server.privacy.budget import PrivacyLoss
 
 Phase = Literal["idle", "verify", "select", "initialise", "prune", "train", "evaluate"]
 
 
 @dataclass(frozen=True)
-class Goal:
+class ModelRequest:
     """When one subscriber has had enough."""
 
     max_rounds: int | None = None
@@ -33,7 +33,7 @@ class ScoredModel:
 
 @dataclass(frozen=True)
 class Delivery:
-    goal: Goal
+    model_request: ModelRequest
     outcome: Outcome
     reason: str
     model: ScoredModel | None = None
@@ -54,13 +54,13 @@ class ProcessState:
     chosen: tuple[str, ...] = ()
     """Who is asked in the current exchange."""
     failed_attempts: int = 0
-    tally: Tally = field(default_factory=Tally)
+    stats: RoundStats = field(default_factory=RoundStats)
     model: StoredFile | None = None
     strategy: StoredFile | None = None
-    trail: Trail = field(default_factory=Trail)
+    delta_history: DeltaHistory = field(default_factory=DeltaHistory)
     pruned_after: int | None = None
     """The round after which the model was pruned. The rounds since then fine-tune it."""
-    spent: Spent | None = None
+    privacy_loss: PrivacyLoss | None = None
     awaits_score: bool = False
     """Whether `model` must be scored before training goes on."""
     scored: ScoredModel | None = None
@@ -108,7 +108,7 @@ class ProcessState:
         return [
             self.model,
             self.strategy,
-            *self.trail.files(),
+            *self.delta_history.files(),
             *(model.file for model in models if model),
             *(member.kept_state for member in self.members.values()),
         ]

@@ -7,12 +7,12 @@ exactly as at a first start.
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from nwdaf_server.core.events import Damaged, Effect, Record, Started, Step
+from nwdaf_server.core.events import Damaged, Effect, LogEvent, Started, Transition
 from nwdaf_server.core.membership import Member, Members, active
 from nwdaf_server.core.state import ProcessState, ScoredModel
 
 
-def on_started(state: ProcessState, event: Started) -> Step:
+def on_started(state: ProcessState, event: Started) -> Transition:
     if state.origin is None:
         # The process is new, or from release 0.1.0, which stored only the given model itself.
         changed = state.round == 0 and _digest(state.delivered) != _digest(event.given)
@@ -26,23 +26,23 @@ def on_started(state: ProcessState, event: Started) -> Step:
     return restart(replace(state, members=members), "the server's settings, code or data changed")
 
 
-def on_damaged(state: ProcessState, event: Damaged) -> Step:
+def on_damaged(state: ProcessState, event: Damaged) -> Transition:
     restarted, effects = restart(state, next(iter(event.files.values())))
     if state.delivered and state.delivered.file.name not in event.files:
         restarted = replace(restarted, delivered=state.delivered)
     return restarted, effects
 
 
-def restart(state: ProcessState, reason: str) -> Step:
+def restart(state: ProcessState, reason: str) -> Transition:
     """Keep only what must never go back: the counters, and the privacy that was spent."""
     given = state.given
     fields = {"after_round": state.round, "reason": reason}
-    effects: list[Effect] = [Record("training_restarted", fields)] if state.model else []
+    effects: list[Effect] = [LogEvent("training_restarted", fields)] if state.model else []
     return ProcessState(
         round_ind=state.round_ind + 1 if state.members else state.round_ind,
         members={key: _without_history(member) for key, member in state.members.items()},
         model=given.file if given else None,
-        spent=state.spent,
+        privacy_loss=state.privacy_loss,
         scored=given,
         ending="max_rounds" if given else None,
         delivered=given,

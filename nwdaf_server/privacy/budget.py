@@ -14,7 +14,7 @@ class BudgetSpent(InputError):
 
 
 @dataclass(frozen=True)
-class Spent:
+class PrivacyLoss:
     releases: Releases
     epsilon: float
     delta: float
@@ -22,7 +22,7 @@ class Spent:
     """Whether one more round would exceed `max_epsilon`."""
 
 
-def after_release(earlier: Releases, settings: DifferentialPrivacy) -> Spent:
+def after_release(earlier: Releases, settings: DifferentialPrivacy) -> PrivacyLoss:
     """What will have been spent after one more round, if the budget allows that round."""
     releases, limit = _one_more(earlier, settings), settings.max_epsilon
     epsilon = _epsilon(releases, settings.delta)
@@ -32,7 +32,7 @@ def after_release(earlier: Releases, settings: DifferentialPrivacy) -> Spent:
             f"above the `max_epsilon` of {limit:g}"
         )
     exhausted = bool(limit and _epsilon(_one_more(releases, settings), settings.delta) > limit)
-    return Spent(releases, epsilon, settings.delta, exhausted)
+    return PrivacyLoss(releases, epsilon, settings.delta, exhausted)
 
 
 def _one_more(releases: Releases, settings: DifferentialPrivacy) -> Releases:

@@ -18,20 +18,20 @@ from flwr.serverapp.strategy import DifferentialPrivacyClientSideFixedClipping, 
 from nwdaf_ml.flower.clipping import clipped
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.training.update_vector import update_vector
-from nwdaf_server.core.round import Collected
+from nwdaf_server.core.round import RoundResult
 from nwdaf_server.privacy.settings import DifferentialPrivacy
 
 
-def noised(settings: DifferentialPrivacy, base: Arrays, collected: Collected) -> Collected:
+def noised(settings: DifferentialPrivacy, base: Arrays, round_result: RoundResult) -> RoundResult:
     """Run it where tasks run, one job at a time: it uses NumPy's process-wide generator."""
     ready_flower()
-    count, norm = len(collected.answers), settings.clipping_norm
-    if collected.mean is None:
+    count, norm = len(round_result.results), settings.clipping_norm
+    if round_result.mean is None:
         # One at a time: Flower's server-side wrapper would hold all the updates in memory.
-        updates = (update_vector(base, each.load()) for each in collected.answers.values())
+        updates = (update_vector(base, each.load()) for each in round_result.results.values())
         total = np.asarray(sum(clipped(update, norm) for update in updates))
     else:
-        total = collected.mean * count  # Under secure aggregation the clients have clipped.
+        total = round_result.mean * count  # Under secure aggregation the clients have clipped.
     weight = MetricRecord({"num-examples": 1})
     content = RecordDict({"arrays": ArrayRecord([total]), "metrics": weight})
     reply = Message(content, reply_to=Message(RecordDict(), 1, MessageType.TRAIN))
@@ -43,4 +43,4 @@ def noised(settings: DifferentialPrivacy, base: Arrays, collected: Collected) ->
     np.random.seed()
     result, _ = wrapper.aggregate_train(1, [reply])
     assert result
-    return replace(collected, mean=result.to_numpy_ndarrays()[0] / count)
+    return replace(round_result, mean=result.to_numpy_ndarrays()[0] / count)

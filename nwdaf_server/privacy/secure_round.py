@@ -25,7 +25,14 @@ from nwdaf_ml.model import Arrays
 from nwdaf_ml.training.update_vector import Vector, vector_size
 from nwdaf_sbi.types.vendor import SecureStep
 from nwdaf_server.core.membership import Members
-from nwdaf_server.core.round import Answer, Cohort, Collected, Order, SecureStage, Tally
+from nwdaf_server.core.round import (
+    ClientResult,
+    Clients,
+    RoundRequest,
+    RoundResult,
+    RoundStats,
+    SecureStage,
+)
 from nwdaf_server.privacy.settings import DifferentialPrivacy, SecureAggregation
 from nwdaf_server.privacy.workflow import secure_mean
 
@@ -41,38 +48,38 @@ logger = logging.getLogger(__name__)
 class SecureRound:
     def __init__(
         self,
-        cohort: Cohort,
+        clients: Clients,
         settings: SecureAggregation,
         privacy: DifferentialPrivacy | None,
-        order: Order,
+        round_request: RoundRequest,
         members: Members,
     ) -> None:
-        assert order.model
-        self._cohort = cohort
+        assert round_request.model
+        self._clients = clients
         self._settings = settings
         self._clipping_norm = privacy.clipping_norm if privacy else None
         self._range = self._clipping_norm or settings.value_range
-        self._order = order
-        self._size = vector_size(order.model.weights)
+        self._round_request = round_request
+        self._size = vector_size(round_request.model.weights)
         self._members = dict(members)
-        self._tally = Tally()
+        self._stats = RoundStats()
         self._nodes: list[str] = []
         self._left: list[str] = []
-        self._trained: dict[str, Answer] = {}
+        self._trained: dict[str, ClientResult] = {}
 
-    async def run(self, chosen: Sequence[str]) -> Collected:
+    async def run(self, chosen: Sequence[str]) -> RoundResult:
         """Without answers if no sum came of it."""
-        fewest = max(self._settings.fewest_clients, min(self._cohort.min_clients, len(chosen)))
+        fewest = max(self._settings.fewest_clients, min(self._clients.min_clients, len(chosen)))
         self._left = list(chosen)
         if len(chosen) < fewest:
             reason = f"secure aggregation needs {fewest} clients in a round"
-            self._tally = Tally(missed={self._members[key].name: reason for key in chosen})
+            self._stats = RoundStats(missed={self._members[key].name: reason for key in chosen})
         # Flower cannot unmask if a client left before it had shared its keys: begin without it.
         while len(self._left) >= fewest and self._left != self._nodes and not self._trained:
             self._nodes = self._left
             if (mean := await self._attempt(fewest)) is not None:
-                return Collected(self._members, self._trained, self._tally, mean)
-        return Collected(self._members, {}, self._tally)
+                return RoundResult(self._members, self._trained, self._stats, mean)
+        return RoundResult(self._members, {}, self._stats)
 
     async def _attempt(self, fewest: int) -> Vector | None:
         shares = min(self._settings.shares, len(self._nodes))
@@ -92,26 +99,26 @@ class SecureRound:
     async def _ask(self, fewest: int, messages: list[Message]) -> list[Message]:
         stage = str(messages[0].content.config_records[RECORD_KEY_CONFIGS][Key.STAGE])
         sent = {self._nodes[message.metadata.dst_node_id - 1]: message for message in messages}
-        collected = await self._cohort.exchange(
+        round_result = await self._clients.exchange(
             self._stage_order(stage, sent), self._members, list(sent)
         )
-        self._members, self._tally = collected.members, self._tally + collected.tally
-        answers = collected.answers
+        self._members, self._stats = round_result.members, self._stats + round_result.stats
+        results = round_result.results
         if stage == Stage.COLLECT_MASKED_VECTORS:
-            self._trained = answers
-            if len(answers) < fewest:
+            self._trained = results
+            if len(results) < fewest:
                 return []  # A sum of so few is never unmasked.
-        elif stage != Stage.UNMASK and len(answers) < len(sent):
-            self._left = list(answers)
+        elif stage != Stage.UNMASK and len(results) < len(sent):
+            self._left = list(results)
             return []
         return await asyncio.to_thread(
             lambda: [
-                Message(reply_content(answer.load()), reply_to=sent[key])
-                for key, answer in answers.items()
+                Message(reply_content(client_result.load()), reply_to=sent[key])
+                for key, client_result in results.items()
             ]
         )
 
-    def _stage_order(self, stage: str, sent: dict[str, Message]) -> Order:
+    def _stage_order(self, stage: str, sent: dict[str, Message]) -> RoundRequest:
         identifier = f"{stage}-{secrets.token_hex(8)}"
         # Differential privacy needs equal weights.
         samples = max(self._members[key].samples or 1 for key in self._nodes)
@@ -126,12 +133,12 @@ class SecureRound:
             )
             for key, message in sent.items()
         }
-        order = replace(
-            self._order, secure=SecureStage(identifier, steps, partial(self._check, stage))
+        round_request = replace(
+            self._round_request, secure=SecureStage(identifier, steps, partial(self._check, stage))
         )
         if stage == Stage.COLLECT_MASKED_VECTORS:
-            return order
-        return replace(order, kind="keys", file=None, model=None, configs={})
+            return round_request
+        return replace(round_request, kind="keys", file=None, model=None, configs={})
 
     def _check(self, stage: str, arrays: Arrays) -> Arrays:
         if stage == Stage.COLLECT_MASKED_VECTORS:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pydantic import BaseModel
 
 from nwdaf_sbi.storage.store import Documents, Store, VersionConflict
-from nwdaf_server.privacy.budget import Releases, Spent, after_release
+from nwdaf_server.privacy.budget import PrivacyLoss, Releases, after_release
 from nwdaf_server.privacy.settings import DifferentialPrivacy
 
 _KEY = "all"
@@ -26,13 +26,13 @@ class StoredBudget:
         self._store = store
         self._records = Documents(store, "privacy-budget", _Record)
 
-    def migrate(self, by_process: Iterable[Spent | None]) -> None:
+    def migrate(self, by_process: Iterable[PrivacyLoss | None]) -> None:
         """Release 0.1.0 counted each process apart. Add those up, unless a total is stored."""
         if self._records.get(_KEY):
             return
         total: Counter[float] = Counter()
-        for spent in filter(None, by_process):
-            total.update(spent.releases)
+        for privacy_loss in filter(None, by_process):
+            total.update(privacy_loss.releases)
         if total:
             with suppress(VersionConflict):  # Another replica has done it.
                 self._save(dict(total), version=0)
@@ -41,14 +41,14 @@ class StoredBudget:
         """Raise `BudgetSpent` if no further round is allowed."""
         await asyncio.to_thread(after_release, self._load()[0], settings)
 
-    async def spend(self, settings: DifferentialPrivacy) -> Spent:
+    async def spend(self, settings: DifferentialPrivacy) -> PrivacyLoss:
         """Count one round before its noise is drawn, so that no crash can leave it uncounted."""
         while True:
             releases, version = self._load()
-            spent = await asyncio.to_thread(after_release, releases, settings)
+            privacy_loss = await asyncio.to_thread(after_release, releases, settings)
             with suppress(VersionConflict):  # Another process has spent meanwhile.
-                self._save(spent.releases, version)
-                return spent
+                self._save(privacy_loss.releases, version)
+                return privacy_loss
 
     def _load(self) -> tuple[Releases, int]:
         found = self._records.versioned(_KEY)

@@ -26,7 +26,7 @@ from nwdaf_sbi.types.vendor import ExactAccuracy
 from nwdaf_server.core.round import Score
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.settings import Retraining
-from nwdaf_server.training.manager import Processes
+from nwdaf_server.training.manager import ProcessManager
 from nwdaf_server.training.store import Degradation, ProcessSpec
 
 CALLBACK_PATH = "/callbacks/accuracy"
@@ -45,7 +45,7 @@ class ModelUse(Subscription):
 
 
 class Monitoring:
-    def __init__(self, nf: NetworkFunction, rules: Retraining, processes: Processes) -> None:
+    def __init__(self, nf: NetworkFunction, rules: Retraining, processes: ProcessManager) -> None:
         self._nf = nf
         self._rules = rules
         self._processes = processes
@@ -100,7 +100,7 @@ class Monitoring:
         degraded = len(use.recent) == self._rules.window and too_low
         self._nf.emit(
             "accuracy_in_use",
-            process=spec.correlation_id,
+            process=spec.ml_corre_id,
             model_id=info.modelId,
             value=value,
             mean=mean,
@@ -111,7 +111,7 @@ class Monitoring:
         if degraded and state.phase == "idle" and now >= state.retrained_at + self._rules.pause_s:
             use.recent = []
             with self._nf.store.transaction() as transaction:
-                self._processes.ledger.degradations.put(transaction, spec.key, Degradation(at=now))
+                self._processes.store.degradations.put(transaction, spec.key, Degradation(at=now))
             self._processes.wake(spec.key)
 
     def _comparable(
@@ -139,9 +139,9 @@ class Monitoring:
         return metric, value, in_training * (1 + rules.margin)
 
     def _process_that_delivered(self, model_id: int) -> tuple[ProcessSpec, ProcessState] | None:
-        ledger = self._processes.ledger
-        for key, spec in ledger.specs.all().items():
-            state = ledger.state(key)
+        store = self._processes.store
+        for key, spec in store.specs.all().items():
+            state = store.state(key)
             if state.delivered and state.delivered.file.model_id == model_id:
                 return spec, state
         return None
@@ -158,7 +158,7 @@ class Monitoring:
             self._nf.emit("monitoring_failed", reason=str(error))
 
     @retry(
-        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.passing),
+        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.retryable),
         wait=wait_exponential(multiplier=0.1, max=5),
         stop=stop_after_delay(120),
         reraise=True,

@@ -14,20 +14,23 @@ from nwdaf_sbi.types.provision import (
     NwdafMLModelProvNotif,
 )
 from nwdaf_sbi.types.vendor import FileDigest, TrainingProgress
-from nwdaf_server.core.events import Report
-from nwdaf_server.training.store import ProcessSpec, Wish
+from nwdaf_server.core.events import NotifyConsumer
+from nwdaf_server.training.store import ProcessSpec, ProcessSubscription
 
 
-def lane_of(subscription_id: str) -> str:
+def queue_of(subscription_id: str) -> str:
     return f"consumer/{subscription_id}"
 
 
-def is_due(report: Report, wish: Wish) -> bool:
+def is_due(report: NotifyConsumer, subscription: ProcessSubscription) -> bool:
     if report.outcome or report.degraded:
         return True
-    if wish.report_when is None or report.model is None or wish.one_time:
+    if subscription.report_when is None or report.model is None or subscription.one_time:
         return False
-    every, threshold = wish.report_when.mlTrainRound, wish.report_when.mlAccuracyThreshold
+    every, threshold = (
+        subscription.report_when.mlTrainRound,
+        subscription.report_when.mlAccuracyThreshold,
+    )
     if every and report.model.round % every == 0:
         return True
     now = report.model.score.percent
@@ -39,17 +42,22 @@ def is_due(report: Report, wish: Wish) -> bool:
 
 
 def event_notif(
-    nf: NetworkFunction, spec: ProcessSpec, task: AnyTask, report: Report, wish: Wish, sequence: int
+    nf: NetworkFunction,
+    spec: ProcessSpec,
+    task: AnyTask,
+    report: NotifyConsumer,
+    subscription: ProcessSubscription,
+    sequence: int,
 ) -> MLEventNotif:
     model, metric = report.model, task.metric
     # Even a failure needs an address.
-    nowhere = StoredFile(name=f"{spec.correlation_id}/{new_secret()}", size=0, blake3="0")
+    nowhere = StoredFile(name=f"{spec.ml_corre_id}/{new_secret()}", size=0, blake3="0")
     file = model.file if model else nowhere
-    address = ModelFiles(nf, spec.correlation_id).address(file)
+    address = ModelFiles(nf, spec.ml_corre_id).address(file)
     notif = MLEventNotif(
-        event=spec.analytics_id, notifCorreId=wish.notif_corre_id, mLFileAddr=address
+        event=spec.analytics_id, notifCorreId=subscription.notif_corre_id, mLFileAddr=address
     )
-    if model and wish.features & MODEL_PROVISION_EXT:
+    if model and subscription.features & MODEL_PROVISION_EXT:
         details = AdditionalMLModelInformation(
             modelUniqueId=file.model_id,
             mLFileAddr=address,
@@ -63,7 +71,7 @@ def event_notif(
         ]
     trained_at = model.trained_at if model else None
     progress = TrainingProgress(
-        process=spec.correlation_id,
+        process=spec.ml_corre_id,
         sequence=sequence,
         round=model.round if model else 0,
         metric=metric.name if metric else None,
@@ -78,12 +86,14 @@ def event_notif(
     return nf.vendor.attach(notif, progress)
 
 
-def notification(subscription_id: str, wish: Wish, notif: MLEventNotif) -> Message:
-    assert wish.notif_uri
+def notification(
+    subscription_id: str, subscription: ProcessSubscription, notif: MLEventNotif
+) -> Message:
+    assert subscription.notif_uri
     body = NwdafMLModelProvNotif(subscriptionId=subscription_id, eventNotifs=[notif])
     return Message(
-        url=wish.notif_uri,
+        url=subscription.notif_uri,
         body=[body.wire()],
         callback="Nnwdaf_MLModelProvision_myNotification",
-        http1=wish.http1,
+        http1=subscription.http1,
     )

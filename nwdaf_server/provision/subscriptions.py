@@ -21,14 +21,14 @@ from nwdaf_sbi.types.provision import (
     NwdafMLModelProvSubsc,
     ReportingInformation,
 )
-from nwdaf_sbi.types.vendor import ModelWish
-from nwdaf_server.core.events import Report
-from nwdaf_server.core.state import Goal
+from nwdaf_sbi.types.vendor import ModelRequestExtension
+from nwdaf_server.core.events import NotifyConsumer
+from nwdaf_server.core.state import ModelRequest
 from nwdaf_server.provision import notifications
 from nwdaf_server.provision.delegation import Delegation, Handover
 from nwdaf_server.settings import ServerSettings
-from nwdaf_server.training.manager import Processes
-from nwdaf_server.training.store import ProcessSpec, Wish
+from nwdaf_server.training.manager import ProcessManager
+from nwdaf_server.training.store import ProcessSpec, ProcessSubscription
 
 _FEATURES = FEDERATED_LEARNING | MODEL_SHARING | MODEL_PROVISION_EXT
 
@@ -39,8 +39,10 @@ class ProvisionSubscription(Subscription):
     """By the key that the process would have had here."""
 
 
-class Provision:
-    def __init__(self, nf: NetworkFunction, settings: ServerSettings, processes: Processes) -> None:
+class ProvisionSubscriptions:
+    def __init__(
+        self, nf: NetworkFunction, settings: ServerSettings, processes: ProcessManager
+    ) -> None:
         self._nf = nf
         self._vendors = VendorList(nf, settings.allowed_vendors)
         self._gets_scores = settings.differential_privacy is None
@@ -55,10 +57,10 @@ class Provision:
         """Create or replace a subscription, and return the answer to the consumer."""
         consumers = (event.nfConsumerInfo for event in body.mLEventSubscs)
         self._vendors.check(subscriber.vendor_id, *consumers)
-        await self._nf.ready_but_for("registration")
+        await self._nf.wait_until_ready(ignore="registration")
         old = self.subscriptions.get(key) or ProvisionSubscription(subscriber=subscriber)
         new = ProvisionSubscription(subscriber=subscriber)
-        wishes: list[tuple[ProcessSpec, Wish]] = []
+        subscriptions: list[tuple[ProcessSpec, ProcessSubscription]] = []
         models: list[MLEventNotif] = []
         failures: list[tuple[str, str]] = []
         for event in body.mLEventSubscs:
@@ -70,23 +72,23 @@ class Provision:
             except (InputError, PeerError) as error:
                 failures.append((event.mLEvent, str(error)))
                 continue
-            wish = self._wish(body, event, subscriber)
-            ready = await self._immediate(key, body, spec, wish)
+            subscription = self._subscription(body, event, subscriber)
+            ready = await self._immediate(key, body, spec, subscription)
             models += ready
-            if not (ready and wish.one_time):
-                wishes.append((spec, wish))
+            if not (ready and subscription.one_time):
+                subscriptions.append((spec, subscription))
         if len(failures) == len(body.mLEventSubscs):
             detail = "; ".join(reason for _, reason in failures[:5])
             raise Problem(500, "UNAVAILABLE_ML_MODEL_FOR_ALLEVENTS", detail)
 
         # Another request may have replaced the subscription while this one waited.
         old = self.subscriptions.get(key) or old
-        self._processes.make_room([spec for spec, _ in wishes])
-        new.process_keys = [spec.key for spec, _ in wishes]
+        self._processes.make_room([spec for spec, _ in subscriptions])
+        new.process_keys = [spec.key for spec, _ in subscriptions]
         with self._nf.store.transaction() as transaction:
             self._withdraw(transaction, key, old, keeping=new)
-            for spec, wish in wishes:
-                self._processes.add(transaction, spec, key, wish)
+            for spec, subscription in subscriptions:
+                self._processes.add(transaction, spec, key, subscription)
             self.subscriptions.put(transaction, key, new)
         for process_key in {*old.process_keys, *new.process_keys}:
             self._processes.wake(process_key)
@@ -105,7 +107,7 @@ class Provision:
         with self._nf.store.transaction() as transaction:
             nothing = ProvisionSubscription(subscriber=subscription.subscriber)
             self._withdraw(transaction, key, subscription, keeping=nothing)
-            transaction.clear_lane(notifications.lane_of(key))
+            transaction.clear_queue(notifications.queue_of(key))
             self.subscriptions.delete(transaction, key)
         for process_key in subscription.process_keys:
             self._processes.wake(process_key)
@@ -114,7 +116,7 @@ class Provision:
         if event.mLEvent not in self._processes.tasks:
             known = ", ".join(self._processes.tasks)
             raise InputError(f"this MTLF has no model for {event.mLEvent}, only for {known}")
-        wanted = self._nf.vendor.read(event, ModelWish) or ModelWish()
+        wanted = self._nf.vendor.read(event, ModelRequestExtension) or ModelRequestExtension()
         task = await self._processes.agreed_task(event.mLEvent, wanted.taskSettings or {})
         if event.modelInterInfo not in (None, task.interoperability):
             raise InputError(f"its models for {event.mLEvent} are {task.interoperability}")
@@ -142,13 +144,13 @@ class Provision:
         )
         return answer.mLEventNotifs or []
 
-    def _wish(
+    def _subscription(
         self, body: NwdafMLModelProvSubsc, event: MLEventSubscription, subscriber: Subscriber
-    ) -> Wish:
-        wanted = self._nf.vendor.read(event, ModelWish) or ModelWish()
+    ) -> ProcessSubscription:
+        wanted = self._nf.vendor.read(event, ModelRequestExtension) or ModelRequestExtension()
         needed_by = event.timeModelNeeded.timestamp() if event.timeModelNeeded else None
-        return Wish(
-            goal=Goal(wanted.maxRounds, wanted.target, needed_by),
+        return ProcessSubscription(
+            model_request=ModelRequest(wanted.maxRounds, wanted.target, needed_by),
             notif_uri=body.notifUri,
             notif_corre_id=body.notifCorreId,
             http1=subscriber.http1,
@@ -158,27 +160,35 @@ class Provision:
         )
 
     async def _immediate(
-        self, key: str, body: NwdafMLModelProvSubsc, spec: ProcessSpec, wish: Wish
+        self,
+        key: str,
+        body: NwdafMLModelProvSubsc,
+        spec: ProcessSpec,
+        subscription: ProcessSubscription,
     ) -> list[MLEventNotif]:
         if not (body.eventReq and body.eventReq.immRep):
             return []
         state = self._processes.state_of(spec)
-        if (done := state.deliveries.get(key)) and done.goal == wish.goal:
+        if (done := state.deliveries.get(key)) and done.model_request == subscription.model_request:
             # The subscriber may have missed the notification.
-            report = Report(key, done.model, None, done.outcome, done.reason, stored=done.stored)
-        elif state.scored and self._processes.ledger.wishes(spec.key).get(key):
+            report = NotifyConsumer(
+                key, done.model, None, done.outcome, done.reason, stored=done.stored
+            )
+        elif state.scored and self._processes.store.subscriptions(spec.key).get(key):
             # It follows this training, and has no use for what another got earlier.
-            report = Report(key, state.scored, stored=state.phase in ("idle", "verify"))
+            report = NotifyConsumer(key, state.scored, stored=state.phase in ("idle", "verify"))
         elif state.available:
-            report = Report(key, state.available, stored=True)
+            report = NotifyConsumer(key, state.available, stored=True)
         else:
             return []
-        if report.model and await ModelFiles(self._nf, spec.correlation_id).damage(
+        if report.model and await ModelFiles(self._nf, spec.ml_corre_id).damage(
             [report.model.file]
         ):
             return []
         task = self._processes.task_of(spec)
-        return [notifications.event_notif(self._nf, spec, task, report, wish, state.reports)]
+        return [
+            notifications.event_notif(self._nf, spec, task, report, subscription, state.reports)
+        ]
 
     def _withdraw(
         self,
@@ -189,11 +199,11 @@ class Provision:
         keeping: ProvisionSubscription,
     ) -> None:
         for process_key in set(old.process_keys) - set(keeping.process_keys):
-            self._processes.ledger.wishes(process_key).delete(transaction, key)
+            self._processes.store.subscriptions(process_key).delete(transaction, key)
         for process_key in old.handovers.keys() - keeping.handovers.keys():
             transaction.send(f"handover/{key}", old.handovers[process_key].cancellation())
 
-    def _on_callback_gone(self, lane: str) -> None:
-        key = lane.rpartition("/")[2]
-        if lane == notifications.lane_of(key) and (subscription := self.subscriptions.get(key)):
+    def _on_callback_gone(self, queue: str) -> None:
+        key = queue.rpartition("/")[2]
+        if queue == notifications.queue_of(key) and (subscription := self.subscriptions.get(key)):
             self.delete(key, subscription)

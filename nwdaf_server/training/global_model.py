@@ -18,9 +18,9 @@ from nwdaf_ml.model import (
     encode_model,
 )
 from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
-from nwdaf_sbi.offload import bulk
+from nwdaf_sbi.offload import offload_if_large
 from nwdaf_server.compression_settings import Compression
-from nwdaf_server.core.delta_history import Step, Trail
+from nwdaf_server.core.delta_history import DeltaHistory, ModelDelta
 
 
 class GlobalModels:
@@ -35,23 +35,27 @@ class GlobalModels:
             self._last = file, model
         return self._last[1]
 
-    async def first(self, model: Model, seed: int) -> tuple[StoredFile, Trail]:
+    async def first(self, model: Model, seed: int) -> tuple[StoredFile, DeltaHistory]:
         file = await self._store(model)
         if self._compression is None:
-            return file, Trail()
+            return file, DeltaHistory()
         frame = await self._files.put(encode_model(replace(model, weights={})))
-        return file, Trail((Step(None, frame, seed),))
+        return file, DeltaHistory((ModelDelta(None, frame, seed),))
 
     async def next(
-        self, base: StoredFile, trail: Trail, weights: Arrays, *, keep_zeros: bool
-    ) -> tuple[StoredFile, Trail]:
+        self, base: StoredFile, delta_history: DeltaHistory, weights: Arrays, *, keep_zeros: bool
+    ) -> tuple[StoredFile, DeltaHistory]:
         """Move from `base` towards the aggregated `weights`."""
         model, compression = await self.load(base), self._compression
         if compression is None:
-            return await self._store(replace(model, weights=weights)), Trail()
+            return await self._store(replace(model, weights=weights)), DeltaHistory()
 
         def compress() -> tuple[bytes, bytes, Arrays]:
-            owed = decode_arrays(self._files.read(trail.residual)) if trail.residual else {}
+            owed = (
+                decode_arrays(self._files.read(delta_history.residual))
+                if delta_history.residual
+                else {}
+            )
             change, rest = encode_change(
                 model.weights, weights, compression, owed.get("residual"), keep_zeros=keep_zeros
             )
@@ -59,18 +63,22 @@ class GlobalModels:
 
         change, rest, reached = await asyncio.to_thread(compress)
         file = await self._store(replace(model, weights=reached))
-        step = Step(base.model_id, await self._files.put(change))
-        return file, trail.extended(step, file, await self._files.put(rest))
+        delta = ModelDelta(base.model_id, await self._files.put(change))
+        return file, delta_history.extended(delta, file, await self._files.put(rest))
 
     async def pruned(
-        self, base: StoredFile, trail: Trail, share: float
-    ) -> tuple[StoredFile, Trail]:
+        self, base: StoredFile, delta_history: DeltaHistory, share: float
+    ) -> tuple[StoredFile, DeltaHistory]:
         model = await self.load(base)
         weights = await asyncio.to_thread(pruned, model.weights, share)
         file = await self._store(replace(model, weights=weights))
-        return file, trail.extended(Step(base.model_id, prune=share), file, trail.residual)
+        return file, delta_history.extended(
+            ModelDelta(base.model_id, prune=share), file, delta_history.residual
+        )
 
     async def _store(self, model: Model) -> StoredFile:
-        file = await self._files.put(await bulk(bytes_in(model.weights), encode_model, model))
+        file = await self._files.put(
+            await offload_if_large(bytes_in(model.weights), encode_model, model)
+        )
         self._last = file, model
         return file

@@ -15,15 +15,15 @@ from nwdaf_sbi.http.problem import check_room
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Transaction
-from nwdaf_sbi.telemetry.logs import correlation
+from nwdaf_sbi.telemetry.logs import current_ml_corre_id
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_server.clients.discovery import ClientDirectory
-from nwdaf_server.clients.local import LocalCohort
-from nwdaf_server.clients.remote import Federation
+from nwdaf_server.clients.local import LocalClient
+from nwdaf_server.clients.remote import RemoteClients
 from nwdaf_server.core.events import Started
-from nwdaf_server.core.round import Cohort
+from nwdaf_server.core.round import Clients
 from nwdaf_server.core.state import ProcessState, ScoredModel
 from nwdaf_server.core.stored_model import on_started
 from nwdaf_server.privacy.stored_budget import StoredBudget
@@ -33,12 +33,12 @@ from nwdaf_server.training.given_model import store_given_model
 from nwdaf_server.training.origin import settings_fingerprint
 from nwdaf_server.training.phases import RoundGate
 from nwdaf_server.training.runner import ProcessRunner
-from nwdaf_server.training.store import Ledger, ProcessSpec, Wish
+from nwdaf_server.training.store import ProcessSpec, ProcessStore, ProcessSubscription
 
 _LOCAL_CONFIGURATION = "local-configuration"
 
 
-class Processes:
+class ProcessManager:
     def __init__(
         self, nf: NetworkFunction, settings: ServerSettings, gate: RoundGate | None
     ) -> None:
@@ -49,7 +49,7 @@ class Processes:
         self._catalog = TaskCatalog(specs, settings, main_is_shared=settings.task_is_shared)
         self.tasks = self._catalog.tasks
         self._main_task = self._catalog.main
-        self.ledger = Ledger(nf.store)
+        self.store = ProcessStore(nf.store)
         has_clients = settings.fl_server or settings.trained_by
         self.directory = ClientDirectory(nf, settings.max_load) if has_clients else None
         self._data = OwnData(
@@ -77,7 +77,7 @@ class Processes:
         nf.wait_for("stored processes")
         nf.background(self._run)
         nf.replicas.listen("training", self._on_notification)
-        nf.replicas.listen("wake", lambda key: self._follow(key, self.ledger.specs.get(key)))
+        nf.replicas.listen("wake", lambda key: self._follow(key, self.store.specs.get(key)))
 
     async def agreed_task(
         self, analytics_id: str, wanted: Mapping[str, Any], *, under_way: bool = False
@@ -99,31 +99,37 @@ class Processes:
             task_settings=task.settings.model_dump(mode="json"),
             decision=self._decide(task, event_filter),
         )
-        stored = self.ledger.specs.get(spec.key)
+        stored = self.store.specs.get(spec.key)
         return stored.model_copy(update={"decision": spec.decision}) if stored else spec
 
     def state_of(self, spec: ProcessSpec) -> ProcessState:
         """As it is under the present settings, even if its runner has not started yet."""
-        return on_started(self.ledger.state(spec.key), self._started(spec))[0]
+        return on_started(self.store.state(spec.key), self._started(spec))[0]
 
     def make_room(self, specs: list[ProcessSpec]) -> None:
         """Forget finished processes that nobody follows, as far as new ones need their place."""
-        known, wanted = self.ledger.specs.all(), {spec.key for spec in specs}
+        known, wanted = self.store.specs.all(), {spec.key for spec in specs}
         limit = self._settings.max_processes
         for key in list(known):
             if len(known.keys() | wanted) <= limit:
                 return
-            unused = key not in wanted and not len(self.ledger.wishes(key))
-            if unused and self.ledger.state(key).phase == "idle":
+            unused = key not in wanted and not len(self.store.subscriptions(key))
+            if unused and self.store.state(key).phase == "idle":
                 self._forget(known.pop(key))
         check_room(len(known.keys() | wanted) - 1, limit, "training processes")
 
-    def add(self, transaction: Transaction, spec: ProcessSpec, subscriber: str, wish: Wish) -> None:
+    def add(
+        self,
+        transaction: Transaction,
+        spec: ProcessSpec,
+        subscriber: str,
+        subscription: ProcessSubscription,
+    ) -> None:
         """Write a wish down. Call `wake` once the transaction is committed."""
         # Another replica may just have begun the same process, under its own correlation ID.
-        if self.ledger.specs.get(spec.key) is None:
-            self.ledger.specs.put(transaction, spec.key, spec)
-        self.ledger.wishes(spec.key).put(transaction, subscriber, wish)
+        if self.store.specs.get(spec.key) is None:
+            self.store.specs.put(transaction, spec.key, spec)
+        self.store.subscriptions(spec.key).put(transaction, subscriber, subscription)
 
     def wake(self, key: str) -> None:
         self._nf.replicas.hint("wake", key)
@@ -134,34 +140,34 @@ class Processes:
             spec.analytics_id
             for key, (spec, _) in self._running.items()
             if spec.decision.mode == "federate"
-            and (self.runners[key].state if key in self.runners else self.ledger.state(key)).phase
+            and (self.runners[key].state if key in self.runners else self.store.state(key)).phase
             != "idle"
         }
 
     def task_of(self, spec: ProcessSpec) -> AnyTask:
         return adjusted(self.tasks[spec.analytics_id], spec.task_settings)
 
-    def federation(self, correlation_id: str) -> Federation | None:
+    def remote_clients(self, ml_corre_id: str) -> RemoteClients | None:
         for runner in self.runners.values():
-            if runner.spec.correlation_id == correlation_id and isinstance(
-                runner.cohort, Federation
-            ):
-                return runner.cohort
+            if runner.spec.ml_corre_id == ml_corre_id and isinstance(runner.clients, RemoteClients):
+                return runner.clients
         return None
 
-    def knows(self, correlation_id: str) -> bool:
+    def knows(self, ml_corre_id: str) -> bool:
         """Whether some replica runs this process, or is about to."""
-        specs = self.ledger.specs.all().values()
-        return any(spec.correlation_id == correlation_id for spec in specs)
+        specs = self.store.specs.all().values()
+        return any(spec.ml_corre_id == ml_corre_id for spec in specs)
 
     def _on_notification(self, process: str, client: str, wire: object, size: int) -> None:
         """Another replica took it. Without an owner it is lost, and the next one asks again."""
-        if federation := self.federation(process):
-            federation.on_notification(client, NwdafMLModelTrainNotif.model_validate(wire), size)
+        if remote_clients := self.remote_clients(process):
+            remote_clients.on_notification(
+                client, NwdafMLModelTrainNotif.model_validate(wire), size
+            )
 
     async def _run(self) -> None:
-        states = self.ledger.states.all().values()
-        StoredBudget(self._nf.store).migrate(stored.state.spent for stored in states)
+        states = self.store.states.all().values()
+        StoredBudget(self._nf.store).migrate(stored.state.privacy_loss for stored in states)
         for task in self.tasks.values():
             await self._nf.host.compute(task.check_size)
         settings, task = self._settings, self._main_task
@@ -176,19 +182,19 @@ class Processes:
             self._given[spec.key] = await store_given_model(self._nf, settings.model, task)
         with self._nf.store.transaction() as transaction:
             # An earlier start may have asked for another model.
-            for key in self.ledger.specs.all():
-                self.ledger.wishes(key).delete(transaction, _LOCAL_CONFIGURATION)
+            for key in self.store.specs.all():
+                self.store.subscriptions(key).delete(transaction, _LOCAL_CONFIGURATION)
             if settings.autostart:
-                self.add(transaction, spec, _LOCAL_CONFIGURATION, Wish())
-            elif settings.model and self.ledger.specs.get(spec.key) is None:
-                self.ledger.specs.put(transaction, spec.key, spec)
+                self.add(transaction, spec, _LOCAL_CONFIGURATION, ProcessSubscription())
+            elif settings.model and self.store.specs.get(spec.key) is None:
+                self.store.specs.put(transaction, spec.key, spec)
         self._follow_all()
         self._nf.replicas.on_tick.append(self._follow_all)
-        self._nf.arrived("stored processes")
+        self._nf.mark_ready("stored processes")
         raise await self._broken.get()
 
     def _follow_all(self) -> None:
-        specs = self.ledger.specs.all()
+        specs = self.store.specs.all()
         for key in specs.keys() | self._running.keys():
             self._follow(key, specs.get(key))
         self.on_change()
@@ -196,14 +202,14 @@ class Processes:
     def _follow(self, key: str, spec: ProcessSpec | None) -> None:
         """Start, wake or drop a process, by what the ledger has under its key."""
         known = self._running.get(key)
-        if known and known[0].correlation_id != (spec and spec.correlation_id):
+        if known and known[0].ml_corre_id != (spec and spec.ml_corre_id):
             self.runners.pop(key, None)
             self._running.pop(key)[1].cancel()
         if key in self.runners:
             self.runners[key].wake()
         elif spec and key not in self._running and (spec := self._runnable(spec)):
             own = partial(self._own, spec)
-            running = self._nf.spawn(self._nf.replicas.alone(f"process/{spec.correlation_id}", own))
+            running = self._nf.spawn(self._nf.replicas.alone(f"process/{spec.ml_corre_id}", own))
             running.add_done_callback(self._on_runner_end)
             self._running[key] = spec, running
 
@@ -235,7 +241,7 @@ class Processes:
         return task, None
 
     async def _own(self, spec: ProcessSpec) -> None:
-        correlation.set(spec.correlation_id)
+        current_ml_corre_id.set(spec.ml_corre_id)
         task, refusal = await self._stored_task(spec)
         decision, options = spec.decision, self._settings
         if decision.mode == "local":
@@ -246,7 +252,7 @@ class Processes:
             options,
             spec,
             task,
-            self._cohort(spec, task),
+            self._clients(spec, task),
             self._gate,
             lambda: self.on_change(),
             refusal,
@@ -254,7 +260,7 @@ class Processes:
         if runner.state == ProcessState() and spec.key not in self._given:
             self._nf.emit(
                 "decision",
-                process=spec.correlation_id,
+                process=spec.ml_corre_id,
                 analytics_id=spec.analytics_id,
                 mode=decision.mode,
                 reason=decision.reason,
@@ -270,23 +276,23 @@ class Processes:
         if not running.cancelled() and (error := running.exception()):
             self._broken.put_nowait(error)
 
-    def _cohort(self, spec: ProcessSpec, task: AnyTask) -> Cohort:
-        nf, process = self._nf, spec.correlation_id
+    def _clients(self, spec: ProcessSpec, task: AnyTask) -> Clients:
+        nf, process = self._nf, spec.ml_corre_id
         files = ModelFiles(nf, process)
         if spec.decision.mode == "local" or self.directory is None:
-            return LocalCohort(nf, process, task, LocalTrainer(self._data, nf.host.compute), files)
-        federation = Federation(
+            return LocalClient(nf, process, task, LocalTrainer(self._data, nf.host.compute), files)
+        remote_clients = RemoteClients(
             nf, self._settings, self.directory, process, task, files, spec.event_filter, spec.period
         )
         if spec.decision.mode == "generic" and self._settings.trained_by:
-            federation.make_generic(self._settings.trained_by)
-        return federation
+            remote_clients.make_generic(self._settings.trained_by)
+        return remote_clients
 
     def _forget(self, spec: ProcessSpec) -> None:
         with self._nf.store.transaction() as transaction:
-            if len(self.ledger.wishes(spec.key)):
+            if len(self.store.subscriptions(spec.key)):
                 return  # Another replica has just taken a subscription to it.
-            for documents in (self.ledger.specs, self.ledger.states, self.ledger.degradations):
+            for documents in (self.store.specs, self.store.states, self.store.degradations):
                 documents.delete(transaction, spec.key)
         self.wake(spec.key)
-        ModelFiles(self._nf, spec.correlation_id).retain([])
+        ModelFiles(self._nf, spec.ml_corre_id).retain([])

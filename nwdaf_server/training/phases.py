@@ -20,12 +20,12 @@ from nwdaf_server.core.events import (
     Initialised,
     Pruned,
     Selected,
-    TooFewAnswers,
+    TooFewResults,
     Verified,
 )
 from nwdaf_server.core.fine_tuning import is_saturated, scheduled_round
 from nwdaf_server.core.membership import Member, Members, active
-from nwdaf_server.core.round import Cohort, Collected, Order, Tally
+from nwdaf_server.core.round import Clients, RoundRequest, RoundResult, RoundStats
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.core.stored_model import absent_clients, other_data
 from nwdaf_server.privacy.noise import noised
@@ -46,7 +46,7 @@ class Phases:
         nf: NetworkFunction,
         options: MtlfOptions,
         task: AnyTask,
-        cohort: Cohort,
+        clients: Clients,
         files: ModelFiles,
         gate: RoundGate | None,
         has_subscribers: Callable[[], bool],
@@ -54,7 +54,7 @@ class Phases:
         self._nf = nf
         self._options = options
         self._task = task
-        self._cohort = cohort
+        self._clients = clients
         self._files = files
         self._gate = gate
         self._has_subscribers = has_subscribers
@@ -77,14 +77,14 @@ class Phases:
         def is_decided(members: Members) -> bool:
             if not self._has_subscribers():
                 return True
-            if len(active(members)) < self._cohort.min_clients:
+            if len(active(members)) < self._clients.min_clients:
                 return False
             return bool(other_data(state, members)) or not absent_clients(state, members)
 
-        members = await self._cohort.enlist(
+        members = await self._clients.refresh_clients(
             state.members, state.round + 1, look_again=True, until=is_decided
         )
-        needed = self._cohort.min_clients
+        needed = self._clients.min_clients
         return Verified(
             members, _too_few(members, needed) if len(active(members)) < needed else None
         )
@@ -93,10 +93,10 @@ class Phases:
         round = state.round + 1
         held = await self._gate(round) if self._gate else False
         started = time.time()
-        members = await self._cohort.enlist(state.members, round, look_again=held)
+        members = await self._clients.refresh_clients(state.members, round, look_again=held)
         eligible = active(members)
-        if len(eligible) < self._cohort.min_clients:
-            return Failed(members, _too_few(members, self._cohort.min_clients))
+        if len(eligible) < self._clients.min_clients:
+            return Failed(members, _too_few(members, self._clients.min_clients))
         candidates = [self._candidate(key, member) for key, member in eligible.items()]
         seed = derive_seed(self._nf.settings.seed, "select", round, state.failed_attempts)
         cap = self._options.clients_per_round
@@ -107,34 +107,34 @@ class Phases:
         return Selected(members, chosen, started)
 
     async def _initialise(self, state: ProcessState) -> Event:
-        members, statistics, tally = state.members, {}, Tally()
+        members, statistics, stats = state.members, {}, RoundStats()
         seed = derive_seed(self._nf.settings.seed, "model", self._task.analytics_id)
         if self._options.differential_privacy:
             model = await self._nf.host.compute(model_without_statistics, self._task, seed)
-            file, trail = await self._models.first(model, seed)
-            return Initialised(members, file, tally, trail)
+            file, delta_history = await self._models.first(model, seed)
+            return Initialised(members, file, stats, delta_history)
         # The standard has no such exchange, so only clients that know our members are asked.
         asked = [key for key, member in active(members).items() if member.knows_extensions]
         if self._task.needs_statistics and asked:
-            order = Order("statistics", state.round_ind, state.round + 1)
-            collected = await self._cohort.exchange(order, members, asked)
-            members, tally = collected.members, collected.tally
-            if len(collected.answers) < min(self._cohort.min_clients, len(asked)):
-                return TooFewAnswers(members, tally)
-            statistics = await asyncio.to_thread(combining.summed_statistics, collected)
+            round_request = RoundRequest("statistics", state.round_ind, state.round + 1)
+            round_result = await self._clients.exchange(round_request, members, asked)
+            members, stats = round_result.members, round_result.stats
+            if len(round_result.results) < min(self._clients.min_clients, len(asked)):
+                return TooFewResults(members, stats)
+            statistics = await asyncio.to_thread(combining.summed_statistics, round_result)
         model = await self._nf.host.compute(self._task.initial_model, statistics, seed)
         if columns := self._task.input_names(model):
             self._nf.emit("model_inputs", analytics_id=self._task.analytics_id, columns=columns)
-        file, trail = await self._models.first(model, seed)
-        return Initialised(members, file, tally, trail)
+        file, delta_history = await self._models.first(model, seed)
+        return Initialised(members, file, stats, delta_history)
 
     async def _prune(self, state: ProcessState) -> Event:
         assert state.model and self._options.compression
         reason = "saturated" if is_saturated(state, self._options) else "max_rounds"
-        tally = await self._cohort.stop(state.members, state.round_ind, reason)
+        stats = await self._clients.stop(state.members, state.round_ind, reason)
         share = self._options.compression.prune
-        file, trail = await self._models.pruned(state.model, state.trail, share)
-        return Pruned(state.members, file, tally, trail, reason)
+        file, delta_history = await self._models.pruned(state.model, state.delta_history, share)
+        return Pruned(state.members, file, stats, delta_history, reason)
 
     async def _train(self, state: ProcessState) -> Event:
         assert state.model
@@ -152,48 +152,56 @@ class Phases:
         if fine_tuning := state.pruned_after is not None:
             configs = {name: config | {KEEP_ZEROS: True} for name, config in configs.items()}
         schedule = (number, state.round_limit)
-        order = Order(
+        round_request = RoundRequest(
             "train", state.round_ind, state.round + 1, schedule, state.model, model, configs
         )
         if compression:
-            order = replace(order, trail=state.trail, coding=compression.coding)
-        collected = await self._updates(order, state.members, [names[n] for n in configs])
-        if len(collected.answers) < max(1, min(self._cohort.min_clients, len(configs))):
-            return TooFewAnswers(collected.members, collected.tally)
-        spent = None
-        if privacy:
-            spent = await self._budget.spend(privacy)
-            collected = await self._nf.host.compute(noised, privacy, model.weights, collected)
-        weights, members = await combining.aggregated(aggregator, order, collected)
-        tally = replace(collected.tally, clients=tuple(members[k].name for k in collected.answers))
-        strategy = await self._files.put(aggregator.state())
-        file, trail = await self._models.next(
-            state.model, state.trail, weights, keep_zeros=fine_tuning
+            round_request = replace(
+                round_request, delta_history=state.delta_history, coding=compression.coding
+            )
+        round_result = await self._updates(
+            round_request, state.members, [names[n] for n in configs]
         )
-        return Aggregated(members, file, strategy, tally, trail, spent)
+        if len(round_result.results) < max(1, min(self._clients.min_clients, len(configs))):
+            return TooFewResults(round_result.members, round_result.stats)
+        privacy_loss = None
+        if privacy:
+            privacy_loss = await self._budget.spend(privacy)
+            round_result = await self._nf.host.compute(noised, privacy, model.weights, round_result)
+        weights, members = await combining.aggregated(aggregator, round_request, round_result)
+        stats = replace(
+            round_result.stats, clients=tuple(members[k].name for k in round_result.results)
+        )
+        strategy = await self._files.put(aggregator.state())
+        file, delta_history = await self._models.next(
+            state.model, state.delta_history, weights, keep_zeros=fine_tuning
+        )
+        return Aggregated(members, file, strategy, stats, delta_history, privacy_loss)
 
     async def _updates(
-        self, order: Order, members: dict[str, Member], keys: list[str]
-    ) -> Collected:
+        self, round_request: RoundRequest, members: dict[str, Member], keys: list[str]
+    ) -> RoundResult:
         if secure := self._options.secure_aggregation:
             privacy = self._options.differential_privacy
-            return await SecureRound(self._cohort, secure, privacy, order, members).run(keys)
-        return await self._cohort.exchange(order, members, keys)
+            return await SecureRound(self._clients, secure, privacy, round_request, members).run(
+                keys
+            )
+        return await self._clients.exchange(round_request, members, keys)
 
     async def _evaluate(self, state: ProcessState) -> Event:
         model = await self._global_model(state)
-        order = Order(
+        round_request = RoundRequest(
             "evaluate",
             state.round_ind,
             state.round,
             file=state.model,
             model=model,
-            trail=state.trail,
+            delta_history=state.delta_history,
         )
-        collected = await self._cohort.exchange(order, state.members, state.chosen)
-        scores = combining.scores(self._task, collected)
-        answered = tuple(collected.members[key].name for key in collected.answers)
-        return Evaluated(collected.members, scores, answered, collected.tally)
+        round_result = await self._clients.exchange(round_request, state.members, state.chosen)
+        scores = combining.scores(self._task, round_result)
+        answered = tuple(round_result.members[key].name for key in round_result.results)
+        return Evaluated(round_result.members, scores, answered, round_result.stats)
 
     async def _global_model(self, state: ProcessState) -> Model:
         assert state.model
@@ -202,8 +210,8 @@ class Phases:
     def _candidate(self, key: str, member: Member) -> Candidate:
         return Candidate(
             member.name,
-            self._cohort.profile_of(key) if self._selection else None,
-            member.listing.load,
+            self._clients.profile_of(key) if self._selection else None,
+            member.profile.load,
             member.samples,
             member.last_loss,
             member.last_seconds,

@@ -17,20 +17,20 @@ from nwdaf_server.core.events import (
     Effect,
     Event,
     Failed,
-    Record,
-    Release,
-    Report,
-    Reviewed,
+    LogEvent,
+    NotifyConsumer,
     Started,
+    SubscribersChanged,
+    UnsubscribeClients,
 )
-from nwdaf_server.core.process import advance, open_goals
-from nwdaf_server.core.round import Cohort
+from nwdaf_server.core.process import advance, open_model_requests
+from nwdaf_server.core.round import Clients
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.privacy.budget import BudgetSpent
 from nwdaf_server.provision import notifications
 from nwdaf_server.settings import MtlfOptions
 from nwdaf_server.training.phases import Phases, RoundGate
-from nwdaf_server.training.store import Ledger, ProcessSpec, StoredState, Wish
+from nwdaf_server.training.store import ProcessSpec, ProcessStore, ProcessSubscription, StoredState
 
 
 class ProcessRunner:
@@ -40,7 +40,7 @@ class ProcessRunner:
         options: MtlfOptions,
         spec: ProcessSpec,
         task: AnyTask,
-        cohort: Cohort,
+        clients: Clients,
         gate: RoundGate | None,
         on_change: Callable[[], None],
         refusal: str | None = None,
@@ -53,12 +53,14 @@ class ProcessRunner:
         self._on_change = on_change
         self.spec = spec
         self._key = spec.key
-        self.cohort = cohort
-        self._ledger = Ledger(nf.store)
-        self._files = ModelFiles(nf, spec.correlation_id)
-        wishes = self._ledger.wishes(self._key)
-        self._phases = Phases(nf, options, task, cohort, self._files, gate, lambda: len(wishes) > 0)
-        stored, self._version = self._ledger.states.versioned(self._key) or (None, 0)
+        self.clients = clients
+        self._store = ProcessStore(nf.store)
+        self._files = ModelFiles(nf, spec.ml_corre_id)
+        subscriptions = self._store.subscriptions(self._key)
+        self._phases = Phases(
+            nf, options, task, clients, self._files, gate, lambda: len(subscriptions) > 0
+        )
+        stored, self._version = self._store.states.versioned(self._key) or (None, 0)
         self.state = stored.state if stored else ProcessState()
         self._woken = asyncio.Event()
 
@@ -71,7 +73,7 @@ class ProcessRunner:
         self._files.know(self.state.files())
         await self._check_files()
         while True:
-            if self.state.phase == "idle" and self._has_open_goals():
+            if self.state.phase == "idle" and self._has_open_model_requests():
                 await self._check_files()
             self._review()
             if self.state.phase == "idle":
@@ -79,9 +81,12 @@ class ProcessRunner:
             elif event := await self._perform_while_wanted():
                 self._apply(event)
 
-    def _has_open_goals(self) -> bool:
-        goals = {key: wish.goal for key, wish in self._ledger.wishes(self._key).all().items()}
-        return bool(open_goals(self.state, goals))
+    def _has_open_model_requests(self) -> bool:
+        model_requests = {
+            key: subscription.model_request
+            for key, subscription in self._store.subscriptions(self._key).all().items()
+        }
+        return bool(open_model_requests(self.state, model_requests))
 
     async def _check_files(self) -> None:
         if damage := await self._files.damage(self.state.needed_files()):
@@ -92,8 +97,8 @@ class ProcessRunner:
 
     def _review(self) -> None:
         self._woken.clear()
-        degradation = self._ledger.degradations.get(self._key)
-        self._apply(Reviewed(degradation.at if degradation else 0.0))
+        degradation = self._store.degradations.get(self._key)
+        self._apply(SubscribersChanged(degradation.at if degradation else 0.0))
 
     async def _perform_while_wanted(self) -> Event | None:
         """Perform the current phase, and abandon it if the last subscriber leaves meanwhile."""
@@ -127,49 +132,55 @@ class ProcessRunner:
             return Failed(state.members, f"{state.phase} failed: {error!r}")
 
     def _apply(self, event: Event) -> None:
-        wishes = self._ledger.wishes(self._key).all()
-        goals = {key: wish.goal for key, wish in wishes.items()}
+        subscriptions = self._store.subscriptions(self._key).all()
+        model_requests = {
+            key: subscription.model_request for key, subscription in subscriptions.items()
+        }
         # Under differential privacy the clients release neither scores nor statistics.
         hears_of_data = self._options.differential_privacy is None
         context = Context(
             self._options,
             self.task.metric if hears_of_data else None,
             self.task.needs_statistics and hears_of_data,
-            goals,
+            model_requests,
             time.time(),
-            lambda report: notifications.is_due(report, wishes[report.subscriber]),
-            self.cohort.min_clients,
+            lambda report: notifications.is_due(report, subscriptions[report.subscriber]),
+            self.clients.min_clients,
         )
         state, effects = advance(self.state, event, context)
         if not effects and state == self.state:
             return
         with self._nf.store.transaction() as transaction:
             stored = StoredState.model_construct(state=state)
-            self._ledger.states.put(transaction, self._key, stored, version=self._version)
+            self._store.states.put(transaction, self._key, stored, version=self._version)
             for effect in effects:
-                self._perform_effect(transaction, effect, state, wishes)
+                self._perform_effect(transaction, effect, state, subscriptions)
         self.state, self._version = state, self._version + 1
         # A review can come while a phase holds files that no state names yet.
-        if not isinstance(event, Reviewed) or state.phase == "idle":
+        if not isinstance(event, SubscribersChanged) or state.phase == "idle":
             self._files.retain(state.files())
         self._on_change()
 
     def _perform_effect(
-        self, transaction: Transaction, effect: Effect, state: ProcessState, wishes: dict[str, Wish]
+        self,
+        transaction: Transaction,
+        effect: Effect,
+        state: ProcessState,
+        subscriptions: dict[str, ProcessSubscription],
     ) -> None:
         match effect:
-            case Record():
+            case LogEvent():
                 # Before the commit: a kill in between repeats the line, and never loses it.
-                self._nf.emit(effect.event, process=self.spec.correlation_id, **effect.fields)
-            case Release():
-                self.cohort.release(transaction, effect.members, effect.model)
-            case Report(subscriber=subscriber):
-                wish = wishes[subscriber]
-                if wish.notif_uri:
+                self._nf.emit(effect.event, process=self.spec.ml_corre_id, **effect.fields)
+            case UnsubscribeClients():
+                self.clients.release(transaction, effect.members, effect.model)
+            case NotifyConsumer(subscriber=subscriber):
+                subscription = subscriptions[subscriber]
+                if subscription.notif_uri:
                     notif = notifications.event_notif(
-                        self._nf, self.spec, self.task, effect, wish, state.reports
+                        self._nf, self.spec, self.task, effect, subscription, state.reports
                     )
-                    message = notifications.notification(subscriber, wish, notif)
-                    transaction.send(notifications.lane_of(subscriber), message)
-                if wish.one_time and effect.outcome:
-                    self._ledger.wishes(self._key).delete(transaction, subscriber)
+                    message = notifications.notification(subscriber, subscription, notif)
+                    transaction.send(notifications.queue_of(subscriber), message)
+                if subscription.one_time and effect.outcome:
+                    self._store.subscriptions(self._key).delete(transaction, subscriber)

@@ -13,11 +13,12 @@ from pydantic import BaseModel, Field
 from nwdaf_sbi.storage.store import Documents, Store
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter, MLRepEventCondition
-from nwdaf_server.core.state import Goal, ProcessState
+from nwdaf_server.core.state import ModelRequest, ProcessState
 from nwdaf_server.provision.decision import Decision
+from nwdaf_server.training.migration import VersionedDocument
 
 
-class ProcessSpec(BaseModel):
+class ProcessSpec(VersionedDocument):
     """What is to be learned. Consumers who want the same share one process."""
 
     analytics_id: str
@@ -25,20 +26,20 @@ class ProcessSpec(BaseModel):
     period: TimeWindow | None = None
     task_settings: dict[str, Any]
     decision: Decision
-    correlation_id: str = Field(default_factory=lambda: f"fl-{secrets.token_hex(8)}")
+    ml_corre_id: str = Field(default_factory=lambda: f"fl-{secrets.token_hex(8)}")
 
     @property
     def key(self) -> str:
         wanted = self.model_dump(
-            mode="json", exclude={"decision", "correlation_id"}, exclude_none=True
+            mode="json", exclude={"format", "decision", "ml_corre_id"}, exclude_none=True
         )
         return hashlib.sha256(orjson.dumps(wanted, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
 
 
-class Wish(BaseModel):
+class ProcessSubscription(VersionedDocument):
     """One subscription's interest in one process. Local configuration's has no `notif_uri`."""
 
-    goal: Goal = Goal()
+    model_request: ModelRequest = ModelRequest()
     notif_uri: str | None = None
     notif_corre_id: str | None = None
     http1: bool = False
@@ -47,7 +48,7 @@ class Wish(BaseModel):
     one_time: bool = False
 
 
-class StoredState(BaseModel):
+class StoredState(VersionedDocument):
     state: ProcessState
 
 
@@ -55,7 +56,7 @@ class Degradation(BaseModel):
     at: float
 
 
-class Ledger:
+class ProcessStore:
     """Each kind of document is keyed by `ProcessSpec.key`."""
 
     def __init__(self, store: Store) -> None:
@@ -64,9 +65,10 @@ class Ledger:
         self.states = Documents(store, "process-state", StoredState)
         self.degradations = Documents(store, "degradation", Degradation)
 
-    def wishes(self, process_key: str) -> Documents[Wish]:
+    def subscriptions(self, process_key: str) -> Documents[ProcessSubscription]:
         """By subscription ID."""
-        return Documents(self._store, f"wish/{process_key}", Wish)
+        # The kind is part of the stored key, so it keeps its first name.
+        return Documents(self._store, f"wish/{process_key}", ProcessSubscription)
 
     def state(self, process_key: str) -> ProcessState:
         stored = self.states.get(process_key)

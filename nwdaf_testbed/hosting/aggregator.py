@@ -36,7 +36,7 @@ def create_app(
         fl_capability=FL_SERVER_AND_CLIENT,
         other_routers=FEDERATION_ROUTERS,
     )
-    app.state.federation_of = area.federation
+    app.state.remote_clients_of = area.remote_clients
     app.state.knows_process = area.knows
     app.state.status_watches = [area.directory.watch]
     return app

@@ -8,7 +8,7 @@ import numpy as np
 
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import AnyTask, TrainingJob
-from nwdaf_ml.training.trainer import Contribution, Scope, Trainer, Work
+from nwdaf_ml.training.trainer import LocalResult, RoundContext, Scope, Trainer
 
 Corruption = Literal["nan", "shape", "poison"]
 
@@ -59,16 +59,16 @@ class _FaultyTrainer:
     async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
         return await self._trainer.prepare(process, task, scope)
 
-    async def statistics(self, work: Work) -> Contribution:
-        return await self._trainer.statistics(work)
+    async def statistics(self, context: RoundContext) -> LocalResult:
+        return await self._trainer.statistics(context)
 
-    async def train(self, work: Work, model: Model, job: TrainingJob) -> Contribution:
+    async def train(self, context: RoundContext, model: Model, job: TrainingJob) -> LocalResult:
         await self._faults.delay()
-        result = await self._trainer.train(work, model, job)
+        result = await self._trainer.train(context, model, job)
         return replace(result, arrays=self._faults.spoil(result.arrays, model.weights))
 
-    async def evaluate(self, work: Work, model: Model) -> Contribution:
-        return await self._trainer.evaluate(work, model)
+    async def evaluate(self, context: RoundContext, model: Model) -> LocalResult:
+        return await self._trainer.evaluate(context, model)
 
     async def release(self, process: str) -> None:
         await self._trainer.release(process)

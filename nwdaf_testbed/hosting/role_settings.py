@@ -3,11 +3,11 @@
 from pydantic import Field
 
 from nwdaf_client.settings import ClientOptions, ClientSettings
-from nwdaf_server.settings import CohortRules
+from nwdaf_server.settings import ClientRules
 
 
 class ClientRoleOptions(ClientOptions):
-    aggregates: CohortRules | None = Field(
+    aggregates: ClientRules | None = Field(
         None, description="Have no data, but aggregate the clients within `tacs`, by these rules."
     )
 

@@ -9,7 +9,7 @@ from nwdaf_testbed.launcher.event_feed import LAUNCHER, Event, EventFeed
 from nwdaf_testbed.scenario.schema import EventEntry
 
 
-class Strikes:
+class EventInjector:
     def __init__(self, core: Core, feed: EventFeed) -> None:
         self._core = core
         self._feed = feed
@@ -18,7 +18,7 @@ class Strikes:
         self._finished: set[str] = set()
         feed.listeners.append(self._on_event)
 
-    async def strike(self, events: Iterable[EventEntry]) -> None:
+    async def inject(self, events: Iterable[EventEntry]) -> None:
         """Return when all have taken effect."""
         async with self._one_at_a_time:
             for event in events:

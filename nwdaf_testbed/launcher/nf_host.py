@@ -150,7 +150,7 @@ class NfHost:
         models = app.state.nf.settings.state_path / "models"
         for runner in app.state.processes.runners.values():
             if (scored := runner.state.scored) and scored.round:
-                process = runner.spec.correlation_id
+                process = runner.spec.ml_corre_id
                 try:
                     keep_model(self._folder, process, scored.round, models / scored.file.name)
                 except OSError as error:

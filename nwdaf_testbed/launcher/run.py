@@ -15,7 +15,7 @@ from nwdaf_testbed.hosting.nf_process import one_line
 from nwdaf_testbed.launcher.conclusion import conclude_run
 from nwdaf_testbed.launcher.core import Core
 from nwdaf_testbed.launcher.event_feed import Event, EventFeed
-from nwdaf_testbed.launcher.event_injector import Strikes
+from nwdaf_testbed.launcher.event_injector import EventInjector
 from nwdaf_testbed.launcher.open_files import ensure_open_files
 from nwdaf_testbed.launcher.plan import plan
 from nwdaf_testbed.launcher.scored_models import SCORED_FOLDER
@@ -68,7 +68,7 @@ class Run:
         self.feed = EventFeed(folder, self._abort)
         self.feed.listeners.append(self._on_event)
         self.core = Core(scenario, nfs, folder, self.feed, self._fail, self._on_notice)
-        self.strikes = Strikes(self.core, self.feed)
+        self.injector = EventInjector(self.core, self.feed)
         self._unfinished = {name for name, nf in nfs.items() if nf.role == "consumer"}
         self._pending = list(scenario.events)
         self._ending: tuple[str, str] | None = None
@@ -132,10 +132,10 @@ class Run:
         if not self.interrupted:
             self.interrupt()
 
-    def strike(self, events: list[EventEntry], *, now: bool) -> None:
+    def inject(self, events: list[EventEntry], *, now: bool) -> None:
         """Add events while the run is on. Unless `now`, they wait for their round to be held."""
         if now:
-            self._spawn(self.strikes.strike(events))
+            self._spawn(self.injector.inject(events))
         else:
             self._pending += events
 
@@ -197,15 +197,15 @@ class Run:
 
     async def _strike_after_model(self, due: list[EventEntry], delay_s: float) -> None:
         await asyncio.sleep(delay_s)
-        await self.strikes.strike(event for event in due if event.delay_s == delay_s)
+        await self.injector.inject(event for event in due if event.delay_s == delay_s)
 
     async def _strike_in_round(self, round: int) -> None:
-        await self.strikes.strike(self._due(lambda event: event.at_round == round))
+        await self.injector.inject(self._due(lambda event: event.at_round == round))
         self.core.release(round)
 
     async def _strike_later(self, seconds: float | None) -> None:
         await asyncio.sleep(seconds or 0)
-        await self.strikes.strike(self._due(lambda event: event.at_s == seconds))
+        await self.injector.inject(self._due(lambda event: event.at_s == seconds))
 
     def _due(self, is_due: Callable[[EventEntry], bool]) -> list[EventEntry]:
         due = [event for event in self._pending if is_due(event)]

@@ -19,7 +19,7 @@ from nwdaf_testbed.scenario.schema import ClientEntry, EventEntry
 _FAULTS = ("stall", "corrupt")
 
 
-class Order(BaseModel):
+class ControlRequest(BaseModel):
     """What a button asks for."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -31,16 +31,16 @@ class Order(BaseModel):
     rounds: int = Field(3, ge=1, le=1_000_000)
 
 
-class Hand:
+class LiveControls:
     def __init__(self, run: Run, record: RunRecord) -> None:
         """`record` must get each event before this does."""
         self._run = run
         self._record = record
-        self.waiting: list[Order] = []
+        self.waiting: list[ControlRequest] = []
         self._newcomers: dict[str, tuple[ClientEntry, PlannedNf]] = {}
         run.feed.listeners.append(self._on_event)
 
-    def order(self, order: Order) -> None:
+    def order(self, order: ControlRequest) -> None:
         run = self._run
         round_comes = self._record.busy and not (run.scenario.server.external or self.lacking)
         if order.action == "stop":
@@ -55,7 +55,7 @@ class Hand:
         if round_comes:
             self._hold_next_round()
         else:
-            self._strike(None)
+            self._inject(None)
 
     @property
     def lacking(self) -> int:
@@ -65,7 +65,7 @@ class Hand:
         external = sum(len(each.names) for each in scenario.clients if each.external)
         return max(0, scenario.server.min_clients - running - external)
 
-    def _check(self, order: Order) -> None:
+    def _check(self, order: ControlRequest) -> None:
         name, core = order.nf, self._run.core
         if not name:
             raise InputError("the client needs a name")
@@ -100,13 +100,13 @@ class Hand:
         if not self.waiting or event["nf"] != self._run.scenario.server.name:
             return
         if event["event"] == "round_held":
-            self._strike(event["round"])
+            self._inject(event["round"])
         elif event["event"] == "started":
             self._hold_next_round()
         elif event["event"] == "training_finished" and not self._record.consumer:
-            self._strike(None)
+            self._inject(None)
 
-    def _strike(self, held_round: int | None) -> None:
+    def _inject(self, held_round: int | None) -> None:
         """Without a held round none is about to start, and the events strike at once."""
         run, record = self._run, self._record
         orders, self.waiting = self.waiting, []
@@ -116,9 +116,9 @@ class Hand:
         events = [event for order in orders for event in self._events_of(order, when)]
         run.scenario.events += events
         run.save_scenario()
-        run.strike(list(self._with_faults_kept(events, when)), now=held_round is None)
+        run.inject(list(self._with_faults_kept(events, when)), now=held_round is None)
 
-    def _events_of(self, order: Order, when: dict[str, Any]) -> list[EventEntry]:
+    def _events_of(self, order: ControlRequest, when: dict[str, Any]) -> list[EventEntry]:
         run = self._run
         if order.action == "stop":
             return [EventEntry(nf=e.name, action="stop", **when) for e in run.scenario.consumers]
@@ -149,16 +149,16 @@ class Hand:
 
     def _faults_in_store(self, when: dict[str, Any]) -> Iterator[EventEntry]:
         record, latest = self._record, dict[tuple[str, str], Event]()
-        for strike in (each for each in record["strike"] if each["applies"]):
-            if strike["action"] in _FAULTS:
-                latest[strike["target"], strike["action"]] = strike
-            elif strike["action"] in ("crash", "restart"):
-                latest = {key: each for key, each in latest.items() if key[0] != strike["target"]}
-        for (name, _), strike in latest.items():
+        for inject in (each for each in record["strike"] if each["applies"]):
+            if inject["action"] in _FAULTS:
+                latest[inject["target"], inject["action"]] = inject
+            elif inject["action"] in ("crash", "restart"):
+                latest = {key: each for key, each in latest.items() if key[0] != inject["target"]}
+        for (name, _), inject in latest.items():
             used = sum(
-                each["client"] == name and each["kind"] == "train" and each["time"] > strike["time"]
+                each["client"] == name and each["kind"] == "train" and each["time"] > inject["time"]
                 for each in (*record["client_answered"], *record["client_missed"])
             )
-            if (left := strike.get("rounds", 1) - used) > 0:
-                kept = {key: strike[key] for key in ("action", "seconds", "how") if key in strike}
+            if (left := inject.get("rounds", 1) - used) > 0:
+                kept = {key: inject[key] for key in ("action", "seconds", "how") if key in inject}
                 yield EventEntry(nf=name, rounds=left, **kept, **when)

@@ -19,7 +19,7 @@ from nwdaf_sbi.http.serving import listening
 from nwdaf_sbi.security.secrets import new_secret
 from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.run import Run
-from nwdaf_testbed.live.controls import Hand, Order
+from nwdaf_testbed.live.controls import ControlRequest, LiveControls
 from nwdaf_testbed.live.view import live_view, nf_states
 from nwdaf_testbed.report.page import html_page
 from nwdaf_testbed.report.record import RunRecord
@@ -44,7 +44,7 @@ class LivePage:
         self._record = RunRecord()
         run.feed.listeners.append(self._record.add)
         run.feed.listeners.append(self._ask_for_baseline)
-        self._hand = Hand(run, self._record)
+        self._controls = LiveControls(run, self._record)
         self._ended = asyncio.Event()
         self._onlookers: set[asyncio.Event] = set()
         self._view: dict[str, Any] = {}
@@ -112,20 +112,20 @@ class LivePage:
         record, started = self._record, time.monotonic()
         if record.count != self._view_count and started >= self._view_rests_until:
             spent = time.thread_time()
-            self._view = live_view(self._run.folder.name, record, self._hand.lacking).as_json()
+            self._view = live_view(self._run.folder.name, record, self._controls.lacking).as_json()
             self._view_count = record.count
             self._view_rests_until = started + _REST_FACTOR * (time.thread_time() - spent)
-        return {"view": self._view, "nfs": nf_states(record, self._hand.waiting)}
+        return {"view": self._view, "nfs": nf_states(record, self._controls.waiting)}
 
-    async def _order(self, order: Order) -> Response:
+    async def _order(self, order: ControlRequest) -> Response:
         if self._record["run_stopping"]:
             return _json({"refused": "the run is ending"})
         try:
-            self._hand.order(order)
+            self._controls.order(order)
         except InputError as error:
             return _json({"refused": str(error)})
-        waits = any(each is order for each in self._hand.waiting)
-        return _json({"waits": waits, "nfs": nf_states(self._record, self._hand.waiting)})
+        waits = any(each is order for each in self._controls.waiting)
+        return _json({"waits": waits, "nfs": nf_states(self._record, self._controls.waiting)})
 
 
 async def _refuse_other_sites(request: Request) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nwdaf_testbed.live.controls import Order
+from nwdaf_testbed.live.controls import ControlRequest
 from nwdaf_testbed.report.page import View
 from nwdaf_testbed.report.record import RunRecord
 from nwdaf_testbed.report.run_figures import run_figures
@@ -38,7 +38,7 @@ def live_view(name: str, record: RunRecord, lacking_clients: int) -> View:
     )
 
 
-def nf_states(record: RunRecord, waiting: list[Order]) -> list[dict[str, Any]]:
+def nf_states(record: RunRecord, waiting: list[ControlRequest]) -> list[dict[str, Any]]:
     asked = {name for started in record.busy.values() for name in started["clients"]}
     left_out = {
         event["client"]: event.get("reason")

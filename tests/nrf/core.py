@@ -187,7 +187,7 @@ class Core(AsyncExitStack):
 
     async def registered(self, app):
         await self.start(app)
-        await asyncio.wait_for(app.state.nf.ready_but_for(), 60)
+        await asyncio.wait_for(app.state.nf.wait_until_ready(), 60)
         return app.state.nf
 
     async def inbox(self, status=204):

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nwdaf_client.emulation.link import Link
-from nwdaf_client.emulation.timing import Compute, Pace, TooSlow
-from nwdaf_ml.training.trainer import Contribution
+from nwdaf_client.emulation.timing import Compute, EmulatedTiming, TooSlow
+from nwdaf_ml.training.trainer import LocalResult
 
 
 def test_a_message_takes_the_delay_and_its_bits_at_the_rate():
@@ -42,13 +42,13 @@ def test_no_link_is_faster_than_its_rate(mbps, delay_ms, jitter_ms, loss, seed):
 
 async def test_compute_settings_add_up_and_slow_training_alone():
     compute = Compute(seconds=0.001, samples_per_s=100_000, slowdown=2)
-    pace, result = Pace(Link(), compute, 1, None), Contribution(200, implied_s=0.004)
-    await pace.work(result, training=True)
-    assert pace.implied.compute == pytest.approx(0.014)
-    await pace.work(Contribution(200), training=False)
-    assert pace.implied.compute == 0
+    timing, result = EmulatedTiming(Link(), compute, 1, None), LocalResult(200, implied_s=0.004)
+    await timing.work(result, training=True)
+    assert timing.implied.compute == pytest.approx(0.014)
+    await timing.work(LocalResult(200), training=False)
+    assert timing.implied.compute == 0
 
 
 async def test_a_client_gives_up_at_the_deadline_rather_than_wait_out_its_link():
     with pytest.raises(TooSlow):
-        await Pace(Link(up_mbps=0.001), Compute(), 1, 0.001).notify(10**9)
+        await EmulatedTiming(Link(up_mbps=0.001), Compute(), 1, 0.001).notify(10**9)

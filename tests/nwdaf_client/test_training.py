@@ -53,8 +53,8 @@ class Mtlf:
         ).content
 
     async def round(self, round_ind, last_counted, number):
-        order = {"kind": "train", "round": number, "rounds": 9, "lastCounted": last_counted}
-        await self.patch(roundInd=round_ind, mLModelInfos=self.models, **{VENDOR: order})
+        round_request = {"kind": "train", "round": number, "rounds": 9, "lastCounted": last_counted}
+        await self.patch(roundInd=round_ind, mLModelInfos=self.models, **{VENDOR: round_request})
         return (await self.result())[1]
 
 

@@ -49,7 +49,7 @@ async def test_a_client_whose_files_were_damaged_is_prepared_again(fl_core):
 
     async def gate(round):
         if round == 2 and not fl_core.events("stopped", nf="a"):
-            client.state.nf._farewells.clear()
+            client.state.nf._shutdown_hooks.clear()
             await crashed.aclose()
             for path in fl_core.folder.glob("a/models/*/*"):
                 path.write_bytes(b"")

@@ -83,10 +83,10 @@ async def test_registers_once_its_data_and_the_nrf_are_there(core):
     await core.start(early)
     assert (await core.api(early.state.nf.api_root).call("GET", "/readyz")).status == 503
     nrf = await core.nrf(port=port)
-    await early.state.nf.ready_but_for()
+    await early.state.nf.wait_until_ready()
     assert await nrf.found() == {early.state.nf.id}
-    waiting.state.nf.arrived("data")
-    await waiting.state.nf.ready_but_for()
+    waiting.state.nf.mark_ready("data")
+    await waiting.state.nf.wait_until_ready()
     assert len(await nrf.found()) == 2
 
 

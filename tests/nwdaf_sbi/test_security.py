@@ -106,7 +106,7 @@ async def test_a_token_outlasts_the_nrf_and_a_refused_one_is_replaced(core, secu
     token.renew_at = token.expires_at = 0
     with pytest.raises(PeerError, match="no access token") as failure:
         await secured.train()
-    assert failure.value.passing
+    assert failure.value.retryable
 
 
 async def test_tls_needs_a_certificate_from_the_authority_on_both_sides(core, secured):
@@ -169,7 +169,7 @@ async def test_vendor_lists_decide_who_gets_a_token(secured):
     ]:
         with pytest.raises(PeerError, match=said) as failure:
             await secured.train(caller, **changes)
-        assert not failure.value.passing
+        assert not failure.value.retryable
 
 
 async def test_an_nf_cannot_act_as_another_at_the_nrf(core, secured):

@@ -43,7 +43,7 @@ async def test_processes_side_by_side_share_the_budget(fl_core):
 
 
 @pytest.mark.parametrize("first_release", [False, True])
-async def test_it_outlasts_a_restart_and_the_process_that_spent_it(fl_core, first_release):
+async def test_it_outlasts_a_restart_and_the_process_that_privacy_loss_it(fl_core, first_release):
     settings = SERVER | {"port": fl_core.free_port()}
     await fl_core.start("client")
     async with AsyncExitStack() as first_life:
@@ -62,7 +62,7 @@ def as_stored_by_the_first_release(path):
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("DELETE FROM documents WHERE kind = 'privacy-budget'")
         database.execute(
-            "UPDATE documents SET body = json_set(body, '$.state.spent.releases', json(?)) "
+            "UPDATE documents SET body = json_set(body, '$.state.privacy_loss.releases', json(?)) "
             "WHERE kind = 'process-state'",
             ['{"1.0": 1}'],
         )

@@ -9,7 +9,7 @@ import pytest
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_model
 from nwdaf_sbi.models.model_files import StoredFile
-from nwdaf_server.core.delta_history import Step, Trail
+from nwdaf_server.core.delta_history import DeltaHistory, ModelDelta
 from nwdaf_testbed.scenario.loading import load_scenario, scenario_from
 from tests.nwdaf_server.matrix_task import SIZE
 from tests.support.foreign_client import VENDOR, ForeignClient
@@ -134,11 +134,14 @@ def test_steps_are_kept_only_while_they_are_smaller_than_the_model():
     def file(number, size):
         return StoredFile(name=f"p/{number}", size=size, blake3=f"{number:013x}")
 
-    trail = Trail((Step(None, file(0, 1), seed=1),))
+    delta_history = DeltaHistory((ModelDelta(None, file(0, 1), seed=1),))
     for number in range(1, 6):
-        trail = trail.extended(Step(number, file(number, 30)), file(number + 1, 100), None)
+        delta_history = delta_history.extended(
+            ModelDelta(number, file(number, 30)), file(number + 1, 100), None
+        )
     bases = {
-        held: [step.base for step in trail.since(held, file(6, 100))] for held in (None, 2, 4, 6)
+        held: [step.base for step in delta_history.since(held, file(6, 100))]
+        for held in (None, 2, 4, 6)
     }
     assert bases == {None: [], 2: [], 4: [4, 5], 6: []}
 

@@ -10,9 +10,9 @@ from nwdaf_sbi.models.model_files import StoredFile
 from nwdaf_server.core import events as process_events
 from nwdaf_server.core import exchange, process
 from nwdaf_server.core import state as process_state
-from nwdaf_server.core.membership import Listing, Member, after_answer, after_miss
+from nwdaf_server.core.membership import ClientProfile, Member, after_answer, after_miss
 from nwdaf_server.core.quorum import accepted_score
-from nwdaf_server.core.round import Score, Tally
+from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.settings import MtlfOptions
 from nwdaf_server.training.store import StoredState
 
@@ -90,9 +90,9 @@ def test_a_client_is_dropped_when_it_misses_scorings_in_a_row_though_it_trains(s
             break
 
 
-MEMBERS = {name: Member(Listing(name, name, "http://x", ""), "url") for name in CLIENTS}
-goals = st.builds(
-    process_state.Goal, st.none() | st.integers(1, 6), st.none() | st.floats(0.1, 0.9)
+MEMBERS = {name: Member(ClientProfile(name, name, "http://x", ""), "url") for name in CLIENTS}
+model_requests = st.builds(
+    process_state.ModelRequest, st.none() | st.integers(1, 6), st.none() | st.floats(0.1, 0.9)
 )
 
 
@@ -107,32 +107,34 @@ def outcome_of_phase(state, draw, members=MEMBERS):
         chosen = draw(st.lists(st.sampled_from(CLIENTS), min_size=1, unique=True))
         return process_events.Selected(members, tuple(chosen), 0)
     if mishap > 15 and state.phase != "evaluate":
-        return process_events.TooFewAnswers(state.members, Tally())
+        return process_events.TooFewResults(state.members, RoundStats())
     if state.phase == "initialise":
-        return process_events.Initialised(state.members, file, Tally())
+        return process_events.Initialised(state.members, file, RoundStats())
     if state.phase == "train":
-        return process_events.Aggregated(state.members, file, None, Tally(clients=state.chosen))
+        return process_events.Aggregated(
+            state.members, file, None, RoundStats(clients=state.chosen)
+        )
     missed = draw(st.sets(st.sampled_from(state.chosen))) if mishap > 10 else set()
     answered = tuple(name for name in state.chosen if name not in missed)
     scores = (Score({"m": draw(st.floats(0, 1))}, clients=answered),) if answered else ()
-    tally = Tally(missed=dict.fromkeys(missed, "deadline"))
-    return process_events.Evaluated(state.members, scores, answered, tally)
+    stats = RoundStats(missed=dict.fromkeys(missed, "deadline"))
+    return process_events.Evaluated(state.members, scores, answered, stats)
 
 
 @settings(max_examples=60)
 @given(st.data())
 def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_models(data):
-    wanted, min_clients = {"first": data.draw(goals)}, data.draw(st.integers(1, 3))
+    wanted, min_clients = {"first": data.draw(model_requests)}, data.draw(st.integers(1, 3))
     context = process_events.Context(
         MtlfOptions(max_rounds=5), Metric("m"), True, wanted, 0, lambda _: True, min_clients
     )
     state, scored, finals, exchanges = process_state.ProcessState(), {}, [], []
     for step in range(400):
         if step < 20 and data.draw(st.integers(0, 9)) == 9:
-            wanted[f"late-{step}"] = data.draw(goals)
+            wanted[f"late-{step}"] = data.draw(model_requests)
         if step < 20 and wanted and data.draw(st.integers(0, 29)) == 29:
             del wanted[min(wanted)]
-        state, effects = process.advance(state, process_events.Reviewed(), context)
+        state, effects = process.advance(state, process_events.SubscribersChanged(), context)
         if state.phase != "idle":
             event = outcome_of_phase(state, data.draw)
             if state.phase not in ("verify", "select") and not isinstance(
@@ -143,7 +145,9 @@ def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_mod
                 scored[state.model] = set(state.chosen)
             state, more = process.advance(state, event, replace(context, now=step))
             effects += more
-        for report in (effect for effect in effects if isinstance(effect, process_events.Report)):
+        for report in (
+            effect for effect in effects if isinstance(effect, process_events.NotifyConsumer)
+        ):
             if report.model:
                 givers, asked = len(report.model.score.clients), len(scored[report.model.file])
                 assert givers >= min_clients
@@ -179,7 +183,7 @@ def test_no_subscriber_gets_a_model_of_other_settings_or_data_or_a_damaged_one(d
         happening = data.draw(st.integers(0, 11)) if state.phase in ("idle", "select") else None
         effects = []
         if happening in (0, 1):
-            wanted[f"consumer-{step}"] = process_state.Goal(data.draw(st.integers(1, 2)))
+            wanted[f"consumer-{step}"] = process_state.ModelRequest(data.draw(st.integers(1, 2)))
             stored_at[f"consumer-{step}"] = state.delivered
         elif happening == 2:
             revision += 1
@@ -190,7 +194,7 @@ def test_no_subscriber_gets_a_model_of_other_settings_or_data_or_a_damaged_one(d
             damaged.add(state.model)
             event = process_events.Damaged({state.model.name: "cut"})
             state, effects = process.advance(state, event, context)
-        state, more = process.advance(state, process_events.Reviewed(), context)
+        state, more = process.advance(state, process_events.SubscribersChanged(), context)
         effects += more
         if state.phase != "idle":
             members = {k: replace(m, data_version=f"s.{revision}") for k, m in MEMBERS.items()}
@@ -202,7 +206,9 @@ def test_no_subscriber_gets_a_model_of_other_settings_or_data_or_a_damaged_one(d
                 }
             state, more = process.advance(state, event, context)
             effects += more
-        for report in (effect for effect in effects if isinstance(effect, process_events.Report)):
+        for report in (
+            effect for effect in effects if isinstance(effect, process_events.NotifyConsumer)
+        ):
             assert report.model is None or report.model.file not in damaged
             if report.outcome not in (None, "failed"):
                 assert trained_under[report.model.file] == {(origin, revision)}

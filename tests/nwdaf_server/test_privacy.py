@@ -15,8 +15,8 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_arrays, decode_model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.models.model_files import fetch_model
-from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY, ExchangeReport
-from nwdaf_server.core.round import Answer, Collected, Tally
+from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY, ClientResultExtension
+from nwdaf_server.core.round import ClientResult, RoundResult, RoundStats
 from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.noise import noised
 from nwdaf_server.privacy.settings import DifferentialPrivacy
@@ -192,11 +192,13 @@ def test_the_noise_is_as_large_as_is_accounted_for(summed):
     base = {"w": np.zeros(size, np.float32), "counter": np.array(1)}
     moves = {"still": (0, 1), "far": (100, 1), "heavy": (-0.002, 10**6)}
     answers = {
-        name: Answer(ExchangeReport(numSamples=samples), {"w": base["w"] + np.float32(move)}.copy)
+        name: ClientResult(
+            ClientResultExtension(numSamples=samples), {"w": base["w"] + np.float32(move)}.copy
+        )
         for name, (move, samples) in moves.items()
     }
     expected = (2 / size**0.5 - 0.002) / 3
-    collected = Collected({}, answers, Tally(), np.full(size, expected) if summed else None)
+    collected = RoundResult({}, answers, RoundStats(), np.full(size, expected) if summed else None)
     assert np.std(noised(privacy, base, collected).mean) == pytest.approx(3 * 2 / 3, rel=0.03)
     quiet = privacy.model_copy(update={"noise_multiplier": 1e-9})
     np.testing.assert_allclose(noised(quiet, base, collected).mean, expected, atol=1e-7)
@@ -204,7 +206,9 @@ def test_the_noise_is_as_large_as_is_accounted_for(summed):
 
 def test_the_noise_does_not_follow_from_a_seed_that_a_task_has_set():
     base, draws = {"w": np.zeros(8, np.float32)}, set()
-    collected = Collected({}, {"a": Answer(ExchangeReport(), base.copy)}, Tally())
+    collected = RoundResult(
+        {}, {"a": ClientResult(ClientResultExtension(), base.copy)}, RoundStats()
+    )
     for _ in range(2):
         np.random.seed(1)
         draws.add(noised(DifferentialPrivacy(**NOISE), base, collected).mean.tobytes())
@@ -229,8 +233,10 @@ def test_epsilon_is_a_close_upper_bound_on_the_exact_one():
         mu = (10 / 2**2 + 5 / 4**2) ** 0.5
         return norm.cdf(mu / 2 - epsilon / mu) - np.exp(epsilon) * norm.cdf(-mu / 2 - epsilon / mu)
 
-    spent = after_release({2: 10, 4: 4}, DifferentialPrivacy(noise_multiplier=4, clipping_norm=1))
-    assert exact_delta(spent.epsilon) <= 1e-5 < exact_delta(0.9 * spent.epsilon)
+    privacy_loss = after_release(
+        {2: 10, 4: 4}, DifferentialPrivacy(noise_multiplier=4, clipping_norm=1)
+    )
+    assert exact_delta(privacy_loss.epsilon) <= 1e-5 < exact_delta(0.9 * privacy_loss.epsilon)
 
 
 def test_the_budget_ends_training_across_a_restart_and_nothing_else_is_released(
@@ -241,12 +247,12 @@ def test_the_budget_ends_training_across_a_restart_and_nothing_else_is_released(
     run = run_scenario(scenario, tmp_path, "--set", restart, "--set", "clients.site.count=6")
     check_trace(run.trace, test_data)
     summary = run.summary
-    spent = [each["privacy"]["epsilon"] for each in summary["rounds"]]
+    privacy_loss = [each["privacy"]["epsilon"] for each in summary["rounds"]]
     assert summary["outcome"] == "stopped"
-    assert spent == sorted(set(spent))
-    assert len(spent) == 9
-    assert summary["privacy"] == {"epsilon": spent[-1], "delta": 1e-5}
-    assert 7 < spent[-1] <= 8
+    assert privacy_loss == sorted(set(privacy_loss))
+    assert len(privacy_loss) == 9
+    assert summary["privacy"] == {"epsilon": privacy_loss[-1], "delta": 1e-5}
+    assert 7 < privacy_loss[-1] <= 8
     assert {event["kind"] for event in run.events("client_answered")} == {"train"}
     wire = json.dumps(run.trace)
     assert "baseModelId" in wire

@@ -182,12 +182,12 @@ async def test_a_consumer_gives_up_on_its_dead_server_though_another_is_listed(f
 async def test_a_result_that_comes_before_a_restarted_process_runs_is_not_refused(fl_core):
     """A client takes a 404 to mean that its subscription is over, and drops its state."""
     server = await fl_core.start("server", autostart=True, wait_for_clients_s=600)
-    (spec,) = server.state.processes.ledger.specs.all().values()
-    server.state.federation_of = lambda process: None
+    (spec,) = server.state.processes.store.specs.all().values()
+    server.state.remote_clients_of = lambda process: None
     nf, http = server.state.nf, await fl_core.http()
 
     async def notify(process):
         url = f"{nf.api_root}{CALLBACK_PATH}/{process}/a/{callback_secrets(nf, process)('a')}"
         return (await http.post(url, json={"notifCorreId": "a", "statusReport": {}})).status_code
 
-    assert (await notify(spec.correlation_id), await notify("fl-unknown")) == (204, 404)
+    assert (await notify(spec.ml_corre_id), await notify("fl-unknown")) == (204, 404)

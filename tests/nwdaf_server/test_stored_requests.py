@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from nwdaf_server.core.state import ProcessState
-from nwdaf_server.training.store import StoredState, Wish
+from nwdaf_server.training.store import ProcessSubscription, StoredState
 from tests.nwdaf_server.test_owners_settings import LOAD
 from tests.support.foreign_client import VENDOR
 
@@ -23,15 +23,17 @@ async def test_a_stored_request_that_is_not_allowed_fails_alone(fl_core, setting
     uri, inbox = await fl_core.inbox()
     async with AsyncExitStack() as first_life:
         server = await fl_core.start("server", stack=first_life, task=LOAD, autostart=True)
-        ledger = server.state.processes.ledger
-        (own,) = ledger.specs.all().values()
+        store = server.state.processes.store
+        (own,) = store.specs.all().values()
     # Release 0.1.0 stored any request, and aborted while it built the first model.
-    changes = {"task_settings": own.task_settings | settings, "correlation_id": "fl-stored"}
+    changes = {"task_settings": own.task_settings | settings, "ml_corre_id": "fl-stored"}
     spec = own.model_copy(update=changes)
     with server.state.nf.store.transaction() as transaction:
-        ledger.specs.put(transaction, spec.key, spec)
-        ledger.states.put(transaction, spec.key, StoredState(state=ProcessState("initialise")))
-        ledger.wishes(spec.key).put(transaction, "subscriber", Wish(notif_uri=uri))
+        store.specs.put(transaction, spec.key, spec)
+        store.states.put(transaction, spec.key, StoredState(state=ProcessState("initialise")))
+        store.subscriptions(spec.key).put(
+            transaction, "subscriber", ProcessSubscription(notif_uri=uri)
+        )
     server = await fl_core.start("server", task=LOAD)
     progress = (await inbox.get())[0]["eventNotifs"][0][VENDOR]
     assert progress["outcome"] == "failed"

@@ -58,7 +58,7 @@ class OverloadWatch:
 
     async def _subscribe(self) -> None:
         nf, discovery = self._nf, Discovery(self._nf)
-        await nf.ready_but_for()
+        await nf.wait_until_ready()
         while True:
             try:
                 for nwdaf in await discovery.find("NWDAF", EVENTS_SUBSCRIPTION, fresh=True):
@@ -67,7 +67,7 @@ class OverloadWatch:
                     nf.emit("analytics_subscribed", nwdaf=nwdaf.name, load=self._options.overload)
                     return
             except PeerError as error:
-                if not error.passing:
+                if not error.retryable:
                     raise
             await asyncio.sleep(_LOOK_AGAIN_S)
 

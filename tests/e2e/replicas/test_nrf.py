@@ -18,7 +18,7 @@ class Pair:
             shared = {"database_url": database_url, "redis_url": redis.url, "lease_s": 60}
             self.apis.append(await self.core.nrf(**shared))
             self.apps.append(self.core.nrf_app)
-            await self.core.nrf_app.state.nf.ready_but_for()
+            await self.core.nrf_app.state.nf.wait_until_ready()
         return self
 
     async def subscribe(self, api):
@@ -92,14 +92,14 @@ async def test_a_heartbeat_counts_at_every_replica_and_one_of_them_suspends(pair
     assert await heard(received, 2) == [("NF_PROFILE_CHANGED", silent), ("NF_REGISTERED", last)]
 
 
-async def test_only_the_last_replica_to_stop_says_its_farewells(pair):
+async def test_only_the_last_replica_to_stop_says_its_shutdown_hooks(pair):
     said = []
 
-    async def farewell():
+    async def shutdown_hook():
         said.append(True)
 
     for app, expected in zip(pair.apps, ([], [True]), strict=True):
-        app.state.nf.on_stop(farewell)
+        app.state.nf.on_stop(shutdown_hook)
         await pair.core.stop(app)
         assert said == expected
 

@@ -66,15 +66,15 @@ def test_documents_are_versioned_and_belong_to_one_nf(url, tmp_path):
 
 def test_a_change_and_its_messages_commit_together_or_not_at_all(url, tmp_path):
     store = nf_on(url, tmp_path).store
-    store.on_queued = lambda lane: None
+    store.on_queued = lambda queue: None
     with pytest.raises(VersionConflict), store.transaction() as transaction:
         transaction.send("lost", Message(url="http://peer.example/0"))
         transaction.put("kind", "a", "body", version=7)
     with store.transaction() as transaction:
         for number in (1, 2):
             transaction.send("kept", Message(url=f"http://peer.example/{number}"))
-    assert store.waiting_lanes() == ["kept"]
-    assert store.first_in_lane("kept")[1].url.endswith("/1")
+    assert store.waiting_queues() == ["kept"]
+    assert store.first_in_queue("kept")[1].url.endswith("/1")
 
 
 async def test_model_files_outlast_a_restart_until_they_are_not_retained(url, tmp_path):
