@@ -22,8 +22,8 @@ class Core:
     def free_port(self):
         return self.stack.enter_context(reserve_port("127.0.0.1")).getsockname()[1]
 
-    async def start(self, role, name=None, *hooks, wait=True, stack=None, **settings):
-        """Start an NF, by default with the line task, and return its app once it is registered."""
+    def build(self, role, name=None, *hooks, **settings):
+        """An NF's app, by default with the line task."""
         name = name or role
         defaults = {
             "name": name,
@@ -34,10 +34,14 @@ class Core:
         if role not in ("nrf", "udm"):
             defaults["task"] = LINE_TASK
         settings = settings_type(role).model_validate(defaults | settings)
-        app = create_app(role, settings, self.host, *hooks)
+        return create_app(role, settings, self.host, *hooks)
+
+    async def start(self, role, name=None, *hooks, wait=True, stack=None, **settings):
+        """Start an NF, and return its app once it is registered."""
+        app = self.build(role, name, *hooks, **settings)
         await (stack or self.stack).enter_async_context(serving(app))
         if wait:
-            await app.state.nf.ready_but_for()
+            await app.state.nf.wait_until_ready()
         return app
 
     async def result(self, name="consumer", **settings):
