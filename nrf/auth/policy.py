@@ -14,16 +14,20 @@ def barred(settings: NrfSettings, requester_type: str | None, target_type: str |
 
 
 def allows_operations(target: Instance, nf_id: str, nf_type: str | None, scopes: list[str]) -> bool:
-    """Whether a requester may have the scopes that name an operation (TS 29.510 6.1.6.2.3)."""
-    operations = [scope for scope in scopes if ":" in scope]
-    services = services_in(target.document()) if operations else []
+    """Whether a service's `allowedOperations…` lists admit a requester to each of the scopes.
+
+    A service with such lists is closed to everyone else (TS 29.510 clause 6.1.6.2.3, note 11).
+    """
+    if b'"allowedOperationsPerNf' not in target.text:
+        return True
+    services = services_in(target.document())
     return all(
         any(
-            _allows_operation(service, nf_id, nf_type, operation)
+            _allows_operation(service, nf_id, nf_type, scope)
             for service in services
-            if service["serviceName"] == operation.partition(":")[0]
+            if service["serviceName"] == scope.partition(":")[0]
         )
-        for operation in operations
+        for scope in scopes
     )
 
 

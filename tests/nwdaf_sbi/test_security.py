@@ -264,7 +264,7 @@ async def test_an_operation_is_granted_only_to_those_that_the_service_lists(nrf)
     amf, smf, other_smf = [await nrf.register(nf_type) for nf_type in ("AMF", "SMF", "SMF")]
     read, write = "nudm-sdm:am-data:read", "nudm-sdm:subscribed-snssais-ack:write"
     lists = {
-        "allowedOperationsPerNfType": {"AMF": [read], "SMF": [write]},
+        "allowedOperationsPerNfType": {"AMF": ["nudm-sdm", read], "SMF": ["nudm-sdm", write]},
         "allowedOperationsPerNfInstance": {smf: [read]},
         "allowedOperationsPerNfInstanceOverrides": True,
     }
@@ -277,8 +277,9 @@ async def test_an_operation_is_granted_only_to_those_that_the_service_lists(nrf)
 
     scopes = ("nudm-sdm", read, write)
     assert [await granted(amf, scope) for scope in scopes] == [True, True, False]
-    assert [await granted(smf, scope) for scope in scopes] == [True, True, False]
+    assert [await granted(smf, scope) for scope in scopes] == [False, True, False]
     assert [await granted(other_smf, scope) for scope in scopes] == [True, False, True]
+    assert not await granted(await nrf.register("AUSF"), "nudm-sdm")
 
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "SSL_CERT_DIR"])
