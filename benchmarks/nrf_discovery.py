@@ -25,9 +25,10 @@ from fastapi import FastAPI, Response
 
 from nrf.app import create_app
 from nrf.settings import NrfSettings
-from nwdaf_sbi.http.client import SbiClient, build_transport
+from nwdaf_sbi.http.client import SbiClient
 from nwdaf_sbi.http.ports import reserve_port
 from nwdaf_sbi.http.serving import listening, serving
+from nwdaf_sbi.http.transport import build_http_client
 from nwdaf_sbi.settings import Limits
 from nwdaf_sbi.types.nrf import JSON_PATCH
 from nwdaf_testbed.garbage import collect_garbage_less_often
@@ -120,8 +121,8 @@ async def filled_nrf(stack: AsyncExitStack, folder: Path, size: int) -> list[Cas
         limits=Limits(requests_per_s=10**6),
     )
     await stack.enter_async_context(serving(create_app(settings)))
-    transport = build_transport(http1=False)
-    client = SbiClient("NWDAF-benchmark", lambda _: transport, None)
+    http_client = build_http_client(http1=False)
+    client = SbiClient("NWDAF-benchmark", lambda _: http_client, None)
     instances, started = [], time.perf_counter()
     for document in map(profile, range(size)):
         instances.append(f"{settings.api_root}/nnrf-nfm/v1/nf-instances/{document['nfInstanceId']}")

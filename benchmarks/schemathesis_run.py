@@ -20,11 +20,11 @@ from itertools import product
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+import httpx
 import hypothesis
 import requests
 import schemathesis
@@ -102,16 +102,15 @@ class FencedHost(Host):
         self.allowed: set[str] = set()
         self._findings = findings
 
-    def transport(self, *options: Any) -> Any:
-        client = super().transport(*options)
+    def http_client(self, *options: Any) -> httpx.AsyncClient:
+        client = super().http_client(*options)
+        client.event_hooks = {"request": [self._refuse_other_hosts]}
+        return client
 
-        def request(method: str, url: str) -> Any:
-            if urlsplit(url).netloc not in self.allowed:
-                self._findings.faults.append(f"a URI was not pinned: {method} {url!r}")
-                raise ValueError("outside of the run")
-            return client.request(method, url)
-
-        return SimpleNamespace(request=request)
+    async def _refuse_other_hosts(self, request: httpx.Request) -> None:
+        if request.url.netloc.decode() not in self.allowed:
+            self._findings.faults.append(f"a URI was not pinned: {request.method} {request.url}")
+            raise ValueError("outside of the run")
 
 
 @asynccontextmanager

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from pyreqwest.client import Client
+import httpx
 from sqlalchemy import Engine
 
-from nwdaf_sbi.http.client import build_transport
+from nwdaf_sbi.http.transport import build_http_client
 from nwdaf_sbi.openapi.official_files import OfficialFiles
 from nwdaf_sbi.settings import SecuritySettings
 from nwdaf_sbi.storage.database import open_database
@@ -32,7 +32,7 @@ class Host:
         )
         self.names = dict(names or {})
         self._engines: dict[tuple[str, bool], Engine] = {}
-        self._transports: dict[tuple[bool, Path | None, Path | None], Client] = {}
+        self._http_clients: dict[tuple[bool, Path | None, Path | None], httpx.AsyncClient] = {}
         self._official_files: dict[Path, OfficialFiles] = {}
         # One job at a time: torch's and Sionna's random state is process-wide.
         self._worker = ThreadPoolExecutor(1, "compute")
@@ -42,11 +42,13 @@ class Host:
             self._engines[url, synced] = open_database(url, synced=synced)
         return self._engines[url, synced]
 
-    def transport(self, http1: bool, security: SecuritySettings | None = None) -> Client:
+    def http_client(
+        self, http1: bool, security: SecuritySettings | None = None
+    ) -> httpx.AsyncClient:
         key = (http1, security.certificate, security.ca) if security else (http1, None, None)
-        if key not in self._transports:
-            self._transports[key] = build_transport(http1=http1, security=security)
-        return self._transports[key]
+        if key not in self._http_clients:
+            self._http_clients[key] = build_http_client(http1=http1, security=security)
+        return self._http_clients[key]
 
     def official_files(self, folder: Path) -> OfficialFiles:
         return self._official_files.setdefault(folder, OfficialFiles(folder))

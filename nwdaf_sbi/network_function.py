@@ -65,12 +65,13 @@ class NetworkFunction:
         )
         self.client = SbiClient(
             f"{nf_type}-{self.id} {PRODUCT}",
-            lambda http1: self.host.transport(http1, settings.security),
+            lambda http1: self.host.http_client(http1, settings.security),
             self._trace_sent if self.host.trace else None,
         )
         self.tokens = Tokens(nf_type, self.id, settings, self.credentials, self.client)
         self.client.authorizer = self.tokens
         self.client.before_sending = self.replicas.check_lease
+        self.client.http1_only = settings.http1 or settings.http_server == "uvicorn"
         self.client.tls_only = self.credentials is not None and not settings.insecure
         self.token_check = TokenCheck(nf_type, self.id, settings, self._token_key())
         self.authenticate: Callable[[Request, str], Caller | None] = self.token_check

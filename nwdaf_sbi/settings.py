@@ -3,7 +3,7 @@
 import re
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from platformdirs import user_state_path
 from pydantic import (
@@ -25,6 +25,7 @@ _DURATION = re.compile(r"seconds|.*(?<!_per)_s")
 _INTEGERS = range(-(2**63), 2**63)
 _SEEDS = range(2**64)
 
+HttpServer = Literal["granian", "uvicorn"]
 IpAddress = Annotated[str, AfterValidator(lambda text: str(ip_address(text)))]
 
 
@@ -108,6 +109,10 @@ class NfSettings(Settings):
     )
     host: IpAddress = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(ge=1, le=65535, description="The port to listen on.")
+    http_server: HttpServer = Field(
+        "granian", description="uvicorn is for development: it serves and calls over HTTP/1.1 only."
+    )
+    http1: bool = Field(False, description="Call peers over HTTP/1.1, as those on uvicorn need.")
     metrics_port: int | None = Field(
         None, ge=1, le=65535, description="A second port, without TLS, for probes and metrics."
     )

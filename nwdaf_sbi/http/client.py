@@ -1,34 +1,25 @@
-"""Outgoing requests: HTTP/2, redirects, size limits and the trace (TS 29.500)."""
+"""Outgoing requests: access tokens, redirects, errors and the trace (TS 29.500)."""
 
-import asyncio
-import os
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
-from io import BytesIO
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urljoin, urlsplit
 
+import httpx
 import orjson
 from pydantic import BaseModel, ValidationError
-from pyreqwest.client import Client, ClientBuilder
-from pyreqwest.exceptions import PyreqwestError
-from pyreqwest.response import Response
 
-from nwdaf_sbi.settings import SecuritySettings
+from nwdaf_sbi.http.transport import send_request
 from nwdaf_sbi.types.common import ProblemDetails, SbiModel
 
 PRODUCT = "nwdaf-fl"
 MERGE_PATCH = "application/merge-patch+json"
-PIECE_BYTES = 1 << 20
 
 _SECRET_HEADERS = ("authorization", "3gpp-sbi-client-credentials")
 _MAX_REDIRECTS = 3
 _MAX_REPLY_BYTES = 64_000_000
-_WINDOW_BYTES = 16 << 20
 
 _Body = TypeVar("_Body", bound=BaseModel)
 
@@ -99,58 +90,22 @@ class Authorizer(Protocol):
     ) -> dict[str, str] | None: ...
 
 
-def build_transport(*, http1: bool, security: SecuritySettings | None = None) -> Client:
-    builder = ClientBuilder().no_proxy().follow_redirects(False)
-    builder = builder.connect_timeout(timedelta(seconds=5))
-    builder = builder.http1_only() if http1 else _with_http2(builder)
-    if not (security and security.certificate and security.private_key and security.ca):
-        return builder.build()
-    identity = security.private_key.read_bytes() + b"\n" + security.certificate.read_bytes()
-    builder = builder.add_root_certificate_pem(security.ca.read_bytes()).identity_pem(identity)
-    with _as_only_system_root(security.ca):
-        return builder.build()
-
-
-@contextmanager
-def _as_only_system_root(ca: Path) -> Iterator[None]:
-    """pyreqwest 0.15 cannot leave out the system's roots, but on Linux these variables name them.
-
-    They are read once, when a client is built.
-    """
-    earlier = {name: os.environ.pop(name, None) for name in ("SSL_CERT_FILE", "SSL_CERT_DIR")}
-    os.environ["SSL_CERT_FILE"] = str(ca)
-    try:
-        yield
-    finally:
-        del os.environ["SSL_CERT_FILE"]
-        os.environ.update({name: value for name, value in earlier.items() if value is not None})
-
-
-def _with_http2(builder: ClientBuilder) -> ClientBuilder:
-    return (
-        builder.http2(True)
-        .http2_prior_knowledge()
-        .http2_initial_stream_window_size(_WINDOW_BYTES)
-        .http2_initial_connection_window_size(4 * _WINDOW_BYTES)
-        # A connection to a machine that has vanished must make way for one to another replica.
-        .http2_keep_alive_interval(timedelta(seconds=5))
-        .http2_keep_alive_timeout(timedelta(seconds=15))
-        .http2_max_frame_size(1 << 20)
-    )
-
-
 class SbiClient:
+    """Sends one NF's requests, with its user agent and access tokens."""
+
     def __init__(
         self,
         user_agent: str,
-        transport: Callable[[bool], Client],
+        http_client: Callable[[bool], httpx.AsyncClient],
         trace: Callable[[dict[str, Any]], None] | None,
     ) -> None:
+        """`http_client` returns the client for HTTP/1.1 if given True, and else for HTTP/2."""
         self._user_agent = user_agent
-        self._transport = transport
+        self._http_client = http_client
         self._trace = trace
         self.authorizer: Authorizer | None = None
         self.tls_only = False
+        self.http1_only = False
         self.before_sending: Callable[[], None] = lambda: None
 
     async def call(
@@ -210,42 +165,32 @@ class SbiClient:
     ) -> Reply:
         self.before_sending()
         headers = headers | {"user-agent": self._user_agent}
-        started, reply, failure = time.time(), None, "cancelled"
-        cancellations = _cancellations()
+        http1 = http1 or self.http1_only
+        started = time.time()
+        reply, failure = None, "cancelled"
         try:
-            if self.tls_only and not url.lower().startswith("https:"):
-                raise ValueError("its URL is not https, and this NF uses TLS")
-            if "\\" in urlsplit(url).netloc:
-                # The transport would end the host there, and so call another than was checked.
-                raise ValueError("its URL has a backslash in the host")
-            request = self._transport(http1).request(method, url).headers(headers)
-            request = request.timeout(timedelta(seconds=timeout_s))
-            if content is not None:
-                request = request.body_bytes(content)
-            async with request.build_streamed() as response:
-                received = await _read(response, max_bytes)
-                reply = Reply(url, response.status, dict(response.headers.items()), received or b"")
-            if received is None:
-                raise PeerError(
-                    f"{_origin(url)} sent more than the limit of {max_bytes} bytes", reply
-                )
-            return reply
-        except (PyreqwestError, ValueError) as error:
-            causes = (getattr(error, "details", None) or {}).get("causes")
-            failure = causes[-1]["message"] if causes else str(error)
+            self._check_url(url)
+            response, body = await send_request(
+                self._http_client(http1), method, url, headers, content, timeout_s, max_bytes
+            )
+            reply = Reply(url, response.status_code, dict(response.headers.items()), body or b"")
+        except (httpx.RequestError, httpx.InvalidURL, ValueError) as error:
+            failure = str(error)
             raise PeerError(f"cannot reach {_origin(url)}: {failure}") from error
         finally:
             if self._trace:
                 entry = trace_entry(started, method, url, headers, content or b"", http1, reply)
                 self._trace(entry if reply else entry | {"error": failure})
-            # pyreqwest drops a cancellation that meets one of its results in the same turn.
-            if _cancellations() > cancellations:
-                raise asyncio.CancelledError
+        if body is None:
+            raise PeerError(f"{_origin(url)} sent more than the limit of {max_bytes} bytes", reply)
+        return reply
 
-
-def _cancellations() -> int:
-    task = asyncio.current_task()
-    return task.cancelling() if task else 0
+    def _check_url(self, url: str) -> None:
+        if self.tls_only and not url.lower().startswith("https:"):
+            raise ValueError("its URL is not https, and this NF uses TLS")
+        if "\\" in urlsplit(url).netloc:
+            # The transport would end the host there, and so call another than was checked.
+            raise ValueError("its URL has a backslash in the host")
 
 
 def trace_entry(
@@ -284,22 +229,6 @@ def _traced_message(headers: Mapping[str, str], content: bytes) -> dict[str, Any
     elif "x-www-form-urlencoded" in content_type:
         message["body"] = content.decode(errors="replace")
     return message
-
-
-async def _read(response: Response, max_bytes: int) -> bytes | None:
-    """The whole body, or None if it is longer than the limit."""
-    length = response.get_header("content-length")
-    if length is not None and int(length) > max_bytes:
-        return None
-    if length is not None and int(length) <= PIECE_BYTES:
-        # The transport fails a body that is longer than announced.
-        return bytes(await response.bytes())
-    content, reader = BytesIO(), response.body_reader
-    while (piece := await reader.read(PIECE_BYTES)) is not None:
-        content.write(piece)
-        if content.tell() > max_bytes:
-            return None
-    return content.getvalue()
 
 
 def _successful(reply: Reply) -> Reply:

@@ -12,7 +12,6 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from nwdaf_sbi.errors import DamagedFile
-from nwdaf_sbi.http.client import PIECE_BYTES
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.routing import nf_of, sbi_router
 from nwdaf_sbi.models.adrf import NotInAdrf, find_in_adrf
@@ -23,6 +22,7 @@ from nwdaf_sbi.storage.file_folder import StoredFile as StoredFile
 from nwdaf_sbi.types.provision import MLEventNotif, MLModelAddr, ModelLocation
 from nwdaf_sbi.types.vendor import FileDigest
 
+_PIECE_BYTES = 1 << 20
 _MEDIA_TYPE = "application/octet-stream"
 
 router = sbi_router("/models", tags=["Model files"])
@@ -145,7 +145,7 @@ def _damaged(file: StoredFile, size: int) -> str:
 async def _pieces(file: BinaryIO, size: int, start: float, seconds: float) -> AsyncIterator[bytes]:
     """Pieces stay in the processor's cache, and heartbeats get their turn between them."""
     with file:
-        while piece := file.read(PIECE_BYTES):
+        while piece := file.read(_PIECE_BYTES):
             if seconds:
                 await asyncio.sleep(start + seconds * file.tell() / size - time.monotonic())
             yield piece

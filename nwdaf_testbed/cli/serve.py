@@ -32,6 +32,12 @@ from nwdaf_testbed.hosting.roles import ROLES, Role
     metavar="DIR",
     help="Where the NF keeps its state, to go on after a restart [logged at the start].",
 )
+@click.option(
+    "--server",
+    "http_server",
+    type=click.Choice(["granian", "uvicorn"]),
+    help="uvicorn speaks HTTP/1.1 only, for development [granian].",
+)
 @click.option("--insecure", is_flag=True, default=None, help="Allow --host without security.")
 @click.option("--strict", is_flag=True, default=None, help="Refuse every schema violation.")
 @click.option("--spec-dir", metavar="DIR", help="With --strict: 3GPP's OpenAPI files.")

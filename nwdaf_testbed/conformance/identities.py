@@ -6,7 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from nwdaf_sbi.errors import SetupError
-from nwdaf_sbi.http.client import SbiClient, build_transport
+from nwdaf_sbi.http.client import SbiClient
+from nwdaf_sbi.http.transport import build_http_client
 from nwdaf_sbi.nrf_client.registration import MANAGEMENT_ACCESS
 from nwdaf_sbi.security import certificates
 from nwdaf_sbi.security.keys import Credentials
@@ -24,8 +25,8 @@ class Identity:
         except ValueError as error:
             raise SetupError(f"{security and security.certificate}: {error}") from error
         self.id = caller.nf_id if caller else str(uuid.uuid4())
-        transport = cache(lambda http1: build_transport(http1=http1, security=security))
-        self.client = SbiClient(f"{nf_type}-{self.id}", transport, None)
+        http_client = cache(lambda http1: build_http_client(http1=http1, security=security))
+        self.client = SbiClient(f"{nf_type}-{self.id}", http_client, None)
         settings = NfSettings(name="conformance", port=1)
         self._tokens = Tokens(nf_type, self.id, settings, credentials, self.client)
 

@@ -153,7 +153,7 @@ class Core(AsyncExitStack):
         return self.enter_context(reserve_port("127.0.0.1")).getsockname()[1]
 
     def api(self, url, security=None):
-        transport = lambda http1: self.host.transport(http1, security)  # noqa: E731
+        transport = lambda http1: self.host.http_client(http1, security)  # noqa: E731
         return Api(url, SbiClient("NWDAF-test", transport, None))
 
     async def start(self, app):

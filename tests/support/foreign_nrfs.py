@@ -16,9 +16,10 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
-from nwdaf_sbi.http.client import PeerError, SbiClient, build_transport
+from nwdaf_sbi.http.client import PeerError, SbiClient
 from nwdaf_sbi.http.ports import reserve_port
 from nwdaf_sbi.http.serving import listening
+from nwdaf_sbi.http.transport import build_http_client
 
 _INSTANCE = "/nnrf-nfm/v1/nf-instances/{nf_id}"
 _SUBSCRIPTIONS = "/nnrf-nfm/v1/subscriptions"
@@ -52,8 +53,8 @@ class _Nrf:
 
     def __init__(self):
         self.profiles, self.subscriptions, self.deliveries = {}, {}, set()
-        transport = build_transport(http1=False)
-        self.client = SbiClient("NRF-mock", lambda _: transport, None)
+        http_client = build_http_client(http1=False)
+        self.client = SbiClient("NRF-mock", lambda _: http_client, None)
         self.app = FastAPI()
         self.app.put(_INSTANCE)(self.register)
         self.app.patch(_INSTANCE)(self.update)
