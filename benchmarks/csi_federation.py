@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.federation import Federation
 from nwdaf_ml.data import DataRequest, Samples, Split
 from nwdaf_ml.registry import with_settings
 from nwdaf_testbed.scenario.loading import load_scenario
-from tests.nwdaf_ml.federation import Federation
 
 DEMO = Path(__file__).parents[1] / "nwdaf_testbed" / "demo.yaml"
 

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 from sklearn import datasets
 
+from benchmarks.federation import Federation, reversed_tenfold, write_csv, write_dataset
 from nwdaf_ml.data import DataRequest
 from nwdaf_ml.metrics import spread
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task import AnyTask
-from tests.nwdaf_ml.federation import Federation, reversed_tenfold, write_csv, write_dataset
 
 ROUNDS = 20
 

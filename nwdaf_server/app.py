@@ -2,13 +2,13 @@
 
 from fastapi import APIRouter, FastAPI
 
+from nwdaf_ml.aggregation import Aggregator
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.app import build_app
 from nwdaf_sbi.models import model_files
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client import nf_status
 from nwdaf_sbi.nrf_client.registration import Registration
-from nwdaf_server.aggregation import Aggregator
 from nwdaf_server.api import monitor, provision, training
 from nwdaf_server.metrics import FlMetrics
 from nwdaf_server.profile import advertise

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.strategy_settings import StrategySpec
 from nwdaf_ml.task_catalog import TaskRules
 from nwdaf_sbi.settings import NfSettings, Settings
 from nwdaf_sbi.types.common import Snssai, Tac
@@ -17,7 +18,6 @@ from nwdaf_server.privacy.settings import (
     check_strategy,
 )
 from nwdaf_server.selection import SelectionSpec
-from nwdaf_server.strategy_settings import StrategySpec
 
 
 class Saturation(Settings):

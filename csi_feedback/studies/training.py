@@ -1,14 +1,17 @@
 """Training outside a 5G core: in one place, or by FedAvg, with the task's own training loop."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from nwdaf_ml.data import Samples
-from nwdaf_ml.model import Arrays, Model
+from nwdaf_ml.model import Model
 from nwdaf_ml.seeds import derive_seed
-from nwdaf_ml.task import TrainingJob, add_by_name
+from nwdaf_ml.strategy_settings import StrategySpec
+from nwdaf_ml.task import TrainingJob
 from nwdaf_ml.torch_task import TorchTask
+from nwdaf_ml.training.simulation import SimulatedClient, initial_model, train_federated
 
 AnyTorchTask = TorchTask[Any, Any]
 
@@ -20,8 +23,7 @@ def changed(task: _Task, **settings: Any) -> _Task:
 
 
 def first_model(task: AnyTorchTask, samples: Samples, seed: int) -> Model:
-    statistics = task.statistics(samples) if task.needs_statistics else {}
-    return task.initial_model(statistics, derive_seed(seed, "weights"))
+    return initial_model(task, [samples], derive_seed(seed, "weights"))
 
 
 def train(
@@ -40,20 +42,13 @@ def federate(task: AnyTorchTask, clients: Sequence[Samples], steps: int, seed: i
 
     Each takes every step, on its share of the batch, and keeps its optimizer between rounds.
     """
-    statistics = add_by_name(map(task.statistics, clients))
-    model = task.initial_model(statistics, derive_seed(seed, "weights"))
+    start = initial_model(task, clients, derive_seed(seed, "weights"))
     rounds = -(-steps // task.settings.local_steps)
     batch_size = max(1, round(task.settings.batch_size / len(clients)))
     local = changed(task, local_steps=round(steps / rounds), batch_size=batch_size)
-    states: list[Arrays] = [{} for _ in clients]
-    total = sum(map(len, clients))
-    for number in range(1, rounds + 1):
-        updates = []
-        for place, samples in enumerate(clients):
-            job_seed = derive_seed(seed, "batches", place, number)
-            job = TrainingJob(number, rounds, job_seed, state=states[place])
-            result = local.train(model, samples, job)
-            states[place] = result.state
-            updates.append({name: len(samples) / total * w for name, w in result.weights.items()})
-        model = replace(model, weights=add_by_name(updates))
-    return model
+    simulated = {
+        str(place): SimulatedClient(local, samples, seed, ("batches", place))
+        for place, samples in enumerate(clients)
+    }
+    models = train_federated(simulated, start, rounds, StrategySpec(name="FedAvg"), seed)
+    return deque(models, maxlen=1).pop()

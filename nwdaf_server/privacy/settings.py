@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from nwdaf_ml.strategy_settings import StrategySpec
 from nwdaf_sbi.settings import Settings
-from nwdaf_server.strategy_settings import StrategySpec
 
 MEAN_STRATEGIES = ("FedAvg", "FedProx", "FedAvgM", "FedAdam", "FedYogi", "FedAdagrad")
 """Those that need nothing of the updates but their mean."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from nwdaf_ml.aggregation import Aggregator
 from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.model import Model, encode_model
 from nwdaf_ml.task import AnyTask, TrainingJob, add_by_name
@@ -17,13 +18,13 @@ from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Documents
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter
-from nwdaf_server.aggregation import Aggregator, combining
 from nwdaf_server.clients.discovery import ClientDirectory
 from nwdaf_server.clients.remote import RemoteClients
 from nwdaf_server.core.membership import Member, active
 from nwdaf_server.core.quorum import accepted_score
 from nwdaf_server.core.round import RoundRequest, RoundResult, Score
 from nwdaf_server.settings import ClientRules
+from nwdaf_server.training import combining
 from nwdaf_server.training.migration import VersionedDocument
 
 _COUNTED = "counted/"

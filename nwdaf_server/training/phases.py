@@ -5,13 +5,13 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
+from nwdaf_ml.aggregation import Aggregator
 from nwdaf_ml.compression import KEEP_ZEROS
 from nwdaf_ml.model import Model
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_server.aggregation import Aggregator, combining
 from nwdaf_server.core.events import (
     Aggregated,
     Evaluated,
@@ -34,6 +34,7 @@ from nwdaf_server.privacy.statistics import model_without_statistics
 from nwdaf_server.privacy.stored_budget import StoredBudget
 from nwdaf_server.selection import Candidate, choose_clients
 from nwdaf_server.settings import MtlfOptions
+from nwdaf_server.training import combining
 from nwdaf_server.training.global_model import GlobalModels
 
 RoundGate = Callable[[int], Awaitable[bool]]

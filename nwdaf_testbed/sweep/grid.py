@@ -13,7 +13,7 @@ from typing import Any
 
 from nwdaf_ml.data.files import content_digest
 from nwdaf_ml.errors import InputError
-from nwdaf_server.strategy_settings import StrategySpec
+from nwdaf_ml.strategy_settings import StrategySpec
 from nwdaf_testbed.config_file import set_key
 from nwdaf_testbed.report.comparison.runs import NAME, Values, as_cell, label_of
 from nwdaf_testbed.scenario.loading import scenario_from
@@ -109,7 +109,7 @@ def _checked(content: dict[str, Any], base: Path) -> Scenario:
         if server.selection:
             server.selection.build()
         if server.strategy != StrategySpec():
-            from nwdaf_server.aggregation.catalog import build_strategy  # Flower is slow to import.
+            from nwdaf_ml.aggregation.catalog import build_strategy  # Flower is slow to import.
 
             build_strategy(server.strategy)
     return scenario

@@ -4,7 +4,6 @@ Both run in one process and without NFs, from the federation's first model and o
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.seeds import derive_seed
-from nwdaf_ml.task import TrainingJob, add_by_name
+from nwdaf_ml.training import simulation
 from nwdaf_testbed.launcher.plan import role_settings
 from nwdaf_testbed.scenario.schema import Scenario
 
@@ -70,6 +69,8 @@ class Inputs(BaseModel):
 
 
 class References:
+    """Trains and scores the pooled model, and the model of each client alone."""
+
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
         self._task = inputs.task.build()
@@ -99,22 +100,21 @@ class References:
 
     @cached_property
     def _first_model(self) -> Model:
-        task, parts = self._task, self._training.values()
-        statistics = add_by_name(map(task.statistics, parts)) if task.needs_statistics else {}
-        seed = derive_seed(self._inputs.seed, "model", task.analytics_id)
-        return task.initial_model(statistics, seed)
+        seed = derive_seed(self._inputs.seed, "model", self._task.analytics_id)
+        return simulation.initial_model(self._task, self._training.values(), seed)
 
     def _trained(
         self, learner: str, samples: Samples, validation: Mapping[str, Samples], turns: int
     ) -> Model:
         """The model of the round that validates best, so that overfitting weakens no reference."""
-        calls, sign = turns * self._inputs.rounds, 1 if self._metric.higher_is_better else -1
+        calls = turns * self._inputs.rounds
+        sign = 1 if self._metric.higher_is_better else -1
+        client = simulation.SimulatedClient(
+            self._task, samples, self._inputs.seed, ("train", learner)
+        )
         model = best = self._first_model
-        state, best_score = dict[str, Any](), float("-inf")
-        for call in range(1, calls + 1):
-            seed = derive_seed(self._inputs.seed, "train", learner, call)
-            result = self._task.train(model, samples, TrainingJob(call, calls, seed, state=state))
-            model, state = replace(model, weights=result.weights), result.state
+        best_score = float("-inf")
+        for call, model in enumerate(simulation.train_alone(client, self._first_model, calls), 1):
             if call % turns == 0:
                 score = sign * self._score(model, list(validation.values()))
                 if score >= best_score:
@@ -122,8 +122,7 @@ class References:
         return model if best is self._first_model else best
 
     def _score(self, model: Model, parts: Sequence[Samples]) -> float:
-        sums = add_by_name(self._task.evaluate(model, part) for part in parts)
-        return float(self._task.metrics(sums)[self._metric.name])
+        return float(simulation.score(self._task, model, parts)[self._metric.name])
 
     def _load(self, source: Source, split: Split) -> Samples:
         request = DataRequest(self._inputs.seed, source.name, split, share=source.share)

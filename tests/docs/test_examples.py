@@ -6,11 +6,11 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+from benchmarks.federation import Federation, write_csv
 from nwdaf_ml.model import encode_model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.tabular.schema import model_inputs
 from nwdaf_testbed.cli import nwdaf_fl
-from tests.nwdaf_ml.federation import Federation, write_csv
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import yaml
 
+from benchmarks.federation import write_csv
 from nwdaf_testbed.hosting.faults import Faults
 from nwdaf_testbed.launcher.plan import role_settings
 from nwdaf_testbed.scenario.loading import load_scenario, scenario_from
-from tests.nwdaf_ml.federation import write_csv
 from tests.support.runs import ROOT, SCENARIOS
 
 BLOCKS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from benchmarks.federation import write_csv
 from nwdaf_ml.errors import InputError
-from tests.nwdaf_ml.federation import write_csv
 from tests.support.official_schemas import check_trace
 from tests.support.runs import SCENARIOS, run_scenario
 

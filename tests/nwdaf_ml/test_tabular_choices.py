@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
+from benchmarks.federation import Federation, write_csv
 from nwdaf_ml.data import DataRequest
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.tabular.csv_rows import BLOCK_ROWS
-from tests.nwdaf_ml.federation import Federation, write_csv
 from tests.support.runs import run_scenario
 
 ROWS = 200

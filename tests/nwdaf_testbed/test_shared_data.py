@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import pytest
 
+from benchmarks.federation import write_csv
 from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.scenario.loading import scenario_from
-from tests.nwdaf_ml.federation import write_csv
 from tests.support.runs import LINE_TASK
 
 TABULAR = {"name": "tabular", "kind": "regression", "target": "y"}

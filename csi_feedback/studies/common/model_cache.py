@@ -14,6 +14,7 @@ from csi_feedback.data.generation import cache_folder
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model, decode_model, encode_model
 from nwdaf_ml.torch_task import TorchTask
+from nwdaf_ml.training import simulation
 
 _PACKAGE = Path(__file__).parents[2]
 _TRAINING_CODE = ("settings.py", "task.py", "port_order.py", "model/*.py", "studies/training.py")
@@ -23,7 +24,7 @@ def remembered(recipe: object, inputs: Iterable[Arrays], make: Callable[[], Mode
     """Reuse a model only if its recipe, every input byte and the training code are the same."""
     digest = hashlib.sha256(repr((recipe, torch.__version__)).encode())
     files = [file for pattern in _TRAINING_CODE for file in sorted(_PACKAGE.glob(pattern))]
-    for file in (*files, Path(inspect.getfile(TorchTask))):
+    for file in (*files, Path(inspect.getfile(TorchTask)), Path(inspect.getfile(simulation))):
         digest.update(file.read_bytes())
     for arrays in inputs:
         for name, array in arrays.items():

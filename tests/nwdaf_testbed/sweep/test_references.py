@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.federation import write_csv
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_testbed.scenario.loading import scenario_from
 from nwdaf_testbed.sweep.references import Inputs, References
-from tests.nwdaf_ml.federation import write_csv
 from tests.support.runs import LINE_TASK
 
 

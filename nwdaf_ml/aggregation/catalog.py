@@ -12,7 +12,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import class_in_file, installed
-from nwdaf_server.strategy_settings import StrategySpec
+from nwdaf_ml.strategy_settings import StrategySpec
 
 FLOWER_STRATEGIES = (
     "FedAvg",

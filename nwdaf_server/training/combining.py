@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import replace
 from statistics import fmean
 
+from nwdaf_ml.aggregation import Aggregator, Update
 from nwdaf_ml.metrics import spread
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.task import AnyTask, Sums, add_by_name
 from nwdaf_ml.training.update_vector import moved_by
-from nwdaf_server.aggregation import Aggregator, Update
 from nwdaf_server.clients.updates import exact_metrics
 from nwdaf_server.core.membership import Member
 from nwdaf_server.core.round import RoundRequest, RoundResult, Score

@@ -1,4 +1,4 @@
-"""Federated training without a network: a task and a strategy, called as the NFs call them."""
+"""A task, its clients' data and the means to write such data, for benchmarks and tests."""
 
 import csv
 import json
@@ -7,13 +7,26 @@ from dataclasses import replace
 from nwdaf_ml.data import DataRequest
 from nwdaf_ml.data.partition import Partition, Share
 from nwdaf_ml.model import decode_arrays, decode_model, encode_arrays, encode_model
-from nwdaf_ml.seeds import derive_seed
-from nwdaf_ml.task import TrainingJob, add_by_name
-from nwdaf_server.aggregation import Aggregator, Update
-from nwdaf_server.strategy_settings import StrategySpec
+from nwdaf_ml.strategy_settings import StrategySpec
+from nwdaf_ml.task import add_by_name
+from nwdaf_ml.training.simulation import SimulatedClient, train_federated
+
+
+class TamperingClient(SimulatedClient):
+    """Sends `tamper(start, end)` in place of the weights that it has trained."""
+
+    def __init__(self, honest, tamper):
+        super().__init__(**vars(honest))
+        self._tamper = tamper
+
+    def train(self, model, *job):
+        result = super().train(model, *job)
+        return replace(result, weights=self._tamper(model.weights, result.weights))
 
 
 class Federation:
+    """Statistics, the first model and scores pass through their encodings, as between NFs."""
+
     def __init__(self, task, data, clients=None, seed=1, **partition):
         """`data` is a list with each client's settings, or one for `clients` to divide."""
         self.task, self.seed = task, seed
@@ -37,22 +50,14 @@ class Federation:
 
     def models(self, rounds, tamper=None, **strategy):
         """Yield each round's model. `tamper(start, end)` replaces the first client's update."""
-        model, aggregator = self.initial_model(), Aggregator(StrategySpec(**strategy))
-        clients = {f"nf-{index}": samples for index, samples in enumerate(self.training)}
-        states = {client: {} for client in clients}
-        for round_ in range(1, rounds + 1):
-            updates = []
-            configs = aggregator.configure(round_, model.weights, list(clients), self.seed)
-            for client, config in configs.items():
-                seed = derive_seed(self.seed, client, round_)
-                job = TrainingJob(round_, rounds, seed, config, states[client])
-                result = self.task.train(model, clients[client], job)
-                states[client], weights = result.state, result.weights
-                if tamper and client == "nf-0":
-                    weights = tamper(model.weights, weights)
-                updates.append(Update(client, len(clients[client]), result.metrics, weights.copy))
-            model = replace(model, weights=aggregator.aggregate(round_, model.weights, updates))
-            yield model
+        clients = {
+            f"nf-{index}": SimulatedClient(self.task, samples, self.seed, (f"nf-{index}",))
+            for index, samples in enumerate(self.training)
+        }
+        if tamper:
+            clients["nf-0"] = TamperingClient(clients["nf-0"], tamper)
+        start = self.initial_model()
+        return train_federated(clients, start, rounds, StrategySpec(**strategy), self.seed)
 
     def train(self, rounds, **options):
         return list(self.models(rounds, **options))[-1]

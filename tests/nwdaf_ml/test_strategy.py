@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from nwdaf_ml.aggregation import Aggregator, Update, node_id
+from nwdaf_ml.aggregation.catalog import FLOWER_STRATEGIES
 from nwdaf_ml.errors import InputError
-from nwdaf_server.aggregation import Aggregator, Update, node_id
-from nwdaf_server.aggregation.catalog import FLOWER_STRATEGIES
-from nwdaf_server.strategy_settings import StrategySpec
+from nwdaf_ml.strategy_settings import StrategySpec
 
 CLIENTS = [f"client-{index}" for index in range(7)]
 ARGUMENTS = {
@@ -224,9 +224,9 @@ def test_errors_name_the_cause(strategy, message):
 
 def test_telemetry_is_off_and_settings_need_no_flower():
     script = """
-import sys, nwdaf_server.strategy_settings
+import sys, nwdaf_ml.strategy_settings
 assert "flwr" not in sys.modules
-import nwdaf_server.aggregation
+import nwdaf_ml.aggregation
 from flwr.supercore import telemetry
 assert telemetry.FLWR_TELEMETRY_ENABLED == "0" and "torch" not in sys.modules
 """

@@ -16,14 +16,14 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Bulyan, FedAvg, FedAvgM, FedProx, QFedAvg, Strategy
 from numpy.typing import NDArray
 
+from nwdaf_ml.aggregation.catalog import build_strategy
+from nwdaf_ml.aggregation.records import LazyTensors
+from nwdaf_ml.aggregation.state import SERVER_OPTIMISERS, StateKeeper, layers
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.flower import ready_flower
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.seeds import derive_seed
-from nwdaf_server.aggregation.catalog import build_strategy
-from nwdaf_server.aggregation.records import LazyTensors
-from nwdaf_server.aggregation.state import SERVER_OPTIMISERS, StateKeeper, layers
-from nwdaf_server.strategy_settings import StrategySpec
+from nwdaf_ml.strategy_settings import StrategySpec
 
 
 @dataclass(frozen=True)
