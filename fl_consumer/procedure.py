@@ -19,6 +19,7 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.training.own_data import OwnData
+from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.storage.store import Documents
 from nwdaf_sbi.types.vendor import Outcome
@@ -76,7 +77,7 @@ class Procedure:
         # What was received under another request is no answer to this one.
         resumed = self._documents.get("") if self._subscription.is_open else None
         self._received = resumed or _Received()
-        self._chores: set[asyncio.Task[None]] = set()
+        self._previews = BackgroundTasks()
         self._monitor: asyncio.Task[None] | None = None
         self._stopped = asyncio.Event()
         self.finished = asyncio.Event()
@@ -116,7 +117,7 @@ class Procedure:
         )
         if self._monitor:
             self._monitor.cancel()
-        await asyncio.gather(*self._chores)
+        await self._previews.wait()
         self.result = result
         if self.stay:
             failure = (result.reason or "failed") if result.outcome == "failed" else None
@@ -171,10 +172,10 @@ class Procedure:
             degraded=progress.degraded,
         )
         if self._tests and settings.test_every and progress.round % settings.test_every == 0:
-            self._start_chore(self._test_for_the_curve(progress))
+            self._start_preview(self._test_for_the_curve(progress))
         if self._tests and self.previews_baseline and not progress.outcome:
             self.previews_baseline = False
-            self._start_chore(self._preview_baseline(progress))
+            self._start_preview(self._preview_baseline(progress))
         threshold = settings.report_threshold if settings.stop_at_threshold else None
         if threshold is not None and not progress.outcome and (progress.percent or 0) >= threshold:
             reason = f"the consumer stopped at an accuracy of {progress.percent} %"
@@ -252,10 +253,8 @@ class Procedure:
                 events.append({"nf": self._nf.name, "event": "figures", "figures": figures})
         return replace(result, test=metrics[metric], test_metrics=metrics)
 
-    def _start_chore(self, work: Coroutine[Any, Any, None]) -> None:
-        chore = self._nf.spawn(work)
-        self._chores.add(chore)
-        chore.add_done_callback(self._chores.discard)
+    def _start_preview(self, work: Coroutine[Any, Any, None]) -> None:
+        self._previews.add(self._nf.spawn(work))
 
     async def _preview_baseline(self, progress: Progress) -> None:
         try:

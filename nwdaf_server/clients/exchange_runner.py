@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from nwdaf_ml.compression import apply_change, is_change
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, decode_arrays
+from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
@@ -68,7 +69,7 @@ class ExchangeRunner:
         # Small updates on slow links must not queue behind each other.
         fitting = MEMORY_BUDGET_BYTES // round_request.file.size if round_request.file else 0
         self._fetch_slots = asyncio.Semaphore(max(MAX_PARALLEL, fitting))
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks()
         self._spool = Spool(nf.settings.state_path)
         self._bytes_down: Counter[str] = Counter()
         self._bytes_up: Counter[str] = Counter()
@@ -92,8 +93,7 @@ class ExchangeRunner:
                 except TimeoutError:
                     self._apply(machine.Tick())
         finally:
-            for task in self._tasks:
-                task.cancel()
+            self._tasks.cancel()
         missed = {self._asked[client].name: why for client, why in self._state.missed.items()}
         for client, reason in self._state.missed.items():
             name, moved = self._asked[client].name, self._bytes_of(client)
@@ -153,9 +153,7 @@ class ExchangeRunner:
                     self._record("result_discarded", member.name, round_ind=effect.round_ind)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
-        task = self._nf.spawn(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.add(self._nf.spawn(work))
 
     async def _ask(self, client: str, seconds: float) -> None:
         member = self._asked[client]

@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_testbed.conformance.config import ConformConfig
 from nwdaf_testbed.conformance.exchange import Exchange, Message, dig, items
@@ -54,7 +55,7 @@ class Wire:
         self._handlers: dict[str, Handler] = {}
         self._guarded: set[str] = set()
         self._tokens: dict[tuple[int, bytes], tuple[str, float]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks()
 
     async def send(
         self, label: str, peer: int, method: str, url: str, request: Message, authorize: bool = True
@@ -96,15 +97,10 @@ class Wire:
             with suppress(NotReached):
                 await work()
 
-        task = asyncio.create_task(guarded())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task.cancel
+        return self._tasks.start(guarded()).cancel
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.cancel_and_wait()
 
     def token_request(self, peer: int, scope: str, events: Sequence[str] = ()) -> dict[str, Any]:
         """An AccessTokenReq (TS 29.510 clause 6.3.5.2.2)."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.http.ports import lock_port, reserve_port
 from nwdaf_sbi.settings import NfSettings
@@ -44,7 +45,7 @@ class Core:
         self._ports = ExitStack()
         self._fork_server = ForkServer(folder)
         self._processes: dict[str, Process] = {}
-        self._watchers: set[asyncio.Task[None]] = set()
+        self._watchers = BackgroundTasks()
         self._revivals = 0
         self._addresses: dict[str, str] = {}
         self.running: set[str] = set()
@@ -125,8 +126,7 @@ class Core:
 
     async def stop(self) -> None:
         """Servers first, so that they see no clients leave, and the NRF last."""
-        for watcher in self._watchers:
-            watcher.cancel()
+        self._watchers.cancel()
         self._fork_server.resume_all()
         for roles in (("server", "pcf"), ("client", "consumer"), ("udm", "nrf")):
             labels = {nf.process for nf in self.nfs.values() if nf.role in roles}
@@ -176,9 +176,7 @@ class Core:
         self._send(label, {"do": "names", "names": self._addresses})
         if self._going:
             self._send(label, {"do": "go"})
-        watcher = asyncio.create_task(self._watch(label, process))
-        self._watchers.add(watcher)
-        watcher.add_done_callback(self._watchers.discard)
+        self._watchers.start(self._watch(label, process))
 
     async def _watch(self, label: str, process: Process) -> None:
         """Start a process again that died unbidden, as an orchestrator would."""

@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 import orjson
 from fastapi import FastAPI
 
+from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.serving import serving
 from nwdaf_sbi.telemetry.logs import log_to_stderr
@@ -41,7 +42,7 @@ class NfHost:
         self._holds: dict[int, asyncio.Event] = {}
         self._held_server: str | None = None
         self._hold_next = False
-        self._chores: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks()
 
     async def obey(self, commands: asyncio.StreamReader) -> None:
         while line := await commands.readline():
@@ -117,9 +118,7 @@ class NfHost:
             except Exception as error:
                 self._fail(name, error)
 
-        chore = asyncio.create_task(run())
-        self._chores.add(chore)
-        chore.add_done_callback(self._chores.discard)
+        self._tasks.start(run())
 
     async def _serve(self, role: Role, content: dict[str, Any], stop: asyncio.Event) -> None:
         name = content["name"]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nwdaf_ml.errors import InputError
+from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.errors import SetupError
 from nwdaf_testbed.config_file import to_yaml
 from nwdaf_testbed.hosting.nf_process import one_line
@@ -75,7 +76,7 @@ class Run:
         self._ended = asyncio.Event()
         self._training = False
         self.interrupted = False
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks(lambda error: self._fail(one_line(error)))
 
     def save_scenario(self) -> None:
         content = self.scenario.model_dump(mode="json", by_alias=True)
@@ -101,9 +102,7 @@ class Run:
         try:
             await self._ended.wait()
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._tasks.cancel_and_wait()
             outcome, reason = self._ending or ("stopped", "the launcher was cancelled")
             self.feed.emit("run_stopping")
             await self.core.stop()
@@ -216,15 +215,7 @@ class Run:
         if self._ended.is_set():
             work.close()
             return
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._reap)
-
-    def _reap(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        with suppress(asyncio.CancelledError):
-            if error := task.exception():
-                self._fail(one_line(error))
+        self._tasks.start(work)
 
     def _on_notice(self, kind: str, text: str) -> None:
         if kind == "signal":
