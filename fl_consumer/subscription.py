@@ -9,7 +9,7 @@ from pathlib import Path
 from types import EllipsisType
 
 from pydantic import BaseModel, Field, ValidationError
-from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
+from tenacity import stop_after_delay
 
 from fl_consumer.progress import Progress, read_progress
 from fl_consumer.settings import ModelRequestOptions
@@ -18,6 +18,7 @@ from nwdaf_ml.model import Model, decode_model
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.http.client import Access, PeerError
 from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Discovery, Peer
@@ -256,12 +257,7 @@ class ModelSubscription:
         self._reports.put_nowait(progress)
         return True
 
-    @retry(
-        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.retryable),
-        wait=wait_exponential(multiplier=0.1, max=2),
-        stop=stop_after_delay(60),
-        reraise=True,
-    )
+    @with_retries(stop_after_delay(60))
     async def _download(self, progress: Progress) -> bytes:
         assert progress.model
         # After a delegation the model comes from another MTLF than the one that was asked.

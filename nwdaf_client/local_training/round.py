@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from math import isfinite
 from typing import TYPE_CHECKING
 
-from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
+from tenacity import stop_after_delay
 
 from nwdaf_client.emulation.timing import EmulatedTiming
 from nwdaf_client.local_training.compression import RESIDUAL, CatchUp, compressed_update
@@ -25,8 +25,8 @@ from nwdaf_ml.model import (
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask, TrainingJob
 from nwdaf_ml.training.trainer import CannotContribute, LocalResult, RoundContext, Trainer
-from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.http.idempotency import derived_secret
+from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.models.model_files import ModelFiles, StoredFile, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.offload import offload_if_large
@@ -41,13 +41,6 @@ from nwdaf_sbi.types.vendor import (
 
 if TYPE_CHECKING:
     from nwdaf_client.privacy.masking import Masking
-
-_patiently = retry(
-    retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.retryable),
-    wait=wait_exponential(multiplier=0.1, max=2),
-    stop=stop_after_delay(600),
-    reraise=True,
-)
 
 
 @dataclass(frozen=True)
@@ -102,7 +95,9 @@ class LocalRounds:
             raise CannotContribute("the request names no model")
         else:
             # Our own server may be restarting, or handing over. It says when to give up.
-            download = _patiently(self.global_model) if round_request.kind else self.global_model
+            download = self.global_model
+            if round_request.kind:
+                download = with_retries(stop_after_delay(600))(download)
             held = self._last_model
             model, size = await download(subscription, announced.location, round_request.steps)
             # The model has arrived only once its emulated link has carried it.

@@ -7,9 +7,8 @@ from contextlib import suppress
 from contextvars import Context, copy_context
 from typing import Any
 
-from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
-
 from nwdaf_sbi.http.client import PeerError, SbiClient
+from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.storage.replicas import Replicas
 from nwdaf_sbi.storage.store import Message, Store
 from nwdaf_sbi.telemetry.peer_secrets import hidden_url
@@ -90,24 +89,18 @@ class Outbox:
             withdrawn = first is None or first[0] != message_id
             return withdrawn or time.time() > message.queued_at + GIVE_UP_AFTER_S
 
-        async for attempt in AsyncRetrying(
-            retry=retry_if_exception(
-                lambda error: isinstance(error, PeerError) and error.retryable
-            ),
-            wait=wait_exponential(multiplier=0.1, max=5),
-            stop=no_longer_wanted,
-            reraise=True,
-        ):
-            with attempt:
-                await self._client.call(
-                    message.method,
-                    message.url,
-                    message.body,
-                    content_type=message.content_type,
-                    headers={"3gpp-Sbi-Callback": message.callback} if message.callback else None,
-                    access=message.access,
-                    http1=message.http1,
-                )
+        await with_retries(no_longer_wanted, longest_wait_s=5)(self._send)(message)
+
+    async def _send(self, message: Message) -> None:
+        await self._client.call(
+            message.method,
+            message.url,
+            message.body,
+            content_type=message.content_type,
+            headers={"3gpp-Sbi-Callback": message.callback} if message.callback else None,
+            access=message.access,
+            http1=message.http1,
+        )
 
     def _undeliverable(self, queue: str, message: Message, error: PeerError) -> None:
         if error.status != 404:

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
+from tenacity import stop_after_attempt
 
 from nwdaf_ml.task import AnyTask
-from nwdaf_sbi.http.client import MERGE_PATCH, Access, PeerError, Reply
+from nwdaf_sbi.http.client import MERGE_PATCH, Access, Reply
 from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Message, Transaction
@@ -156,12 +157,7 @@ class TrainingRequests:
     def queue(self, member: Member) -> str:
         return f"client/{self._process}/{member.profile.id}"
 
-    @retry(
-        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.retryable),
-        wait=wait_exponential(multiplier=0.05),
-        stop=stop_after_attempt(3),
-        reraise=True,
-    )
+    @with_retries(stop_after_attempt(3), first_wait_s=0.05)
     async def _call(
         self,
         method: str,

@@ -4,12 +4,13 @@ import time
 from statistics import fmean
 
 from pydantic import Field
-from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
+from tenacity import stop_after_delay
 
 from nwdaf_ml.task import Metric
 from nwdaf_sbi.http.client import Access, PeerError
 from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
 from nwdaf_sbi.http.problem import Problem, subscription_not_found
+from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Discovery
 from nwdaf_sbi.storage.store import Message
@@ -157,12 +158,7 @@ class Monitoring:
         except PeerError as error:
             self._nf.emit("monitoring_failed", reason=str(error))
 
-    @retry(
-        retry=retry_if_exception(lambda error: isinstance(error, PeerError) and error.retryable),
-        wait=wait_exponential(multiplier=0.1, max=5),
-        stop=stop_after_delay(120),
-        reraise=True,
-    )
+    @with_retries(stop_after_delay(120), longest_wait_s=5)
     async def _subscribe(self, secret: str) -> None:
         """The registration holds no address, so the AnLF is looked up at the NRF."""
         use = self._uses.get(secret)
