@@ -62,7 +62,7 @@ def split_assignment(assignment: str, option: str) -> tuple[str, str]:
 
 
 def set_key(content: dict[str, Any], key: str, value: Any, option: str = "") -> None:
-    """The key is dotted, and names a list's item by its index or its `name`."""
+    """Set the value at a dotted key. A list item is addressed by its index or its `name`."""
     *path, last = key.split(".")
     place: Any = content
     for step in path:
@@ -83,8 +83,9 @@ def validated(model: type[_Model], content: Any, base: Path, where: str = "") ->
 
 
 def explain(error: ValidationError, model: type[BaseModel], where: str = "") -> str:
+    """Describe the most relevant validation error in one line."""
     faults = error.errors()
-    # A mistyped key also makes the right one missing, and is the better thing to say.
+    # A mistyped key also causes a "missing" error. Report the typo, which is the cause.
     fault = next((each for each in faults if each["type"] == "extra_forbidden"), faults[0])
     place = ".".join(filter(None, (where, *map(str, fault["loc"]))))
     if fault["type"] == "extra_forbidden":
@@ -131,7 +132,7 @@ def _syntax_fault(error: MarkedYAMLError, text: str) -> str:
     if not error.problem_mark:
         return f": {problem}"
     line = error.problem_mark.line + 1
-    # The parser reads such a comment as text, and trips over something after it.
+    # YAML reads a `//` comment as text, and then reports the error on a later line.
     for number, content in enumerate(text.splitlines()[:line], 1):
         if content.lstrip().startswith("//"):
             return f", line {number}: a comment starts with #"
@@ -140,9 +141,9 @@ def _syntax_fault(error: MarkedYAMLError, text: str) -> str:
 
 
 def _unshared(value: Any) -> Any:
-    """Copy what aliases share, so that `--set` changes only the place that it names."""
+    """Deep-copy a value. YAML aliases share objects, and `--set` must change only one of them."""
     if isinstance(value, str):
-        # JSON escapes an emoji as two halves, which the YAML parser leaves apart.
+        # JSON escapes an emoji as a surrogate pair, which the YAML parser does not combine.
         return value.encode("utf-16", "surrogatepass").decode("utf-16")
     if isinstance(value, dict):
         return {_unshared(key): _unshared(item) for key, item in value.items()}
@@ -150,6 +151,7 @@ def _unshared(value: Any) -> Any:
 
 
 def _slot(place: Any, step: str, key: str) -> str | int:
+    """The dict key or list index that one part of a dotted key refers to."""
     if isinstance(place, dict):
         return step
     if isinstance(place, list):

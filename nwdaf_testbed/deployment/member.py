@@ -18,19 +18,24 @@ from nwdaf_testbed.scenario.schema import Scenario
 
 @dataclass(frozen=True)
 class Member:
+    """The settings of the one NF that a container runs."""
+
     settings: dict[str, Any]
     clients: int
-    """How many the scenario has."""
+    """The number of FL clients in the scenario."""
 
     async def clients_listed(self, nf: NetworkFunction, patience_s: float) -> None:
-        """Containers start in any order, and a run begins with all clients if they come in time."""
+        """Wait until the NRF lists all clients, or time out. Containers start in any order."""
         with suppress(TimeoutError):
             async with asyncio.timeout(patience_s):
                 await await_external_clients(nf, set(), self.clients)
 
 
 def member_of(path: Path, role: Role, name: str | None, ordinal: int | None) -> Member:
-    """With an `ordinal`, `name` is that of an entry of `clients`, whose `count` it may exceed."""
+    """Find one NF in a scenario. `ordinal` picks a client of the `clients` entry `name`.
+
+    It may exceed that entry's `count`, so that a StatefulSet can be scaled up.
+    """
     content = {key: value for key, value in read_mapping(path).items() if value is not None}
     scenario = validated(Scenario, content, path.parent)
     if scenario.events or scenario.security:
@@ -38,7 +43,7 @@ def member_of(path: Path, role: Role, name: str | None, ordinal: int | None) -> 
         raise InputError(f"`{key}` in a scenario needs the launcher: use `run` or `up`")
     if ordinal:
         name = _counted(scenario, content, name, ordinal)
-    # The others need no task, and so never load torch.
+    # Only these roles have a task. Checking it imports torch, which the others do not need.
     if role in ("server", "client", "consumer"):
         scenario = scenario_from(content, path.parent, data_is_here=False)
     found = {nf.name: nf.settings for nf in role_settings(scenario) if nf.role == role}

@@ -31,6 +31,7 @@ _SYN_OPTIONS = struct.pack(
 _FIRST_ADDRESS = IPv4Address("10.0.0.1")
 _RAW_IP = 101
 _NAME_RESOLUTION_BLOCK = 4
+# Headers that HTTP/2 forbids, or that are worked out again for the capture.
 _OWN_FRAMING = {"content-length", "transfer-encoding", "connection", "keep-alive", "host"}
 _CALLER, _CALLED = 0, 1
 
@@ -79,7 +80,7 @@ def _write_names(file: BinaryIO, addresses: dict[str, bytes]) -> None:
 
 
 class _Connection:
-    """From one NF to another. Each list has the caller's entry, then the called NF's."""
+    """One TCP connection between two NFs. Its lists are indexed by _CALLER and _CALLED."""
 
     def __init__(self, writer: pcap.Writer, addresses: list[bytes], time: float) -> None:
         self._writer = writer

@@ -83,7 +83,7 @@ def draw(figure: Figure) -> Canvas:
 
 
 def _draw_series(axes: Axes, series: Series, place: int) -> Any:
-    """Return what stands for it in the legend, if anything."""
+    """Draw a series, and return its legend handle, or None if it has no legend entry."""
     colour, y = colour_of(series, place), np.array(series.y, float)
     match series.kind:
         case "level":

@@ -1,5 +1,7 @@
 """The life cycle of the consumer's models: what monitoring found, and what was in use."""
 
+import math
+
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.report.record import RunRecord
@@ -12,11 +14,14 @@ def life_cycle_figures(record: RunRecord) -> list[Figure]:
     batches = record.of_consumer("models_monitored")
     if not batches:
         return []
-    arc = _Arc(record, batches[:: -(-len(batches) // _MOST_BATCHES)], batches[-1]["time"])
-    return [arc.scores(), arc.drift(), arc.in_use()]
+    step = math.ceil(len(batches) / _MOST_BATCHES)
+    figures = _Arc(record, batches[::step], batches[-1]["time"])
+    return [figures.scores(), figures.drift(), figures.in_use()]
 
 
 class _Arc:
+    """Builds the life-cycle figures from the consumer's monitoring events."""
+
     def __init__(self, record: RunRecord, batches: list[Event], end: float) -> None:
         self._record, self._batches, self._end = record, batches, end
         self._switches = record.of_consumer("model_switched")
@@ -29,7 +34,7 @@ class _Arc:
         return [switch["model"] for switch in self._switches]
 
     def scores(self) -> Figure:
-        # The proxy lies underneath, since a good one would hide its model.
+        # Drawn first, because an accurate proxy would otherwise cover the model's line.
         series = [self._of_newest("proxyScore", "UE's proxy", 5)]
         series += [self._line(name, "score", name, self._colour(name)) for name in self._models]
         marks: dict[str, Series] = {}
@@ -107,7 +112,7 @@ class _Arc:
         return self._learned.index(name) % 5 if name in self._learned else _FALLBACK_COLOUR
 
     def _line(self, name: str | None, key: str, label: str, colour: int) -> Series:
-        """Without a name, of whichever model is the newest at each time."""
+        """One finding over time, for the named model, or with None for the newest at each time."""
         line = Series(label=label, colour=colour)
         for batch in self._batches:
             found = batch["findings"]

@@ -57,7 +57,10 @@ def trace_entries(folder: Path) -> Iterator[tuple[bytes, Message]]:
 
 
 def packed_trace(folder: Path, record: RunRecord) -> tuple[dict[str, Any], list[str]]:
-    """The index has a column for each field, in the file's order. Texts are places in `words`."""
+    """Return the index and the blocks.
+
+    The index has one list for each field, in trace order. Its texts are indices into `words`.
+    """
     turns = record.of_process("round_started", "training_finished")
     times = [turn["time"] for turn in turns]
     rounds = [0, *(turn["round"] if turn["event"] == "round_started" else 0 for turn in turns)]
@@ -83,7 +86,7 @@ def packed_trace(folder: Path, record: RunRecord) -> tuple[dict[str, Any], list[
 
 
 def operation_of(message: Message) -> tuple[str, str]:
-    """Its service and operation."""
+    """The names of the 3GPP service and operation that a traced message belongs to."""
     method, request = message["method"], message["request"]
     headers = request["headers"]
     if callback := headers.get("3gpp-Sbi-Callback") or headers.get("3gpp-sbi-callback"):
@@ -112,7 +115,7 @@ def _is_heartbeat(patch: Any) -> bool:
 
 
 def _reported_round(message: Message) -> int | None:
-    """The consumer hears of a round while the next one is under way."""
+    """The round that a notification reports on. It is sent during the next round."""
     match message["request"].get("body"):
         case [{"eventNotifs": [dict(notif), *_]}, *_]:
             number = _vendor_member(notif).get("round")

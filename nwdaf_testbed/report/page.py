@@ -19,12 +19,14 @@ WEB = Path(__file__).with_name("web")
 
 @dataclass(frozen=True)
 class View:
+    """The content of a report or of the live page."""
+
     name: str
     headline: str
     remark: str = ""
     failed: bool = False
     facts: list[tuple[str, str]] = field(default_factory=list)
-    """Values, each with what it is."""
+    """The key figures, as (value, label)."""
     figures: list[Figure] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
 

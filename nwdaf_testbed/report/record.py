@@ -20,6 +20,8 @@ _STATE_AFTER = {
 
 
 class RunRecord:
+    """The events of one run. `record[kind]` gives those of one kind, oldest first."""
+
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self._by_kind: defaultdict[str, list[Event]] = defaultdict(list)
         self.count = 0
@@ -51,7 +53,8 @@ class RunRecord:
     def add(self, event: Event) -> None:
         kind, nf = event["event"], event["nf"]
         self._by_kind[kind].append(event)
-        self.count, self.latest_at = self.count + 1, event["time"]
+        self.count += 1
+        self.latest_at = event["time"]
         if kind in _STATE_AFTER:
             serves_at_once = kind == "started" and self.roles.get(nf) == "nrf"
             self.states[nf] = "serving" if serves_at_once else _STATE_AFTER[kind]
@@ -74,7 +77,7 @@ class RunRecord:
         return sorted((event for kind in kinds for event in self[kind]), key=lambda e: e["time"])
 
     def as_listed(self, names: Iterable[str]) -> list[str]:
-        """In the scenario's order, and then the external ones."""
+        """Sort NF names as the scenario lists them. External NFs come last."""
         places = {name: place for place, name in enumerate(self.roles)}
         return sorted(names, key=lambda name: (places.get(name, len(places)), name))
 
@@ -83,7 +86,7 @@ class RunRecord:
 
     @property
     def consumer(self) -> str | None:
-        """The one whose model is the run's result."""
+        """The name of the main consumer, whose model is the result of the run."""
         return next((name for each in self["run_started"] for name in each["consumers"]), None)
 
     def of_consumer(self, *kinds: str) -> list[Event]:

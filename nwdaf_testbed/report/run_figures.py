@@ -19,7 +19,7 @@ _PHASES = {"download": 5, "training": 0, "upload": 2, "scoring": 4, "missed": 3}
 def run_figures(
     record: RunRecord, references: dict[str, float] | None = None, last_rounds: int | None = None
 ) -> list[Figure]:
-    """`last_rounds` is for the live page: it limits the timeline, and leaves out the rest."""
+    """With `last_rounds`, give the live page's figures: fewer, and a shorter timeline."""
     of_task = [each for event in record.of_consumer("figures")[-1:] for each in event["figures"]]
     figures = [
         _accuracy(record, references or {}),
@@ -159,7 +159,9 @@ def _timeline(record: RunRecord, last_rounds: int | None) -> Figure | None:
             cross.x.append(record.since_start(each["time"]))
             cross.y.append(row)
             cross.notes.append(f"{where}: {reason}")
-    caption = "Gaps are time spent waiting." + " A mark gives the cause of a miss." * bool(crosses)
+    caption = "Gaps are time spent waiting."
+    if crosses:
+        caption += " A mark gives the cause of a miss."
     if len(seconds) > len(rows):
         caption += f" Of {len(seconds):,} clients, these {len(rows)} missed most or took longest."
     return Figure(

@@ -39,7 +39,7 @@ def write_report(folder: Path, out: Path | None = None, record: RunRecord | None
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """A full disk leaves the earlier file, or none, and never a part of the new one."""
+    """Write atomically, so that a full disk never leaves a partial file."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
         partial.write_bytes(content)
@@ -102,7 +102,7 @@ def _verdict(summary: dict[str, Any], record: RunRecord) -> tuple[str, str]:
     if test is None or baseline is None:
         return _HEADLINES.get(outcome, "The run has ended"), f"Reason: {reason}."
     gap = abs(test - baseline)
-    # A share of next to nothing would say nothing.
+    # A percentage of a baseline near zero is meaningless.
     amount = f"{100 * gap / baseline:.1f}\xa0%" if baseline > 0.01 else f"{gap:.4f}"
     verb = "beats" if (test > baseline) == record.higher_is_better else "trails"
     comparison = f"{verb} the baseline by {amount}" if gap else "equals the baseline"

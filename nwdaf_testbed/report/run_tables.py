@@ -39,8 +39,8 @@ _EXCHANGE_KEYS = (
 
 
 def run_tables(record: RunRecord) -> list[Table]:
-    tables = [_selection(record), incidents(record), _rounds(record), _clients(record)]
-    tables.append(_results(record))
+    rounds = Table("rounds", "Rounds", round_rows(record))
+    tables = [_selection(record), incidents(record), rounds, _clients(record), _results(record)]
     return [table for table in tables if table.rows]
 
 
@@ -63,7 +63,7 @@ def round_rows(record: RunRecord) -> list[Row]:
 
 
 def exchanges(record: RunRecord) -> Table:
-    """Too long for a page: one row for each request to a client."""
+    """One row for each request to a client. It is exported as CSV, but too long for the page."""
     rows = [
         {"server": each["nf"]}
         | {key: each[key] for key in ("process", "round", "kind", "client")}
@@ -90,19 +90,17 @@ def incidents(record: RunRecord) -> Table:
 
 
 def _details(event: Event) -> str:
-    said = [event["reason"]] if "reason" in event else []
-    said += ["without effect in its state"] if event.get("applies") is False else []
-    said += [f"asked to {_ASKED[event['kind']]}"] if event.get("kind") in _ASKED else []
+    details = [event["reason"]] if "reason" in event else []
+    if event.get("applies") is False:
+        details.append("without effect in its state")
+    if event.get("kind") in _ASKED:
+        details.append(f"asked to {_ASKED[event['kind']]}")
     others = event.keys() - _IN_COLUMNS - _NO_DETAIL
-    return "; ".join(said + [f"{key}: {event[key]}" for key in sorted(others)])
-
-
-def _rounds(record: RunRecord) -> Table:
-    return Table("rounds", "Rounds", round_rows(record))
+    return "; ".join(details + [f"{key}: {event[key]}" for key in sorted(others)])
 
 
 def _results(record: RunRecord) -> Table:
-    """Only where there is more than the headline says."""
+    """The test results. Empty for one consumer with one metric, which the headline shows."""
     finished = record["finished"]
     rows = [
         {"consumer": each["nf"], "outcome": each["outcome"], "round": each["round"]}

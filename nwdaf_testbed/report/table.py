@@ -13,14 +13,14 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 @dataclass(frozen=True)
 class Table:
     name: str
-    """Its file is named after this."""
+    """The name of its CSV file, without the suffix."""
     title: str
     rows: list[Row]
     caption: str = ""
 
     @property
     def columns(self) -> list[str]:
-        """Those that hold anything."""
+        """The columns in which at least one row has a value."""
         filled = {name for row in self.rows for name, value in row.items() if value is not None}
         return list({name: None for row in self.rows for name in row if name in filled})
 

@@ -36,7 +36,7 @@ _ACTIONS: dict[Role, tuple[Action, ...]] = {
         "withdraw_consent",
         "drift",
     ),
-    # Nothing could strike after a crash of these two: the rounds would have stopped.
+    # These two cannot crash: the rounds would stop, so no later event could bring them back.
     "server": ("restart",),
     "consumer": ("restart", "drift", "stop"),
     "nrf": ("restart", "crash", "join"),
@@ -54,7 +54,7 @@ def load_scenario(path: Path, overrides: Iterable[str] = (), base: Path | None =
 
 
 def scenario_from(content: dict[str, Any], base: Path, *, data_is_here: bool = True) -> Scenario:
-    # A key with nothing after it is how an emptied section looks.
+    # YAML reads an empty section as None. Treat it as absent.
     content = {key: value for key, value in content.items() if value is not None}
     scenario = validated(Scenario, content, base).model_copy(deep=True)
     _Completion(scenario, base, data_is_here).complete()
@@ -80,6 +80,8 @@ def roles_by_name(scenario: Scenario) -> dict[str, Role]:
 
 
 class _Completion:
+    """Checks the rules that span several keys, and fills in defaults, in place."""
+
     def __init__(self, scenario: Scenario, base: Path, data_is_here: bool) -> None:
         self._data = partial(checked_data, is_here=data_is_here)
         self._scenario = scenario
@@ -115,7 +117,7 @@ class _Completion:
         return task
 
     def _own_task(self, spec: TaskSpec, where: str) -> tuple[AnyTask, TaskSpec]:
-        # Without defaults: what an NF leaves open, its peers may choose.
+        # Defaults stay unset, because peers may negotiate the settings that an NF does not set.
         task = checked_task(spec, self._base, where)
         return task, spec_of(task, spec, with_defaults=False)
 
@@ -140,7 +142,8 @@ class _Completion:
             other.data = self._data(task, other.data, self._base, f"{place}.data")
 
     def _server(self, server: ServerEntry, where: str) -> None:
-        task, clients = self._task(server, where), self._scenario.clients
+        task = self._task(server, where)
+        clients = self._scenario.clients
         self._check_task_size(task, server, where)
         for index, spec in enumerate(server.other_tasks):
             place = f"{where}.other_tasks.{index}"
@@ -187,14 +190,12 @@ class _Completion:
         if consumer.mtlf not in (None, *known) and not scenario.nrf.url:
             raise InputError(f"{where}.mtlf: {_unknown(consumer.mtlf or '', known)}")
         private = [server.name for server in scenario.servers if server.differential_privacy]
-        if consumer.mtlf in private and (consumer.target, consumer.report_threshold) != (
-            None,
-            None,
-        ):
+        needs_scores = consumer.target is not None or consumer.report_threshold is not None
+        if consumer.mtlf in private and needs_scores:
             raise InputError(
                 f"{where}: a target or threshold needs the scores that `differential_privacy` stops"
             )
-        # A server's default limit must not cut short what any consumer asks for.
+        # Raise a server's default round limit to the most that any consumer asks for.
         longest = max(each.max_rounds or 0 for each in scenario.consumers)
         for server in scenario.servers:
             if "max_rounds" not in server.model_fields_set and longest > server.max_rounds:
@@ -205,7 +206,7 @@ class _Completion:
             consumer.data = self._default_data(task)
 
     def _task_fixed_by(self, mtlf: str | None) -> TaskSpec | None:
-        """The scenario's task with the settings that this server's own `task` gives, if any."""
+        """The scenario's task, with the settings that the named server overrides, or None."""
         shared = self._scenario.task
         own = next((each.task for each in self._scenario.servers if each.name == mtlf), None)
         if own is None or own.build().analytics_id != self._main.analytics_id:
@@ -237,9 +238,8 @@ class _Completion:
             if event.data is not None:
                 if event.nf in dataless:
                     raise InputError(f"{where}: {event.nf} has no data that could drift")
-                event.data = self._data(
-                    self._task_of[event.nf], event.data, self._base, f"{where}.data"
-                )
+                task = self._task_of[event.nf]
+                event.data = self._data(task, event.data, self._base, f"{where}.data")
         if scenario.starts_absent("nrf"):
             raise InputError("the NRF cannot start absent: it can join only after a crash")
         awaited = max((event.after_model or 0 for event in scenario.events), default=0)

@@ -1,4 +1,4 @@
-"""The files that follow the scenario's keys. Run this in the repository to write them again."""
+"""Generates the scenario reference and the JSON Schemas. Run it in the repository's root."""
 
 import json
 from pathlib import Path

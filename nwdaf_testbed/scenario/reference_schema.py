@@ -12,18 +12,18 @@ from nwdaf_testbed.sweep.definition import Sweep
 Schema = dict[str, Any]
 
 TASKS = ("csi-feedback", "csi-temporal", "csi-prediction", "tabular", "synthetic")
-# The latest that editors' YAML support knows in full. No keyword in use here differs from it.
+# The latest draft that YAML editors fully support. The keywords used here are the same in it.
 _DRAFT = {"$schema": "http://json-schema.org/draft-07/schema#"}
 
 
 def task_models(name: str) -> tuple[type[BaseModel], type[BaseModel]]:
-    """What checks a task's settings, and its data."""
+    """The pydantic models of a task's settings and of its data."""
     task_type = TaskSpec(name=name).task_type()
     return task_type.settings_type, task_type.data_type
 
 
 def scenario_schema() -> Schema:
-    """With the keys of the built-in tasks, which the scenario's own model leaves open."""
+    """The scenario's schema, extended by the settings and data keys of the built-in tasks."""
     models = {name: task_models(name) for name in TASKS}
     everything: list[type[BaseModel]] = [Scenario]
     everything += [model for pair in models.values() for model in pair]

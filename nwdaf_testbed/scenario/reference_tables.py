@@ -11,7 +11,7 @@ _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusi
 
 
 class ReferenceTables:
-    """A group of keys is listed where it first occurs, and linked to from elsewhere."""
+    """Renders the schema as Markdown tables. A group of keys that recurs gets one table."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -54,10 +54,9 @@ class ReferenceTables:
         yield "\n".join(rows)
         for name, place in below:
             yield f"{'###' if path else '##'} {self._titles[name]}"
-            # Only these docstrings are written for users.
-            if self._definitions[name].get("additionalProperties") and (
-                remark := self._definitions[name].get("description")
-            ):
+            # Only groups that allow further keys have docstrings that are written for users.
+            remark = self._definitions[name].get("description")
+            if remark and self._definitions[name].get("additionalProperties"):
                 yield _one_line(remark)
             yield from self._section(self._definitions[name], place)
 

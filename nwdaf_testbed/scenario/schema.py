@@ -105,7 +105,7 @@ class EventEntry(Settings):
 
     @property
     def order(self) -> tuple[int, float]:
-        """Rounds come before times, and times before models, for want of a common clock."""
+        """A sort key. The triggers share no clock, so rounds sort first, then times, then models."""
         triggers = (self.at_round, self.at_s, self.after_model)
         return next((kind, value) for kind, value in enumerate(triggers) if value is not None)
 

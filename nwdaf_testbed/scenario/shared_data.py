@@ -21,7 +21,7 @@ _PARTITION = "partition.data"
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _MOST_LINES = 1_000_000
 _LONGEST_LINE = 10_000
-# Of the lines that occur once in a file, chance puts at most 1/e once into an independent one.
+# Independent files share at most 1/e of their unique lines by chance, so this share means a copy.
 _LEAST_SHARED = 0.9
 
 
@@ -73,16 +73,18 @@ class _Source:
 
 def refuse_shared_test_data(scenario: Scenario) -> None:
     tests = [source for source in _test_sources(scenario) if source.files]
-    for training in _training_sources(scenario) if tests else ():
-        for test in tests:
-            # A partition keeps its own test share apart.
-            is_apart = training.key == test.key == _PARTITION
-            same_task = training.task.analytics_id == test.task.analytics_id
-            if same_task and not is_apart and (path := _shared_file(training, test, scenario.seed)):
-                raise InputError(
-                    f"{test.key} would test on samples that {training.key} trains on ({path}): "
-                    "give the consumer data of its own, or divide one file with `partition` alone"
-                )
+    if not tests:
+        return
+    for training, test in product(_training_sources(scenario), tests):
+        # A partition keeps its own test share apart.
+        is_apart = training.key == test.key == _PARTITION
+        if is_apart or training.task.analytics_id != test.task.analytics_id:
+            continue
+        if path := _shared_file(training, test, scenario.seed):
+            raise InputError(
+                f"{test.key} would test on samples that {training.key} trains on ({path}): "
+                "give the consumer data of its own, or divide one file with `partition` alone"
+            )
 
 
 def _shared_file(training: _Source, test: _Source, seed: int) -> Path | None:

@@ -38,12 +38,12 @@ def sweep(
 
 
 def default_folder(source: object) -> Path:
-    """The same each time, so that the same command resumes."""
+    """The folder depends only on the source, so repeating a command resumes its sweep."""
     return Path("runs", f"sweep-{source.stem}" if isinstance(source, Path) else "sweep")
 
 
 def _plain(value: Any) -> Any:
-    """Ranges, paths and numpy's arrays as a file would have them."""
+    """Convert ranges, paths and NumPy arrays to plain JSON values."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return to_jsonable_python(

@@ -1,4 +1,4 @@
-"""The files that a user's Python file depends on, as far as its text shows."""
+"""Finds the files that a user's Python file depends on, without running it."""
 
 import ast
 import os

@@ -26,8 +26,10 @@ def _seeds(given: Any) -> Any:
         raise ValueError(_SEED_LIMIT)
     if type(given) not in (int, str):
         return given
-    text, seeds = str(given).strip(), list[int]()
-    for part in [f"1-{text}"] if text.isdecimal() else text.strip("[]").split(","):
+    text = str(given).strip()
+    parts = [f"1-{text}"] if text.isdecimal() else text.strip("[]").split(",")
+    seeds: list[int] = []
+    for part in parts:
         if not (match := re.fullmatch(r" *(\d{1,18})(?: *- *(\d{1,18}))? *", part)):
             raise ValueError("write a count such as 5, a range such as 4-6, or a list")
         span = range(int(match[1]), int(match[2] or match[1]) + 1)
@@ -78,7 +80,7 @@ def load_sweep(
     seeds: Any,
     references: bool | None,
 ) -> tuple[Sweep, Path]:
-    """A sweep or a scenario with the caller's additions, and the folder that it is relative to."""
+    """Read a sweep or a scenario and apply the overrides. Also return its paths' base folder."""
     if not isinstance(source, Path):
         content, base = dict(source), Path()
     elif source == Path(DEMO):
@@ -98,7 +100,7 @@ def load_sweep(
 
 
 def _narrowed(key: str, written: Axis | None, given: Any) -> Any:
-    """A list for an axis of names picks some of those."""
+    """If the file gives an axis named choices, a list of names selects some of them."""
     if not (isinstance(written, dict) and isinstance(given, list)):
         return given
     if unknown := [name for name in given if name not in list(written)]:

@@ -18,6 +18,8 @@ from nwdaf_testbed.sweep.jobs import Ended, Job, do_jobs
 
 
 class Execution:
+    """Runs the unfinished jobs of a sweep, reports progress, and writes the comparison."""
+
     def __init__(self, sweep: Sweep, base: Path, out: Path, say: Callable[[str], object]) -> None:
         """Checks everything, and writes nothing yet."""
         self._say: Callable[[str], object] = lambda line: say(printable(line))
@@ -37,7 +39,7 @@ class Execution:
             self._say(f"  {job.title}")
 
     def execute(self, at_once: int | None) -> Comparison:
-        """Do what is not done yet. By default one job a core runs at a time."""
+        """Run the unfinished jobs, `at_once` at a time. The default is one for each core."""
         with self._folder.claimed() as lock:
             jobs, cores = self._folder.open_jobs(), core_count()
             self._announce(jobs)
@@ -86,13 +88,13 @@ class Execution:
 
 
 def _needs_to_be_alone(scenario: Scenario) -> bool:
-    """Whether two runs at once would meet."""
+    """Whether parallel runs would collide, on a fixed port or at an external NRF."""
     nfs = [*scenario.servers, *scenario.clients, *scenario.consumers]
     return bool(scenario.nrf.url or scenario.nrf.port or any(nf.port for nf in nfs))
 
 
 def _packed(job: Job, cores: int) -> Job:
-    """Give a run its share of the cores. The packing changes no result."""
+    """Limit a run to its share of the cores. The number of processes does not change results."""
     if job.kind != "run" or job.content["processes"]:
         return job
     return replace(job, content=job.content | {"processes": cores})

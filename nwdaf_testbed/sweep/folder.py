@@ -29,7 +29,7 @@ _UNFINISHED_FOLDER = "unfinished"
 
 
 class SweepFolder:
-    """A result is named after all that went into it, so one that is there is still right."""
+    """Plans a sweep's jobs. Each result is named by a hash of its inputs, so it can be reused."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -59,7 +59,7 @@ class SweepFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[int]:
-        """Keep other sweeps out for as long as any process has this descriptor."""
+        """Lock the folder. The lock lasts until every process has closed the yielded descriptor."""
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / _LOCK_FILE).open("w") as lock:
             try:
@@ -72,7 +72,7 @@ class SweepFolder:
             yield lock.fileno()
 
     def open_jobs(self) -> list[Job]:
-        """Those without a result. A run that failed is tried again: the cause may have passed."""
+        """The jobs that have no result yet, and the failed runs, which are tried again."""
         return [
             job
             for job in self.jobs.values()
@@ -91,7 +91,7 @@ class SweepFolder:
             shutil.rmtree(job.out)
 
     def hand_out_references(self, job: Job) -> None:
-        """Copy references into the folders of their runs, as far as this job's end allows."""
+        """Once a run and its references are both done, copy the references into the run folder."""
         for run, source in self._hand_outs[job.out]:
             own = run / REFERENCES_FILE
             if source.exists() and (run / ENDED_FILE).exists() and not own.exists():
@@ -107,7 +107,8 @@ class SweepFolder:
 
 def result_of(job: Job) -> dict[str, Any] | None:
     """A run's summary, or the references' scores."""
-    sign, file = (job.out / ENDED_FILE, job.out / "summary.json")
     if job.kind == "references":
-        sign = file = job.out
-    return dict(json.loads(file.read_bytes())) if sign.exists() else None
+        marker = file = job.out
+    else:
+        marker, file = job.out / ENDED_FILE, job.out / "summary.json"
+    return dict(json.loads(file.read_bytes())) if marker.exists() else None

@@ -17,6 +17,8 @@ from nwdaf_testbed.launcher.processes import ONE_THREAD
 
 @dataclass(frozen=True)
 class Job:
+    """One run, or the training of the references for one, with the path of its result."""
+
     kind: Literal["run", "references"]
     title: str
     out: Path
@@ -25,6 +27,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Ended:
+    """How a job's worker process ended."""
+
     job: Job
     seconds: float
     error: str | None
@@ -32,8 +36,8 @@ class Ended:
 
 
 def do_jobs(jobs: Iterable[Job], at_once: int, lock: int, on_end: Callable[[Ended], None]) -> None:
-    """Every process holds the descriptor `lock`, and none is left when this returns or raises."""
-    # The workers give up when this pipe closes, which it also does if we are killed.
+    """Run the jobs in worker processes, which inherit `lock`. None of them outlives this call."""
+    # The workers stop when this pipe closes, which also happens if this process is killed.
     lifeline, our_end = os.pipe()
     pool = ThreadPoolExecutor(at_once)
     try:
@@ -47,8 +51,9 @@ def do_jobs(jobs: Iterable[Job], at_once: int, lock: int, on_end: Callable[[Ende
 
 
 def _do(job: Job, lifeline: int, lock: int) -> Ended:
-    started, worker = time.monotonic(), (sys.executable, "-P", "-m", "nwdaf_testbed.sweep.worker")
-    # A file, since a pipe would stay open for as long as any process of the run.
+    started = time.monotonic()
+    worker = (sys.executable, "-P", "-m", "nwdaf_testbed.sweep.worker")
+    # Not a pipe: reading one would block until every child of the worker has exited.
     with TemporaryFile() as output:
         status = subprocess.run(
             [*worker, job.kind, job.out, str(lifeline)],

@@ -24,7 +24,7 @@ def _run(content: dict[str, Any], folder: Path) -> None:
     run = Run(scenario_from(content, folder), new_run_folder(folder))
     asyncio.run(run.execute())
     if run.interrupted:
-        sys.exit("a signal stopped it")  # Its result must not pass for that of a whole run.
+        sys.exit("a signal stopped it")  # An interrupted run must not be marked as complete.
     (folder / ENDED_FILE).touch()
 
 

@@ -1,4 +1,4 @@
-"""The runs of a comparison: finding them, reading them, and telling their settings apart."""
+"""Finds and reads the runs of a comparison, and groups them by setting."""
 
 import json
 import os
@@ -23,19 +23,19 @@ from nwdaf_testbed.report.table import Row
 
 INDEX_FILE = "sweep.json"
 ENDED_FILE = ".ended"
-"""In a sweep's run folder, once the run has ended by itself and all is written."""
+"""Marks a sweep's run folder as complete: the run was not interrupted."""
 
 NO_SETTING = ("seed", "processes")
-"""Keys of a scenario by which the runs of one setting may differ."""
+"""Runs that differ only in these scenario keys belong to the same setting."""
 
 Values = dict[str, Any]
-"""What sets a setting apart: a number or text for each key that varies."""
+"""The value of each scenario key that varies between the settings."""
 
 NAME = "setting"
-"""The key of a name, among values that are too long to serve as one."""
+"""The key in `Values` for a setting's short name, used if its label would be too long."""
 TEST_DATA = "test_data"
 _LONGEST_LABEL = 40
-# Text that says nothing without its key.
+# A label shows these values as KEY=VALUE, since they mean nothing alone.
 _NAMELESS = re.compile(r"|null|\[.*\]|#\d+")
 
 
@@ -54,6 +54,8 @@ class Index(BaseModel):
 
 @dataclass(frozen=True)
 class ComparedRun:
+    """One finished run, with what a comparison needs from its folder."""
+
     folder: Path
     values: Values
     summary: dict[str, Any]
@@ -62,7 +64,7 @@ class ComparedRun:
     references: dict[str, float]
     scored_data: ScoredData
     row_notes: list[str]
-    """What its NFs left out of their files."""
+    """Which rows its NFs dropped from their data files."""
     test_data: int = 1
     """Runs with the same number were scored on the same test data."""
 
@@ -71,7 +73,7 @@ class ComparedRun:
         record = RunRecord.of(folder)
         started, summary = record["run_started"][0], record.summary()
         metric = started["metric"] and Metric(started["metric"], started["higher_is_better"])
-        # Training can run on for other consumers after this one's model.
+        # The server may go on training for other consumers. Those rounds are left out.
         own = {each["round"] for each in summary.pop("rounds")}
         rounds = [row for row in round_rows(record) if row["round"] in own]
         references = reference_scores(folder, record.higher_is_better)
@@ -90,7 +92,7 @@ class ComparedRun:
 
     @property
     def failed(self) -> bool:
-        """Also if it was stopped before it had a model."""
+        """Whether the run failed, or was stopped before it had a model."""
         return self.summary["outcome"] == "failed" or not self.summary["model_sha256"]
 
 
@@ -126,13 +128,14 @@ def _by_test_data(runs: list[ComparedRun]) -> list[ComparedRun]:
     tested = [run for run in runs if not run.failed]
     if any(run.summary["test"] is None for run in tested):
         return runs
-    # A set is known by one of its runs for each seed.
+    # Each set of test data is represented by one run for each seed.
     sets: list[dict[int, ScoredData]] = []
     numbers: dict[Path, int] = {}
     by_setting: dict[str, list[int]] = defaultdict(list)
     for run in tested:
         usual = by_setting[label_of(run.values)]
-        fitting = (n for n in [*usual, *range(1, len(sets) + 1)] if _belongs_to(run, sets[n - 1]))
+        candidates = [*usual, *range(1, len(sets) + 1)]
+        fitting = (n for n in candidates if _belongs_to(run, sets[n - 1]))
         number = numbers[run.folder] = next(fitting, len(sets) + 1)
         if number > len(sets):
             sets.append({})
@@ -202,11 +205,13 @@ def _told_apart(folders: list[Path]) -> list[tuple[Path, Values]]:
     alike = [{key: each[key] for key in each if key not in NO_SETTING} for each in scenarios]
     columns = dict(_differences(alike, ""))
     values = [{key: cells[at] for key, cells in columns.items()} for at in range(len(folders))]
-    # The same seed again is no second sample, and may be a changed task or data file.
+    # Two runs with the same keys and seed are not independent samples, and their task or data
+    # file may have changed. So the second one becomes a setting of its own.
     seen, repeats = Counter[str](), []
     for own, scenario in zip(values, scenarios, strict=True):
-        seen[same := repr((own, scenario.get("seed")))] += 1
-        repeats.append({"repeat": seen[same]})
+        identity = repr((own, scenario.get("seed")))
+        seen[identity] += 1
+        repeats.append({"repeat": seen[identity]})
     if max(seen.values()) > 1:
         values = [own | repeat for own, repeat in zip(values, repeats, strict=True)]
     if max(len(label_of(own)) for own in values) > _LONGEST_LABEL:
@@ -217,6 +222,7 @@ def _told_apart(folders: list[Path]) -> list[tuple[Path, Values]]:
 
 
 def _differences(parts: list[Any], key: str) -> Iterator[tuple[str, list[Any]]]:
+    """Yield each dotted key at which the parts differ, with every part's value there."""
     first = parts[0]
     if all(part == first for part in parts):
         return

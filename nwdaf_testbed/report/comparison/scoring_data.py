@@ -9,7 +9,7 @@ from nwdaf_testbed.report.record import RunRecord
 
 @dataclass(frozen=True)
 class ScoredData:
-    """A consumer's test data, but for the seed, which draws or splits it."""
+    """Identifies a consumer's test data, apart from the seed that generates or splits it."""
 
     keys: Any
     """The scenario's keys that choose it, without the paths."""
@@ -47,18 +47,18 @@ class ScoredData:
             same_files = self.digests == other.digests
         else:
             same_files = self.paths == other.paths
-        # Dropped rows show in the count. So does the seed, where it splits a file by user.
+        # Counts reveal dropped rows. They also vary with the seed, so it must be the same.
         same_rows = not same_seed or self.counts == other.counts
         return bool(self.keys == other.keys) and same_files and same_rows
 
 
 def _distinct(values: Iterable[Any]) -> list[Any]:
-    """A restart loads the same data again."""
+    """Without repeats, which occur when a restarted NF loads its data again."""
     return list(dict.fromkeys(values))
 
 
 def _without_paths(value: Any, paths: list[str]) -> Any:
-    """A checked scenario's paths are absolute. They are added to `paths`."""
+    """Replace each absolute path by None, and append it to `paths`."""
     if isinstance(value, dict):
         return {key: _without_paths(value[key], paths) for key in sorted(value)}
     if isinstance(value, list):

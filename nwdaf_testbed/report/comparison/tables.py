@@ -95,13 +95,15 @@ class Comparison:
 
     @cached_property
     def setting_rows(self) -> list[Row]:
-        rows, firsts = [], dict[int, list[ComparedRun]]()
+        rows = []
+        first_by_test_data: dict[int, list[ComparedRun]] = {}
         for runs in self.by_setting.values():
-            first = firsts.setdefault(runs[0].test_data, runs)
+            first = first_by_test_data.setdefault(runs[0].test_data, runs)
             first_scores = self._final_scores(first)
-            good, scores = _succeeded(runs), self._final_scores(runs)
-            paired = [] if runs is first else scores.keys() & first_scores.keys()
-            gaps = self._statistics(scores[seed] - first_scores[seed] for seed in paired)
+            good = _succeeded(runs)
+            scores = self._final_scores(runs)
+            common_seeds = [] if runs is first else scores.keys() & first_scores.keys()
+            gaps = self._statistics(scores[seed] - first_scores[seed] for seed in common_seeds)
             row: Row = {"runs": len(good), "failed": len(runs) - len(good)}
             row |= self._statistics(scores.values())
             row |= {f"difference{end}": gaps[f"mean{end}"] for end in ("", "_low", "_high")}
@@ -112,7 +114,7 @@ class Comparison:
 
     @cached_property
     def reference_rows(self) -> list[Row]:
-        """Settings that share a reference, because they have the same data, share its row."""
+        """Settings with the same data have the same reference scores, and share one row."""
         if self.score != "test":
             return []
         found: dict[str, list[tuple[dict[int, float], list[Values]]]] = defaultdict(list)
@@ -204,7 +206,7 @@ def _last(run: ComparedRun, kind: str) -> float | None:
 
 
 def _running_costs(run: ComparedRun) -> dict[int, Row]:
-    """What had been spent by each round. None where the record lacks it."""
+    """The cumulative costs after each round. A cost that was not recorded is None."""
     spent: Row = dict.fromkeys(COSTS, 0)
     by_round = {}
     for row in run.rounds:
@@ -232,7 +234,7 @@ def _references_by_seed(runs: list[ComparedRun]) -> dict[str, dict[int, float]]:
         for name, score in run.references.items():
             found[name][run.seed] = score
         if run.summary["baseline"] is not None:
-            # A bare "mean" would puzzle, and a longer label has to fit a figure.
+            # A short label such as "mean" needs the prefix. A long one has no room for it.
             label = run.summary["baseline_label"]
             name = f"Baseline: {label}" if len(label) < 16 else label
             found[name][run.seed] = run.summary["baseline"]
@@ -251,6 +253,6 @@ def _of_setting(values: Values, row: Row) -> Row:
 
 
 def _frame(rows: list[Row]) -> "DataFrame":
-    import pandas  # The commands do without its slow import.
+    import pandas  # Slow to import, and the CLI does not need it.
 
     return pandas.DataFrame(rows).fillna(float("nan")).infer_objects()

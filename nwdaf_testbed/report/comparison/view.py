@@ -94,19 +94,14 @@ def print_comparison(comparison: Comparison) -> None:
     is_paired = console.width >= 100 and len(comparison.by_setting) > 1
     table = TerminalTable(box=None, pad_edge=False)
     table.add_column(overflow="fold")
-    for title in (
-        "runs",
-        "mean",
-        "95 %",
-        "IQR",
-        "CVaR",
-        "bytes",
-        "time",
-        *["difference"] * is_paired,
-    ):
+    titles = ["runs", "mean", "95 %", "IQR", "CVaR", "bytes", "time"]
+    if is_paired:
+        titles.append("difference")
+    for title in titles:
         table.add_column(title, justify="right", no_wrap=True)
     for row in [*comparison.setting_rows, *comparison.reference_rows]:
-        has_spread, is_apart = row["mean_low"] is not None, row.get("difference") is not None
+        has_spread = row["mean_low"] is not None
+        difference = "" if row.get("difference") is None else _with_margin(row, "difference", "+")
         table.add_row(
             printable(_label(row)),
             str(row["runs"]),
@@ -115,7 +110,7 @@ def print_comparison(comparison: Comparison) -> None:
             *(f"{row[key]:.4f}" if has_spread else "" for key in ("iqr", "cvar")),
             decimal(row["bytes"]) if row.get("bytes") else "",
             f"{row['seconds']:.1f} s" if row.get("seconds") else "",
-            *[_with_margin(row, "difference", "+") if is_apart else ""] * is_paired,
+            *([difference] if is_paired else []),
             style="dim" if "reference" in row else "",
         )
     if comparison.metric:
@@ -227,7 +222,8 @@ def _curve_figures(comparison: Comparison, panel: str, suffix: str) -> list[Figu
     for key, (against, x_label) in _AGAINST.items():
         curves: dict[str, list[Row]] = {label: [] for label in comparison.by_setting}
         for row in comparison.curve_rows:
-            curves[row["setting"]] += [row] if row[key] else []
+            if row[key]:
+                curves[row["setting"]].append(row)
         if not (ends := [rows[-1][key] for rows in curves.values() if rows]):
             continue
         scale, unit = byte_unit(max(ends)) if key == "bytes" else (1, "")
@@ -260,7 +256,7 @@ def _curve_figures(comparison: Comparison, panel: str, suffix: str) -> list[Figu
 
 
 def _around(series: list[Series]) -> tuple[float, float] | None:
-    """Keep the means readable, however wide the intervals of two or three seeds are."""
+    """A y range that fits the means. The intervals of a few seeds can be far wider."""
     means = [y for each in series for y in each.y if y is not None]
     margin = 0.15 * (max(means) - min(means))
     return (min(means) - margin, max(means) + margin) if margin else None

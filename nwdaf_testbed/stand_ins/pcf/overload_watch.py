@@ -27,6 +27,8 @@ _LOOK_AGAIN_S = 0.25
 
 
 class OverloadWatch:
+    """Subscribes to NF_LOAD, and logs predicted and actual overloads."""
+
     def __init__(self, nf: NetworkFunction, options: PcfOptions) -> None:
         self._nf = nf
         self._options = options

@@ -25,6 +25,8 @@ class ConsentSubscription(Subscription):
 
 
 class ConsentRegister:
+    """Stores each user's consent to model training, and notifies subscribers of a withdrawal."""
+
     def __init__(self, nf: NetworkFunction, consent: Mapping[str, bool]) -> None:
         self._nf = nf
         self._initial = consent
