@@ -64,19 +64,19 @@ def split_assignment(assignment: str, option: str) -> tuple[str, str]:
 def set_key(content: dict[str, Any], key: str, value: Any, option: str = "") -> None:
     """Set the value at a dotted key. A list item is addressed by its index or its `name`."""
     *path, last = key.split(".")
-    place: Any = content
+    container: Any = content
     for step in path:
-        slot = _slot(place, step, option + key)
-        if isinstance(place, dict) and place.get(slot) is None:
-            place[slot] = {}
-        place = place[slot]
-    place[_slot(place, last, option + key)] = _unshared(value)
+        slot = _key_or_index(container, step, option + key)
+        if isinstance(container, dict) and container.get(slot) is None:
+            container[slot] = {}
+        container = container[slot]
+    container[_key_or_index(container, last, option + key)] = _deep_copy(value)
 
 
 def validated(model: type[_Model], content: Any, base: Path, where: str = "") -> _Model:
     """Validate, and make every path absolute. `where` is the dotted key of `content`."""
     try:
-        result: _Model = _anchored(model.model_validate(content), base)
+        result: _Model = _with_absolute_paths(model.model_validate(content), base)
     except ValidationError as error:
         raise InputError(explain(error, model, where)) from error
     return result
@@ -84,26 +84,26 @@ def validated(model: type[_Model], content: Any, base: Path, where: str = "") ->
 
 def explain(error: ValidationError, model: type[BaseModel], where: str = "") -> str:
     """Describe the most relevant validation error in one line."""
-    faults = error.errors()
+    errors = error.errors()
     # A mistyped key also causes a "missing" error. Report the typo, which is the cause.
-    fault = next((each for each in faults if each["type"] == "extra_forbidden"), faults[0])
-    place = ".".join(filter(None, (where, *map(str, fault["loc"]))))
-    if fault["type"] == "extra_forbidden":
-        known = _keys_at(model, fault["loc"][:-1])
-        nearest = difflib.get_close_matches(str(fault["loc"][-1]), known, 1, 0)
-        return f"unknown key {place}" + (f"; did you mean {nearest[0]}?" if nearest else "")
-    if fault["type"] == "missing":
-        return f"{place} is required"
-    if fault["type"] == "invalid_key" and isinstance(fault["input"], int):
-        return f"{place}: a key cannot be a number; write numbers without a comma"
-    message = fault["msg"].removeprefix("Value error, ")
-    if fault["input"] is None:
+    first = next((each for each in errors if each["type"] == "extra_forbidden"), errors[0])
+    key = ".".join(filter(None, (where, *map(str, first["loc"]))))
+    if first["type"] == "extra_forbidden":
+        known = _keys_at(model, first["loc"][:-1])
+        nearest = difflib.get_close_matches(str(first["loc"][-1]), known, 1, 0)
+        return f"unknown key {key}" + (f"; did you mean {nearest[0]}?" if nearest else "")
+    if first["type"] == "missing":
+        return f"{key} is required"
+    if first["type"] == "invalid_key" and isinstance(first["input"], int):
+        return f"{key}: a key cannot be a number; write numbers without a comma"
+    message = first["msg"].removeprefix("Value error, ")
+    if first["input"] is None:
         message += ", but it is empty"
-    elif not isinstance(fault["input"], dict | list):
-        message += f", not {fault['input']!r:.60}"
-    if fault["type"] == "string_type" and isinstance(fault["input"], int | float | date):
+    elif not isinstance(first["input"], dict | list):
+        message += f", not {first['input']!r:.60}"
+    if first["type"] == "string_type" and isinstance(first["input"], int | float | date):
         message += " (put it in quotes)"
-    return f"{place}: {message}" if place else message
+    return f"{key}: {message}" if key else message
 
 
 def parse_yaml(text: str, source: str) -> Any:
@@ -116,18 +116,18 @@ def parse_yaml(text: str, source: str) -> Any:
         check_expanded_size(root)
         parsed = yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
-        raise InputError(source + _syntax_fault(error, text)) from error
+        raise InputError(source + _describe_syntax_error(error, text)) from error
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{source}: {str(error).splitlines()[0]}") from error
     except RecursionError:
         raise InputError(f"{source} is nested deeper than the limit of {MAX_NESTING}") from None
     try:
-        return _unshared(parsed)
+        return _deep_copy(parsed)
     except UnicodeDecodeError as error:
         raise InputError(f"{source} has a text that is not valid Unicode") from error
 
 
-def _syntax_fault(error: MarkedYAMLError, text: str) -> str:
+def _describe_syntax_error(error: MarkedYAMLError, text: str) -> str:
     problem = " ".join(str(error.problem).split())
     if not error.problem_mark:
         return f": {problem}"
@@ -140,22 +140,22 @@ def _syntax_fault(error: MarkedYAMLError, text: str) -> str:
     return f", line {line}: {next(causes, problem)}"
 
 
-def _unshared(value: Any) -> Any:
+def _deep_copy(value: Any) -> Any:
     """Deep-copy a value. YAML aliases share objects, and `--set` must change only one of them."""
     if isinstance(value, str):
         # JSON escapes an emoji as a surrogate pair, which the YAML parser does not combine.
         return value.encode("utf-16", "surrogatepass").decode("utf-16")
     if isinstance(value, dict):
-        return {_unshared(key): _unshared(item) for key, item in value.items()}
-    return [_unshared(item) for item in value] if isinstance(value, list) else value
+        return {_deep_copy(key): _deep_copy(item) for key, item in value.items()}
+    return [_deep_copy(item) for item in value] if isinstance(value, list) else value
 
 
-def _slot(place: Any, step: str, key: str) -> str | int:
+def _key_or_index(container: Any, step: str, key: str) -> str | int:
     """The dict key or list index that one part of a dotted key refers to."""
-    if isinstance(place, dict):
+    if isinstance(container, dict):
         return step
-    if isinstance(place, list):
-        for index, item in enumerate(place):
+    if isinstance(container, list):
+        for index, item in enumerate(container):
             name = str(item.get("name", index) if isinstance(item, dict) else index)
             if normalize("NFC", step) in (str(index), normalize("NFC", name)):
                 return index
@@ -177,14 +177,14 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield annotation
 
 
-def _anchored(value: Any, base: Path) -> Any:
+def _with_absolute_paths(value: Any, base: Path) -> Any:
     if isinstance(value, Path):
         return (base / value.expanduser()).resolve()
     if isinstance(value, list):
-        return [_anchored(item, base) for item in value]
+        return [_with_absolute_paths(item, base) for item in value]
     if isinstance(value, BaseModel):
         given = value.model_fields_set & type(value).model_fields.keys()
         return value.model_copy(
-            update={name: _anchored(getattr(value, name), base) for name in given}
+            update={name: _with_absolute_paths(getattr(value, name), base) for name in given}
         )
     return value

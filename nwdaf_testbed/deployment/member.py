@@ -42,7 +42,7 @@ def member_of(path: Path, role: Role, name: str | None, ordinal: int | None) -> 
         key = "events" if scenario.events else "security"
         raise InputError(f"`{key}` in a scenario needs the launcher: use `run` or `up`")
     if ordinal:
-        name = _counted(scenario, content, name, ordinal)
+        name = _name_at_ordinal(scenario, content, name, ordinal)
     # Only these roles have a task. Checking it imports torch, which the others do not need.
     if role in ("server", "client", "consumer"):
         scenario = scenario_from(content, path.parent, data_is_here=False)
@@ -55,7 +55,9 @@ def member_of(path: Path, role: Role, name: str | None, ordinal: int | None) -> 
     return Member(settings, sum(len(client.names) for client in scenario.clients))
 
 
-def _counted(scenario: Scenario, content: dict[str, Any], name: str | None, ordinal: int) -> str:
+def _name_at_ordinal(
+    scenario: Scenario, content: dict[str, Any], name: str | None, ordinal: int
+) -> str:
     for entry, written in zip(scenario.clients, content["clients"], strict=True):
         if entry.name != name:
             continue

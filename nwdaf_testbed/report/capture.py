@@ -127,13 +127,13 @@ class _Connection:
         block = self._encoders[side].encode(headers.items(), huffman=False)
         frames: list[HeadersFrame | DataFrame] = [
             HeadersFrame(stream, block, flags=["END_HEADERS"]),
-            *(DataFrame(stream, part) for part in _cut(body, _FRAME_BYTES)),
+            *(DataFrame(stream, part) for part in _chunks(body, _FRAME_BYTES)),
         ]
         frames[-1].flags.add("END_STREAM")
         self._send(time, side, b"".join(frame.serialize() for frame in frames))
 
     def _send(self, time: float, side: int, content: bytes) -> None:
-        for part in _cut(content, _SEGMENT_BYTES):
+        for part in _chunks(content, _SEGMENT_BYTES):
             self._segment(time, side, part, tcp.TH_ACK | tcp.TH_PUSH)
 
     def _segment(self, time: float, side: int, data: bytes = b"", flags: int = tcp.TH_ACK) -> None:
@@ -148,5 +148,5 @@ class _Connection:
         self._writer.writepkt(bytes(packet), time)
 
 
-def _cut(content: bytes, size: int) -> Iterator[bytes]:
+def _chunks(content: bytes, size: int) -> Iterator[bytes]:
     return (content[at : at + size] for at in range(0, len(content), size))

@@ -41,15 +41,15 @@ def for_page(figure: Figure) -> dict[str, Any]:
         "uirevision": figure.name,
     }
     about = figure.model_dump(include={"name", "title", "caption"})
-    drawn = {"data": data, "layout": common | layout, "narrow": _on_a_phone(figure, layout)}
+    drawn = {"data": data, "layout": common | layout, "narrow": _narrow_layout(figure, layout)}
     return about | {"wide": bool(figure.rows)} | drawn
 
 
-def _on_a_phone(figure: Figure, layout: dict[str, Any]) -> dict[str, Any]:
+def _narrow_layout(figure: Figure, layout: dict[str, Any]) -> dict[str, Any]:
     """What changes in the layout. Labels are shorter, and the legend takes more lines."""
     if not figure.rows:
         return {}
-    labels = [_text(shortened(label, _ROW_LABEL_LENGTH // 2)) for label in figure.rows]
+    labels = [_escaped(shortened(label, _ROW_LABEL_LENGTH // 2)) for label in figure.rows]
     return {
         "height": layout["height"] + (12 * len(figure.series) if layout["showlegend"] else 0),
         "yaxis": layout["yaxis"] | {"ticktext": labels},
@@ -76,7 +76,7 @@ def _plot(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     if count := len(figure.rows):
         y_axis |= {
             "tickvals": list(range(count)),
-            "ticktext": [_text(shortened(label)) for label in figure.rows],
+            "ticktext": [_escaped(shortened(label)) for label in figure.rows],
             "range": [count - 0.4, -0.6],
             "fixedrange": True,
         }
@@ -99,8 +99,8 @@ def _plot(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
 
 
 def _traces(series: Series, place: int, extent: list[float]) -> list[dict[str, Any]]:
-    colour, notes = colour_of(series, place), [_text(note) for note in series.notes]
-    trace: dict[str, Any] = {"name": _text(series.label), "x": series.x, "y": series.y}
+    colour, notes = colour_of(series, place), [_escaped(note) for note in series.notes]
+    trace: dict[str, Any] = {"name": _escaped(series.label), "x": series.x, "y": series.y}
     trace |= {"marker": {"color": colour}, "legendgroup": place}
     trace["line"] = {"color": colour, "simplify": False}
     trace |= {"hovertext": notes, "hoverinfo": "text"} if notes else {}
@@ -113,8 +113,11 @@ def _traces(series: Series, place: int, extent: list[float]) -> list[dict[str, A
             trace["line"]["dash"] = "dash"
         case "spans":
             # One broken line draws far faster than a bar for each span.
-            trace |= {"mode": "lines", "x": _broken(series.low, series.high)}
-            trace |= {"y": _broken(series.y, series.y), "hovertext": _broken(notes, notes)}
+            trace |= {"mode": "lines", "x": _line_segments(series.low, series.high)}
+            trace |= {
+                "y": _line_segments(series.y, series.y),
+                "hovertext": _line_segments(notes, notes),
+            }
             trace["line"]["width"] = 14
         case "crosses":
             symbol = _MISS_SYMBOLS[place % len(_MISS_SYMBOLS)]
@@ -159,7 +162,7 @@ def _image_grid(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
             layout[name] |= {"showticklabels": False, "ticks": "", "fixedrange": True}
             layout[name] |= {"showgrid": False, "zeroline": False}
         titles.append(
-            {"text": _text(image.label).replace("\n", "<br>"), "showarrow": False}
+            {"text": _escaped(image.label).replace("\n", "<br>"), "showarrow": False}
             | {"xref": f"x{axis} domain", "yref": f"y{axis} domain", "x": 0.5, "y": 1}
             | {"yanchor": "bottom", "font": {"size": 11}}
         )
@@ -167,13 +170,13 @@ def _image_grid(figure: Figure) -> tuple[list[dict[str, Any]], dict[str, Any]]:
 
 
 def _title(text: str) -> dict[str, Any]:
-    return {"text": _text(text), "standoff": 6, "font": {"size": 13}}
+    return {"text": _escaped(text), "standoff": 6, "font": {"size": 13}}
 
 
-def _broken(starts: list[Any], ends: list[Any]) -> list[Any]:
+def _line_segments(starts: list[Any], ends: list[Any]) -> list[Any]:
     return [item for pair in zip(starts, ends, strict=True) for item in (*pair, None)]
 
 
-def _text(text: str) -> str:
+def _escaped(text: str) -> str:
     """plotly.js reads its labels as a subset of HTML."""
     return escape(text, quote=False)

@@ -15,11 +15,11 @@ def life_cycle_figures(record: RunRecord) -> list[Figure]:
     if not batches:
         return []
     step = math.ceil(len(batches) / _MOST_BATCHES)
-    figures = _Arc(record, batches[::step], batches[-1]["time"])
+    figures = _LifeCycleFigures(record, batches[::step], batches[-1]["time"])
     return [figures.scores(), figures.drift(), figures.in_use()]
 
 
-class _Arc:
+class _LifeCycleFigures:
     """Builds the life-cycle figures from the consumer's monitoring events."""
 
     def __init__(self, record: RunRecord, batches: list[Event], end: float) -> None:
@@ -83,10 +83,12 @@ class _Arc:
             span.low.append(since(switch["time"]))
             span.high.append(since(max(end, switch["time"])))
             span.notes.append(f"{switch['action']}: {switch['reason']}")
-        strikes = self._record["strike"]
+        injected = self._record["strike"]
         causes = {
             "data drifts": [
-                e for e in strikes if (e["target"], e["action"]) == (self._record.consumer, "drift")
+                e
+                for e in injected
+                if (e["target"], e["action"]) == (self._record.consumer, "drift")
             ],
             "retraining starts": self._record.of_process("retraining_started"),
         }

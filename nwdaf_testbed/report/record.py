@@ -76,7 +76,7 @@ class RunRecord:
     def in_order(self, *kinds: str) -> list[Event]:
         return sorted((event for kind in kinds for event in self[kind]), key=lambda e: e["time"])
 
-    def as_listed(self, names: Iterable[str]) -> list[str]:
+    def in_scenario_order(self, names: Iterable[str]) -> list[str]:
         """Sort NF names as the scenario lists them. External NFs come last."""
         places = {name: place for place, name in enumerate(self.roles)}
         return sorted(names, key=lambda name: (places.get(name, len(places)), name))
@@ -96,8 +96,8 @@ class RunRecord:
     @property
     def process(self) -> str | None:
         """The FL process that the figures show: the consumer's, or else the latest."""
-        heard = [*self.of_consumer("progress", "finished"), *reversed(self["decision"])]
-        return next((event["process"] for event in heard if event.get("process")), None)
+        events = [*self.of_consumer("progress", "finished"), *reversed(self["decision"])]
+        return next((event["process"] for event in events if event.get("process")), None)
 
     def of_process(self, *kinds: str) -> list[Event]:
         process = self.process
@@ -122,9 +122,10 @@ class RunRecord:
 
     @property
     def baseline(self) -> tuple[str, float] | None:
-        told = reversed(self.of_consumer("baseline", "finished"))
+        events = reversed(self.of_consumer("baseline", "finished"))
         return next(
-            ((e["baseline_label"], e["baseline"]) for e in told if e["baseline"] is not None), None
+            ((e["baseline_label"], e["baseline"]) for e in events if e["baseline"] is not None),
+            None,
         )
 
     def summary(self) -> dict[str, Any]:

@@ -138,7 +138,7 @@ def _timeline(record: RunRecord, last_rounds: int | None) -> Figure | None:
         misses[each["client"]] += "reason" in each
         seconds[each["client"]] += each["time"] - each["started"]
     worst = sorted(seconds, key=lambda name: (-misses[name], -seconds[name]))[:TIMELINE_CLIENTS]
-    worst = record.as_listed(worst)
+    worst = record.in_scenario_order(worst)
     rows = {name: row for row, name in enumerate(worst)}
 
     spans = {phase: Series(kind="spans", label=phase, colour=at) for phase, at in _PHASES.items()}

@@ -55,7 +55,7 @@ def run_view(folder: Path, record: RunRecord) -> View:
     levels = {label: references[label] for label in (POOLED, BEST_ALONE) if label in references}
     if privacy := summary["privacy"]:
         facts.append((f"{privacy['epsilon']:.2f}", f"epsilon, at delta {privacy['delta']:g}"))
-    headline, remark = _verdict(summary, record)
+    headline, remark = _headline(summary, record)
     if kept := [str(each.path.relative_to(folder)) for each in kept_models(folder)]:
         remark += f" Last scored, in the run folder: {', '.join(kept)}."
     clients = sum(role == "client" for role in record.roles.values())
@@ -92,7 +92,7 @@ def reference_scores(folder: Path, higher_is_better: bool) -> dict[str, float]:
     }
 
 
-def _verdict(summary: dict[str, Any], record: RunRecord) -> tuple[str, str]:
+def _headline(summary: dict[str, Any], record: RunRecord) -> tuple[str, str]:
     """The headline, and the line below it."""
     reason, outcome = (summary["reason"] or "no reason is known").rstrip("."), summary["outcome"]
     test, baseline = summary["test"], summary["baseline"]

@@ -166,6 +166,6 @@ def _clients(record: RunRecord) -> Table:
         {"client": name, "samples": samples.get(name)}
         | {key: own[key] for key in ("updates", "missed", "bytes_down", "bytes_up")}
         | {"mean_seconds": round(own["seconds"] / own["updates"], 4) if own["updates"] else None}
-        for name, own in ((name, totals[name]) for name in record.as_listed(totals))
+        for name, own in ((name, totals[name]) for name in record.in_scenario_order(totals))
     ]
     return Table("clients", "Clients", rows)

@@ -57,7 +57,7 @@ def scenario_from(content: dict[str, Any], base: Path, *, data_is_here: bool = T
     # YAML reads an empty section as None. Treat it as absent.
     content = {key: value for key, value in content.items() if value is not None}
     scenario = validated(Scenario, content, base).model_copy(deep=True)
-    _Completion(scenario, base, data_is_here).complete()
+    _ScenarioChecker(scenario, base, data_is_here).complete()
     if data_is_here:
         refuse_shared_test_data(scenario)
     return scenario
@@ -79,7 +79,7 @@ def roles_by_name(scenario: Scenario) -> dict[str, Role]:
     return dict(named)
 
 
-class _Completion:
+class _ScenarioChecker:
     """Checks the rules that span several keys, and fills in defaults, in place."""
 
     def __init__(self, scenario: Scenario, base: Path, data_is_here: bool) -> None:
@@ -175,7 +175,7 @@ class _Completion:
         scenario = self._scenario
         if consumer.mtlf is None and not scenario.server.external:
             consumer.mtlf = scenario.server.name
-        consumer.task = consumer.task or self._task_fixed_by(consumer.mtlf)
+        consumer.task = consumer.task or self._task_of_server(consumer.mtlf)
         task = self._task_of[consumer.name] = self._task(consumer, where)
         if consumer.target is not None and task.metric is None:
             raise InputError(f"{where}.target: task {task.name} has no score")
@@ -205,7 +205,7 @@ class _Completion:
         elif task.name == self._main.name and not scenario.partition:
             consumer.data = self._default_data(task)
 
-    def _task_fixed_by(self, mtlf: str | None) -> TaskSpec | None:
+    def _task_of_server(self, mtlf: str | None) -> TaskSpec | None:
         """The scenario's task, with the settings that the named server overrides, or None."""
         shared = self._scenario.task
         own = next((each.task for each in self._scenario.servers if each.name == mtlf), None)

@@ -121,7 +121,7 @@ def _test_sources(scenario: Scenario) -> Iterator[_Source]:
             yield _Source(f"{key}.data", spec.build(), consumer.data)
         elif scenario.partition and scenario.partition.test_share:
             yield _Source(_PARTITION, scenario.task.build(), scenario.partition.data)
-        yield from _drifted_to(scenario, [consumer.name], spec)
+        yield from _drift_sources(scenario, [consumer.name], spec)
 
 
 def _training_sources(scenario: Scenario) -> Iterator[_Source]:
@@ -136,14 +136,14 @@ def _training_sources(scenario: Scenario) -> Iterator[_Source]:
         for place, other in enumerate(client.other_tasks):
             key = f"clients.{index}.other_tasks.{place}.data"
             yield _Source(key, other.task.build(), other.data)
-        yield from _drifted_to(scenario, client.names, spec)
+        yield from _drift_sources(scenario, client.names, spec)
     for index, server in enumerate(scenario.servers):
         if server.data is not None:
             key = f"other_servers.{index - 1}" if index else "server"
             yield _Source(f"{key}.data", (server.task or scenario.task).build(), server.data)
 
 
-def _drifted_to(scenario: Scenario, names: list[str], spec: TaskSpec) -> Iterator[_Source]:
+def _drift_sources(scenario: Scenario, names: list[str], spec: TaskSpec) -> Iterator[_Source]:
     for index, event in enumerate(scenario.events):
         if event.data is not None and event.nf in names:
             yield _Source(f"events.{index}.data", spec.build(), event.data)

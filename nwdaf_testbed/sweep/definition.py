@@ -93,13 +93,15 @@ def load_sweep(
     elif "clients" in content:
         raise InputError("in a sweep file, the scenario's keys go under `scenario`")
     written = validated(Sweep, content, base)
-    axes = {key: _narrowed(key, written.grid.get(key), values) for key, values in grid.items()}
+    axes = {
+        key: _selected_choices(key, written.grid.get(key), values) for key, values in grid.items()
+    }
     content |= {"set": written.changes | changes, "grid": written.grid | axes}
     content |= {k: v for k, v in (("seeds", seeds), ("references", references)) if v is not None}
     return validated(Sweep, content, base), base
 
 
-def _narrowed(key: str, written: Axis | None, given: Any) -> Any:
+def _selected_choices(key: str, written: Axis | None, given: Any) -> Any:
     """If the file gives an axis named choices, a list of names selects some of them."""
     if not (isinstance(written, dict) and isinstance(given, list)):
         return given

@@ -14,15 +14,17 @@ from nwdaf_testbed.scenario.schema import Scenario
 from nwdaf_testbed.sweep.definition import Sweep
 from nwdaf_testbed.sweep.folder import SweepFolder, result_of
 from nwdaf_testbed.sweep.grid import settings_of
-from nwdaf_testbed.sweep.jobs import Ended, Job, do_jobs
+from nwdaf_testbed.sweep.jobs import Job, JobExit, run_jobs
 
 
 class Execution:
     """Runs the unfinished jobs of a sweep, reports progress, and writes the comparison."""
 
-    def __init__(self, sweep: Sweep, base: Path, out: Path, say: Callable[[str], object]) -> None:
+    def __init__(
+        self, sweep: Sweep, base: Path, out: Path, progress: Callable[[str], object]
+    ) -> None:
         """Checks everything, and writes nothing yet."""
-        self._say: Callable[[str], object] = lambda line: say(printable(line))
+        self._print: Callable[[str], object] = lambda line: progress(printable(line))
         self._out = out
         self._folder = SweepFolder(out)
         self._settings = settings_of(sweep, base)
@@ -36,24 +38,24 @@ class Execution:
         jobs = self._folder.open_jobs()
         self._announce(jobs)
         for job in jobs:
-            self._say(f"  {job.title}")
+            self._print(f"  {job.title}")
 
     def execute(self, at_once: int | None) -> Comparison:
         """Run the unfinished jobs, `at_once` at a time. The default is one for each core."""
-        with self._folder.claimed() as lock:
+        with self._folder.locked() as lock:
             jobs, cores = self._folder.open_jobs(), core_count()
             self._announce(jobs)
             self._total = len(jobs)
-            if any(_needs_to_be_alone(setting.scenario) for setting in self._settings):
-                self._say("One run at a time: the scenario fixes a port, or uses an outside NRF")
+            if any(_cannot_run_in_parallel(setting.scenario) for setting in self._settings):
+                self._print("One run at a time: the scenario fixes a port, or uses an outside NRF")
                 at_once = 1
             at_once = max(1, min(at_once or cores, len(jobs)))
             for job in jobs:
-                self._folder.make_room(job)
-            packed = (_packed(job, max(1, cores // at_once)) for job in jobs)
+                self._folder.clear_earlier_attempt(job)
+            packed = (_with_core_limit(job, max(1, cores // at_once)) for job in jobs)
             for job in self._folder.jobs.values():
-                self._folder.hand_out_references(job)
-            do_jobs(packed, at_once, lock, self._on_end)
+                self._folder.copy_references(job)
+            run_jobs(packed, at_once, lock, self._on_end)
             runs = (job for job in self._folder.jobs.values() if job.kind == "run")
             if not any(map(result_of, runs)):
                 raise InputError(self.failures[0])
@@ -64,9 +66,9 @@ class Execution:
     def _announce(self, jobs: list[Job]) -> None:
         grid = f"{counted(len(self._settings), 'setting')} x {counted(len(self._seeds), 'seed')}"
         done = len(self._folder.jobs) - len(jobs)
-        self._say(f"{grid} in {self._out}: {counted(len(jobs), 'job')} to do, {done} done before")
+        self._print(f"{grid} in {self._out}: {counted(len(jobs), 'job')} to do, {done} done before")
 
-    def _on_end(self, ended: Ended) -> None:
+    def _on_end(self, ended: JobExit) -> None:
         job, result, failure = ended.job, result_of(ended.job) or {}, ended.error
         if result.get("outcome") == "failed":
             failure = result["reason"]
@@ -81,19 +83,19 @@ class Execution:
             outcome = counted(len(result["rounds"]), "round")
             if result["test"] is not None:
                 outcome += f", {metric_label(result['metric'])} {result['test']:.4f}"
-        self._folder.hand_out_references(job)
+        self._folder.copy_references(job)
         self._ended += 1
         place = f"{self._ended:{len(str(self._total))}}/{self._total}"
-        self._say(f"[{place}] {job.title}: {outcome} ({ended.seconds:.0f} s)")
+        self._print(f"[{place}] {job.title}: {outcome} ({ended.seconds:.0f} s)")
 
 
-def _needs_to_be_alone(scenario: Scenario) -> bool:
+def _cannot_run_in_parallel(scenario: Scenario) -> bool:
     """Whether parallel runs would collide, on a fixed port or at an external NRF."""
     nfs = [*scenario.servers, *scenario.clients, *scenario.consumers]
     return bool(scenario.nrf.url or scenario.nrf.port or any(nf.port for nf in nfs))
 
 
-def _packed(job: Job, cores: int) -> Job:
+def _with_core_limit(job: Job, cores: int) -> Job:
     """Limit a run to its share of the cores. The number of processes does not change results."""
     if job.kind != "run" or job.content["processes"]:
         return job

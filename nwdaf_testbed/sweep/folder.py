@@ -15,7 +15,7 @@ from nwdaf_ml.errors import InputError
 from nwdaf_testbed.report.comparison.runs import (
     ENDED_FILE,
     INDEX_FILE,
-    NO_SETTING,
+    NON_SETTING_KEYS,
     Index,
     IndexEntry,
 )
@@ -37,15 +37,17 @@ class SweepFolder:
             raise InputError(f"{path} holds something other than a sweep: choose another --out")
         self.jobs: dict[Path, Job] = {}
         self._entries: list[IndexEntry] = []
-        self._hand_outs: dict[Path, list[tuple[Path, Path]]] = defaultdict(list)
+        self._reference_copies: dict[Path, list[tuple[Path, Path]]] = defaultdict(list)
         self._fingerprint = Fingerprints()
         self._names = {each.name.rpartition("-")[2]: each.name for each in self.path.glob("*-*")}
 
     def add(self, setting: Setting, seeds: list[int], references: bool) -> None:
         content = setting.scenario.model_dump(mode="json", by_alias=True)
-        mark = self._fingerprint({key: content[key] for key in content if key not in NO_SETTING})
+        fingerprint = self._fingerprint(
+            {key: content[key] for key in content if key not in NON_SETTING_KEYS}
+        )
         words = re.sub(r"[^A-Za-z0-9.]+", "-", setting.label)[:60].strip("-.")
-        name = self._names.setdefault(mark, f"{words or 'setting'}-{mark}")
+        name = self._names.setdefault(fingerprint, f"{words or 'setting'}-{fingerprint}")
         inputs = Inputs.of(setting.scenario).model_dump(mode="json") if references else {}
         for seed in seeds:
             entry = IndexEntry(folder=f"{name}/seed-{seed}", seed=seed, values=setting.values)
@@ -55,10 +57,10 @@ class SweepFolder:
             if references:
                 source = self._add_references(title, inputs | {"seed": seed})
                 for result in (out, source):
-                    self._hand_outs[result].append((out, source))
+                    self._reference_copies[result].append((out, source))
 
     @contextmanager
-    def claimed(self) -> Iterator[int]:
+    def locked(self) -> Iterator[int]:
         """Lock the folder. The lock lasts until every process has closed the yielded descriptor."""
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / _LOCK_FILE).open("w") as lock:
@@ -79,7 +81,7 @@ class SweepFolder:
             if (result := result_of(job)) is None or result.get("outcome") == "failed"
         ]
 
-    def make_room(self, job: Job) -> None:
+    def clear_earlier_attempt(self, job: Job) -> None:
         """An earlier attempt is deleted, or set aside if it has a model."""
         job.out.parent.mkdir(exist_ok=True)
         if any(job.out.glob("**/*.safetensors")):
@@ -90,9 +92,9 @@ class SweepFolder:
         elif job.out.is_dir():
             shutil.rmtree(job.out)
 
-    def hand_out_references(self, job: Job) -> None:
+    def copy_references(self, job: Job) -> None:
         """Once a run and its references are both done, copy the references into the run folder."""
-        for run, source in self._hand_outs[job.out]:
+        for run, source in self._reference_copies[job.out]:
             own = run / REFERENCES_FILE
             if source.exists() and (run / ENDED_FILE).exists() and not own.exists():
                 own.with_suffix(".draft").write_bytes(source.read_bytes())

@@ -26,7 +26,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Ended:
+class JobExit:
     """How a job's worker process ended."""
 
     job: Job
@@ -35,38 +35,40 @@ class Ended:
     """Why its process gave no result. A run that fails in the ordinary way has a result."""
 
 
-def do_jobs(jobs: Iterable[Job], at_once: int, lock: int, on_end: Callable[[Ended], None]) -> None:
+def run_jobs(
+    jobs: Iterable[Job], at_once: int, lock: int, on_end: Callable[[JobExit], None]
+) -> None:
     """Run the jobs in worker processes, which inherit `lock`. None of them outlives this call."""
     # The workers stop when this pipe closes, which also happens if this process is killed.
-    lifeline, our_end = os.pipe()
+    stop_pipe, our_end = os.pipe()
     pool = ThreadPoolExecutor(at_once)
     try:
-        for future in as_completed([pool.submit(_do, job, lifeline, lock) for job in jobs]):
+        for future in as_completed([pool.submit(_run_job, job, stop_pipe, lock) for job in jobs]):
             on_end(future.result())
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         os.close(our_end)
         pool.shutdown()
-        os.close(lifeline)
+        os.close(stop_pipe)
 
 
-def _do(job: Job, lifeline: int, lock: int) -> Ended:
+def _run_job(job: Job, stop_pipe: int, lock: int) -> JobExit:
     started = time.monotonic()
     worker = (sys.executable, "-P", "-m", "nwdaf_testbed.sweep.worker")
     # Not a pipe: reading one would block until every child of the worker has exited.
     with TemporaryFile() as output:
         status = subprocess.run(
-            [*worker, job.kind, job.out, str(lifeline)],
+            [*worker, job.kind, job.out, str(stop_pipe)],
             input=json.dumps(job.content).encode(),
             stdout=output,
             stderr=output,
             env=os.environ | ONE_THREAD,
-            pass_fds=(lifeline, lock),
+            pass_fds=(stop_pipe, lock),
             # Ctrl-C reaches the sweep alone.
             process_group=0,
             check=False,
         ).returncode
         output.seek(0)
-        said = output.read().decode(errors="replace").strip().splitlines()
-    error = said[-1] if status > 0 and said else f"its process ended with status {status}"
-    return Ended(job, time.monotonic() - started, error if status else None)
+        lines = output.read().decode(errors="replace").strip().splitlines()
+    error = lines[-1] if status > 0 and lines else f"its process ended with status {status}"
+    return JobExit(job, time.monotonic() - started, error if status else None)

@@ -35,16 +35,16 @@ def _references(content: dict[str, Any], out: Path) -> None:
     draft.replace(out)
 
 
-def _give_up_with_the_sweep(lifeline: int, main_thread: int) -> None:
-    os.read(lifeline, 1)
+def _stop_when_pipe_closes(stop_pipe: int, main_thread: int) -> None:
+    os.read(stop_pipe, 1)
     # As on Ctrl-C, asyncio then cancels the run, which stops its processes in order.
     signal.pthread_kill(main_thread, signal.SIGINT)
 
 
-def _main(kind: str, out: str, lifeline: str) -> None:
+def _main(kind: str, out: str, stop_pipe: str) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    watched = (int(lifeline), threading.get_ident())
-    threading.Thread(target=_give_up_with_the_sweep, args=watched, daemon=True).start()
+    watched = (int(stop_pipe), threading.get_ident())
+    threading.Thread(target=_stop_when_pipe_closes, args=watched, daemon=True).start()
     try:
         {"run": _run, "references": _references}[kind](json.load(sys.stdin), Path(out))
     except Exception as error:

@@ -25,7 +25,7 @@ INDEX_FILE = "sweep.json"
 ENDED_FILE = ".ended"
 """Marks a sweep's run folder as complete: the run was not interrupted."""
 
-NO_SETTING = ("seed", "processes")
+NON_SETTING_KEYS = ("seed", "processes")
 """Runs that differ only in these scenario keys belong to the same setting."""
 
 Values = dict[str, Any]
@@ -36,7 +36,7 @@ NAME = "setting"
 TEST_DATA = "test_data"
 _LONGEST_LABEL = 40
 # A label shows these values as KEY=VALUE, since they mean nothing alone.
-_NAMELESS = re.compile(r"|null|\[.*\]|#\d+")
+_NEEDS_KEY = re.compile(r"|null|\[.*\]|#\d+")
 
 
 class IndexEntry(BaseModel):
@@ -98,7 +98,9 @@ class ComparedRun:
 
 def read_runs(folders: Iterable[Path]) -> tuple[list[ComparedRun], int]:
     """The runs in run folders, sweep folders or folders of those, and how many have yet to run."""
-    given = list(dict.fromkeys(found.resolve() for each in folders for found in _within(each)))
+    given = list(
+        dict.fromkeys(found.resolve() for each in folders for found in _result_folders(each))
+    )
     listed, waiting = [], 0
     for folder in given:
         if not (folder / INDEX_FILE).is_file():
@@ -112,7 +114,7 @@ def read_runs(folders: Iterable[Path]) -> tuple[list[ComparedRun], int]:
     if not listed:
         raise InputError("no run has ended yet")
     if len(given) > 1:
-        listed = _told_apart(list(dict.fromkeys(folder for folder, _ in listed)))
+        listed = _label_by_differences(list(dict.fromkeys(folder for folder, _ in listed)))
     runs = [ComparedRun.read(folder, values) for folder, values in listed]
     if other := next((run for run in runs if run.metric != runs[0].metric), None):
         first, second = (run.metric.name if run.metric else "nothing" for run in (runs[0], other))
@@ -166,7 +168,7 @@ def as_cell(value: Any) -> Any:
 def label_of(values: Mapping[str, Any]) -> str:
     parts = (
         value
-        if isinstance(value, str) and not _NAMELESS.fullmatch(value)
+        if isinstance(value, str) and not _NEEDS_KEY.fullmatch(value)
         else f"{key.rpartition('.')[2]}={_flow_style(value)}"
         for key, value in values.items()
     )
@@ -182,7 +184,7 @@ def _flow_style(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def _within(folder: Path) -> list[Path]:
+def _result_folders(folder: Path) -> list[Path]:
     def holds_results(path: Path) -> bool:
         return (path / INDEX_FILE).is_file() or (path / "events.jsonl").is_file()
 
@@ -199,10 +201,10 @@ def _index_of(folder: Path) -> Index:
         raise InputError(f"{folder / INDEX_FILE} is damaged: run the sweep again") from error
 
 
-def _told_apart(folders: list[Path]) -> list[tuple[Path, Values]]:
+def _label_by_differences(folders: list[Path]) -> list[tuple[Path, Values]]:
     """Name each run by the keys in which its scenario differs from the others."""
     scenarios = [read_mapping(folder / "scenario.yaml") for folder in folders]
-    alike = [{key: each[key] for key in each if key not in NO_SETTING} for each in scenarios]
+    alike = [{key: each[key] for key in each if key not in NON_SETTING_KEYS} for each in scenarios]
     columns = dict(_differences(alike, ""))
     values = [{key: cells[at] for key, cells in columns.items()} for at in range(len(folders))]
     # Two runs with the same keys and seed are not independent samples, and their task or data
@@ -235,10 +237,10 @@ def _differences(parts: list[Any], key: str) -> Iterator[tuple[str, list[Any]]]:
         for at in range(len(first)):
             yield from _differences([part[at] for part in parts], f"{key}{at}.")
     else:
-        yield key[:-1], _brief(parts)
+        yield key[:-1], _short_cells(parts)
 
 
-def _brief(parts: list[Any], longest: int = 60) -> list[Any]:
+def _short_cells(parts: list[Any], longest: int = 60) -> list[Any]:
     """Cells for values. One that is too long to read, such as a list of clients, gets a number."""
     cells = list(map(as_cell, parts))
     distinct = list(dict.fromkeys(cells))

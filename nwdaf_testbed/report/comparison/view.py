@@ -23,7 +23,7 @@ _MOST_PANELS = 12
 _MOST_ROW_NOTES = 5
 _GREY = 6
 _LEVEL_COLOURS = (_GREY, 7, 5)
-_AGAINST = {
+_X_AXES = {
     "round": ("rounds", "Round"),
     "bytes": ("bytes", "between server and clients"),
     "seconds": ("time", "Seconds of training"),
@@ -46,7 +46,7 @@ def comparison_figures(comparison: Comparison) -> list[Figure]:
 
 
 def _view(comparison: Comparison, name: str) -> View:
-    remarks = _omissions(comparison)
+    remarks = _caveats(comparison)
     if (panels := len(_panels(comparison))) > _MOST_PANELS:
         remarks.append(f"Curves are drawn for {_MOST_PANELS} of {panels} groups of settings.")
     runs, settings = len(comparison.members), len(comparison.by_setting)
@@ -116,7 +116,7 @@ def print_comparison(comparison: Comparison) -> None:
     if comparison.metric:
         console.print(f"{_metric(comparison)} on {_MEASURED_ON[comparison.score]}", style="bold")
     console.print(table)
-    for remark in _omissions(comparison):
+    for remark in _caveats(comparison):
         console.print(printable(remark), style="yellow")
 
 
@@ -124,7 +124,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else "?" for char in text)
 
 
-def _omissions(comparison: Comparison) -> list[str]:
+def _caveats(comparison: Comparison) -> list[str]:
     counts = {
         "Failed, and left out of the means": sum(run.failed for run in comparison.members),
         "Still to run": comparison.waiting,
@@ -219,7 +219,7 @@ def _curve_figures(comparison: Comparison, panel: str, suffix: str) -> list[Figu
     ]
     caption = _caption(comparison.curve_score, "bands")
     caption += " Dashed lines are on the test data." if levels and not on_test_data else ""
-    for key, (against, x_label) in _AGAINST.items():
+    for key, (against, x_label) in _X_AXES.items():
         curves: dict[str, list[Row]] = {label: [] for label in comparison.by_setting}
         for row in comparison.curve_rows:
             if row[key]:
@@ -248,14 +248,14 @@ def _curve_figures(comparison: Comparison, panel: str, suffix: str) -> list[Figu
                 caption=caption,
                 series=lines + levels,
                 whole_x=key == "round",
-                y_range=_around(lines + levels),
+                y_range=_range_of_means(lines + levels),
                 log_x=key != "round" and max(ends) > 5 * min(ends),
             )
         )
     return figures
 
 
-def _around(series: list[Series]) -> tuple[float, float] | None:
+def _range_of_means(series: list[Series]) -> tuple[float, float] | None:
     """A y range that fits the means. The intervals of a few seeds can be far wider."""
     means = [y for each in series for y in each.y if y is not None]
     margin = 0.15 * (max(means) - min(means))

@@ -23,7 +23,7 @@ from nwdaf_testbed.stand_ins.pcf.settings import PcfOptions
 
 CALLBACK_PATH = "/callbacks/analytics"
 
-_LOOK_AGAIN_S = 0.25
+_DISCOVERY_RETRY_S = 0.25
 
 
 class OverloadWatch:
@@ -43,7 +43,7 @@ class OverloadWatch:
             for info in infos:
                 self._warned_at[info.nfInstanceId] = when
                 within_s = _seconds(when, notification.expiry)
-                self._tell("overload_warning", info, confidence=info.confidence, within_s=within_s)
+                self._emit("overload_warning", info, confidence=info.confidence, within_s=within_s)
             return
         loads = {info.nfInstanceId: info.nfLoadLevelAverage or 0 for info in infos}
         self._nf.emit("load_reported", loads=loads)
@@ -51,10 +51,10 @@ class OverloadWatch:
         for info in infos:
             if info.nfInstanceId in overloaded - self._overloaded:
                 warned_s = _seconds(self._warned_at.pop(info.nfInstanceId, None), when)
-                self._tell("overload", info, warned_s=warned_s)
+                self._emit("overload", info, warned_s=warned_s)
         self._overloaded = overloaded
 
-    def _tell(self, event: str, info: NfLoadLevelInformation, **fields: float | None) -> None:
+    def _emit(self, event: str, info: NfLoadLevelInformation, **fields: float | None) -> None:
         load = info.nfLoadLevelAverage
         self._nf.emit(event, type=info.nfType, id=info.nfInstanceId, load=load, **fields)
 
@@ -71,7 +71,7 @@ class OverloadWatch:
             except PeerError as error:
                 if not error.retryable:
                     raise
-            await asyncio.sleep(_LOOK_AGAIN_S)
+            await asyncio.sleep(_DISCOVERY_RETRY_S)
 
     async def _subscribe_at(self, api_root: str, access: Access) -> None:
         nf, everyone = self._nf, TargetUeInformation(anyUe=True)

@@ -31,7 +31,7 @@ class ConsentRegister:
         self._nf = nf
         self._initial = consent
         self.subscriptions = Subscriptions(nf, "sdm", ConsentSubscription)
-        nf.background(self._catch_up)
+        nf.background(self._notify_missed_withdrawals)
 
     def consent_of(self, supi: str) -> str:
         if supi not in self._initial:
@@ -62,13 +62,13 @@ class ConsentRegister:
             newValue=CONSENT_NOT_GIVEN,
         )
         withdrawn = set(supis)
-        followers = {
+        affected = {
             k: each for k, each in self.subscriptions.all().items() if each.supi in withdrawn
         }
         with self._nf.store.transaction() as transaction:
             for supi in withdrawn:
                 transaction.put("withdrawn", supi, "")
-            for key, each in followers.items():
+            for key, each in affected.items():
                 resource = f"{self._nf.api_root}/{SDM}/v2/{quote(each.supi, safe='')}/uc-data"
                 items = [NotifyItem(resourceId=resource, changes=[change])]
                 message = Message(
@@ -79,7 +79,7 @@ class ConsentRegister:
                 )
                 transaction.send(f"sdm/{key}", message)
 
-    async def _catch_up(self) -> None:
+    async def _notify_missed_withdrawals(self) -> None:
         """Tell the subscribers of users who withdrew while this UDM was down."""
         known = self._nf.store.read_all("withdrawn")
         self.withdraw(s for s, given in self._initial.items() if not given and s not in known)

@@ -117,7 +117,7 @@ def test_a_result_is_reused_until_something_that_went_into_it_changes(tmp_path):
         (setting,) = settings_of(*load_sweep(project / "line.yaml", changes, {}, None, None))
         folder = SweepFolder(tmp_path / "out")
         folder.add(setting, [1], references=False)
-        with folder.claimed():
+        with folder.locked():
             return folder.open_jobs()
 
     def end(job, outcome):
