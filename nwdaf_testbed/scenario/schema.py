@@ -105,7 +105,7 @@ class EventEntry(Settings):
 
     @property
     def order(self) -> tuple[int, float]:
-        """A sort key. The triggers share no clock, so rounds sort first, then times, then models."""
+        """A sort key. Triggers share no clock, so rounds sort first, then times, then models."""
         triggers = (self.at_round, self.at_s, self.after_model)
         return next((kind, value) for kind, value in enumerate(triggers) if value is not None)
 
