@@ -75,13 +75,13 @@ class PartitionEntry(Partition):
 
 
 class EventEntry(Settings):
-    at_round: int | None = Field(None, ge=1, description="Strike as this round starts.")
-    at_s: float | None = Field(None, ge=0, description="Strike so many seconds into the training.")
+    at_round: int | None = Field(None, ge=1, description="It happens as this round starts.")
+    at_s: float | None = Field(None, ge=0, description="Or so many seconds into the training.")
     after_model: int | None = Field(
-        None, ge=1, description="Strike once the consumer has received its n-th model."
+        None, ge=1, description="Or once the consumer has received its n-th model."
     )
-    delay_s: float = Field(0, ge=0, description="With `after_model`: strike that much later.")
-    nf: Name = Field(description="The name of the NF that it strikes.")
+    delay_s: float = Field(0, ge=0, description="With `after_model`: that much later.")
+    nf: Name = Field(description="The name of the NF that it affects.")
     action: Action = Field(description="What happens to that NF.")
     rounds: int = Field(1, ge=1, le=1_000_000, description="stall, corrupt: for how many rounds.")
     seconds: float | None = Field(
