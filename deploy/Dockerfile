@@ -1,4 +1,5 @@
-# One image for every NF. Build it from the repository's root; see docs/deployment.md.
+# One image for every NF; see docs/deployment.md. Build it from the repository's root, or from a
+# folder of `nwdaf-fl init` that also holds the wheel, with --build-arg PACKAGE=<the wheel's name>.
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
@@ -12,7 +13,8 @@ RUN if [ -n "$TORCH_INDEX" ]; then \
       /opt/nwdaf-fl/bin/pip install --no-deps --index-url "$TORCH_INDEX" -c constraints.txt torch; \
     fi
 COPY . .
-RUN /opt/nwdaf-fl/bin/pip install -c constraints.txt . \
+ARG PACKAGE=.
+RUN /opt/nwdaf-fl/bin/pip install -c constraints.txt "$PACKAGE" \
     && cd /opt/nwdaf-fl/lib/python3*/site-packages \
     && rm -rf torch/include torch/test
 

@@ -6,12 +6,15 @@ import inspect
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.task import AnyTask, Task
+
+# The conformance suite's configuration has a `TaskSpec`, and must load without numpy.
+if TYPE_CHECKING:
+    from nwdaf_ml.task import AnyTask
 
 _Base = TypeVar("_Base")
 
@@ -28,17 +31,19 @@ class TaskSpec(BaseModel):
     def settings(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
 
-    def task_type(self) -> type[AnyTask]:
+    def task_type(self) -> "type[AnyTask]":
+        from nwdaf_ml.task import Task
+
         if self.file is not None:
             return class_in_file(self.file, Task)  # type: ignore[type-abstract]
         found: type[AnyTask] = installed("nwdaf_fl.tasks", self.name, "task")
         return found
 
-    def build(self) -> AnyTask:
+    def build(self) -> "AnyTask":
         return with_settings(self.task_type(), self.settings)
 
 
-def with_settings(task_type: type[AnyTask], settings: dict[str, Any]) -> AnyTask:
+def with_settings(task_type: "type[AnyTask]", settings: dict[str, Any]) -> "AnyTask":
     return task_type(task_type.settings_type.model_validate(settings))
 
 

@@ -9,7 +9,6 @@ from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.settings import IpAddress, Settings
 from nwdaf_sbi.types.common import HttpUri, PlmnId, VendorId
 from nwdaf_testbed.config_file import read_mapping, validated
-from nwdaf_testbed.scenario.task_checks import checked_task
 
 Role = Literal["nrf", "server", "client"]
 
@@ -74,5 +73,7 @@ def read_config(path: Path | None, nrf: str | None) -> ConformConfig:
     base = path.parent if path else Path()
     config = validated(ConformConfig, content, base)
     if config.task:
+        from nwdaf_testbed.scenario.task_checks import checked_task
+
         checked_task(config.task, base, "task")
     return config

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from importlib.metadata import entry_points
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from nwdaf_ml.data import DataRequest
-from nwdaf_ml.model import encode_model
 from nwdaf_ml.registry import TaskSpec
-from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.errors import SetupError
 from nwdaf_testbed.conformance.config import ConformConfig, Role
+from nwdaf_testbed.lite import missing_from_lite
+
+if TYPE_CHECKING:
+    from nwdaf_ml.task import AnyTask
 
 UNKNOWN_EVENT = "CONFORMANCE_UNKNOWN_EVENT"
 
@@ -48,17 +49,25 @@ def topic_of(config: ConformConfig, role: Role, advertised_id: str | None) -> To
     )
 
 
-def _task_for(analytics_id: str) -> AnyTask:
-    for entry in entry_points(group="nwdaf_fl.tasks"):
-        if entry.load().default_analytics_id == analytics_id:
-            return TaskSpec(name=entry.name).build()
-    raise SetupError(
+def _task_for(analytics_id: str) -> "AnyTask":
+    advice = (
         f"to train {analytics_id}, give `interoperability`, `input_events` and `model_file` "
         "in --config"
     )
+    for entry in entry_points(group="nwdaf_fl.tasks"):
+        try:
+            task_type = entry.load()
+        except ModuleNotFoundError as error:
+            raise SetupError(f"{advice}. For built-in tasks, {missing_from_lite(error)}") from error
+        if task_type.default_analytics_id == analytics_id:
+            return TaskSpec(name=entry.name).build()
+    raise SetupError(advice)
 
 
-def _first_model(task: AnyTask) -> bytes:
+def _first_model(task: "AnyTask") -> bytes:
+    from nwdaf_ml.data import DataRequest
+    from nwdaf_ml.model import encode_model
+
     statistics = {}
     if task.needs_statistics:
         samples = task.load(task.data_type(), DataRequest(1, "conformance", "train"))
