@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from fl_consumer.subscription import ProvisionError
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.http.client import Access, PeerError
-from nwdaf_sbi.http.idempotency import idempotency_header
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Discovery
+from nwdaf_sbi.outgoing_subscriptions import OutgoingSubscription, subscribe
 from nwdaf_sbi.storage.store import Documents, Message
 from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
 from nwdaf_sbi.types.common import TimeWindow
@@ -52,20 +52,19 @@ class MonitorSubscription(Subscription):
         return wanted.repPeriod if wanted and wanted.notifMethod == "PERIODIC" else None
 
 
-class _Registration(BaseModel):
+class _Registration(OutgoingSubscription):
     model_id: int
-    url: str
-    access: Access
 
 
 class AccuracyReports:
     def __init__(self, nf: NetworkFunction) -> None:
         self._nf = nf
         self._discovery = Discovery(nf)
-        self.subscriptions = Subscriptions(nf, "monitor", MonitorSubscription)
+        self.subscriptions = Subscriptions(
+            nf, "monitor", MonitorSubscription, queue_prefix="accuracy/"
+        )
         self._registrations = Documents(nf.store, "model-in-use", _Registration)
         self._subscribed = asyncio.Event()
-        nf.outbox.on_unknown_to_peer.append(lambda queue: self.delete(queue.rpartition("/")[2]))
 
     def put(self, key: str, body: MLModelMonitorSub, subscriber: Subscriber) -> MLModelMonitorSub:
         with self._nf.store.transaction() as transaction:
@@ -75,9 +74,7 @@ class AccuracyReports:
         return body.model_copy(update={"suppFeat": "0", "immReport": None})
 
     def delete(self, key: str) -> None:
-        with self._nf.store.transaction() as transaction:
-            transaction.clear_queue(f"accuracy/{key}")
-            self.subscriptions.delete(transaction, key)
+        self.subscriptions.end(key)
 
     async def start_using(self, task: AnyTask, model: ModelLocation) -> None:
         """Register the model's use in place of the last one's, and await the MTLF's interest."""
@@ -100,8 +97,7 @@ class AccuracyReports:
         if current := self._registrations.get(task.analytics_id):
             with self._nf.store.transaction() as transaction:
                 self._registrations.delete(transaction, task.analytics_id)
-                message = Message(method="DELETE", url=current.url, access=current.access)
-                transaction.send(f"model-in-use/{task.analytics_id}", message)
+                current.queue_unsubscribe(transaction, f"model-in-use/{task.analytics_id}")
 
     def period_s(self, model_id: int) -> int:
         """How often the MTLFs want to hear."""
@@ -145,7 +141,7 @@ class AccuracyReports:
             )
             with self._nf.store.transaction() as transaction:
                 if due:
-                    transaction.send(f"accuracy/{key}", message)
+                    self.subscriptions.notify(transaction, key, message)
                     subscription.met, subscription.since = met is not False, now
                     subscription.inferences = 0
                 self.subscriptions.put(transaction, key, subscription)
@@ -163,13 +159,11 @@ class AccuracyReports:
         if not mtlfs:
             raise PeerError(f"the NRF lists no MTLF with {MONITOR}")
         access = Access(MONITOR, "NWDAF", mtlfs[0].id, task.analytics_id)
-        reply = await nf.client.call(
-            "POST",
-            f"{mtlfs[0].api_root}/{MONITOR}/v1/registrations",
-            MLModelMonitorReg(modelId=model_id, consumerId=nf.id, mLEvent=task.analytics_id),
-            headers=idempotency_header(nf.callback_secret("model-in-use")),
-            access=access,
+        body = MLModelMonitorReg(modelId=model_id, consumerId=nf.id, mLEvent=task.analytics_id)
+        key = nf.callback_secret("model-in-use")
+        created, _ = await subscribe(
+            nf, mtlfs[0].api_root, access, body, idempotency_key=key, path="v1/registrations"
         )
         with nf.store.transaction() as transaction:
-            registration = _Registration(model_id=model_id, url=reply.location, access=access)
+            registration = _Registration(model_id=model_id, url=created.url, access=access)
             self._registrations.put(transaction, task.analytics_id, registration)

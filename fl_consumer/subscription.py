@@ -17,14 +17,15 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model, decode_model
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.http.client import Access, PeerError
-from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Discovery, Peer
+from nwdaf_sbi.outgoing_subscriptions import OutgoingSubscription, subscribe
 from nwdaf_sbi.security.secrets import new_secret
 from nwdaf_sbi.storage.file_folder import write_durably
-from nwdaf_sbi.storage.store import Documents, Message
+from nwdaf_sbi.storage.store import Documents
 from nwdaf_sbi.types.common import Tai
 from nwdaf_sbi.types.nrf import FL_SERVER, MlAnalyticsInfo
 from nwdaf_sbi.types.provision import (
@@ -174,8 +175,8 @@ class ModelSubscription:
         with self._nf.store.transaction() as transaction:
             self._documents.delete(transaction, key)
             if stored.url:
-                message = Message(method="DELETE", url=stored.url, access=stored.access)
-                transaction.send(f"provision/{key}", message)
+                subscription = OutgoingSubscription(url=stored.url, access=stored.access)
+                subscription.queue_unsubscribe(transaction, f"provision/{key}")
 
     async def __aiter__(self) -> AsyncIterator[Progress]:
         while True:
@@ -292,13 +293,13 @@ class ModelSubscription:
         return peers[0]
 
     async def _subscribe(self, mtlf: Peer) -> None:
-        stored, access = self._stored, Access(PROVISION, "NWDAF", mtlf.id, self.task.analytics_id)
-        url = f"{mtlf.api_root}/{PROVISION}/v1/subscriptions"
-        headers = idempotency_header(derived_secret(stored.secret)[-16:])
-        reply = await self._nf.client.call(
-            "POST", url, self._body(self._request), headers=headers, access=access
+        stored = self._stored
+        access = Access(PROVISION, "NWDAF", mtlf.id, self.task.analytics_id)
+        key = derived_secret(stored.secret)[-16:]
+        created, _ = await subscribe(
+            self._nf, mtlf.api_root, access, self._body(self._request), idempotency_key=key
         )
-        stored.url, stored.access, stored.mtlf_root = reply.location, access, mtlf.api_root
+        stored.url, stored.access, stored.mtlf_root = created.url, access, mtlf.api_root
         self._save()
         self._nf.emit("subscribed", mtlf=mtlf.name, analytics_id=self.task.analytics_id)
 

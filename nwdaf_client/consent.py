@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from nwdaf_ml.data import Samples, Split
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.http.client import Access, PeerError
-from nwdaf_sbi.http.idempotency import idempotency_header
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Discovery, Peer
+from nwdaf_sbi.outgoing_subscriptions import OutgoingSubscription, subscribe
 from nwdaf_sbi.types.sdm import (
     CONSENT_GIVEN,
     MODEL_TRAINING,
@@ -42,7 +42,7 @@ class Consent:
         self._discovery = Discovery(nf)
         self._udm: Peer | None = None
         self._trusted_until: dict[str, float] = {}
-        self._subscriptions: dict[str, tuple[str, Access]] = {}
+        self._subscriptions: dict[str, OutgoingSubscription] = {}
         self._notifications = 0
         self._consenting: int | None = None
         nf.on_stop(self._unsubscribe)
@@ -145,16 +145,20 @@ class Consent:
             callbackReference=f"{self._nf.api_root}{CALLBACK_PATH}/{self.secret}",
             monitoredResourceUris=[_resource(supi)],
         )
-        url = f"{udm.api_root}/{SDM}/v2/{quote(supi, safe='')}/sdm-subscriptions"
-        headers = idempotency_header(quote(supi, safe=""))
-        reply = await self._nf.client.call(
-            "POST", url, subscription, headers=headers, access=access, timeout_s=_TIMEOUT_S
+        user = quote(supi, safe="")
+        self._subscriptions[supi], _ = await subscribe(
+            self._nf,
+            udm.api_root,
+            access,
+            subscription,
+            idempotency_key=user,
+            path=f"v2/{user}/sdm-subscriptions",
+            timeout_s=_TIMEOUT_S,
         )
-        self._subscriptions[supi] = reply.location, access
 
     async def _unsubscribe(self) -> None:
-        for url, access in self._subscriptions.values():
-            await self._nf.client.call("DELETE", url, access=access)
+        for subscription in self._subscriptions.values():
+            await subscription.unsubscribe(self._nf)
 
 
 def _comparable(supi: str) -> str:

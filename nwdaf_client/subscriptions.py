@@ -7,7 +7,7 @@ import json_merge_patch
 
 from nwdaf_client.data_version import DataVersion
 from nwdaf_client.local_training.round import LocalRounds, files_of
-from nwdaf_client.local_training.runner import SubscriptionRunner, queue_of, reason_to_tell
+from nwdaf_client.local_training.runner import SubscriptionRunner, reason_to_tell
 from nwdaf_client.preparation import Preparation, requirements_not_met
 from nwdaf_client.privacy.agreement import refuse_what_was_ruled_out
 from nwdaf_client.settings import ClientOptions
@@ -43,12 +43,17 @@ class TrainingSubscriptions:
         self._options = options
         self._preparation = preparation
         self._vendors = VendorList(nf, options.allowed_vendors)
-        self.subscriptions = Subscriptions(nf, "training", TrainingSubscription)
+        self.subscriptions = Subscriptions(
+            nf,
+            "training",
+            TrainingSubscription,
+            queue_prefix="server/",
+            end=lambda key: nf.spawn(self.delete(key)),
+        )
         self._runners: dict[str, SubscriptionRunner] = {}
         self._leaving = False
         nf.background(self._resume)
         nf.on_stop(self._leave)
-        nf.outbox.on_unknown_to_peer.append(self._on_callback_gone)
 
     async def put(
         self, key: str, body: NwdafMLModelTrainSubsc, subscriber: Subscriber
@@ -102,9 +107,7 @@ class TrainingSubscriptions:
         runner = self._runners.pop(key, None)
         if runner:
             runner.abandon()
-        with self._nf.store.transaction() as transaction:
-            transaction.clear_queue(queue_of(key))
-            self.subscriptions.delete(transaction, key)
+        self.subscriptions.end(key)
         files_of(self._nf, key).retain([])
         if runner:
             await runner.rounds.trainer.release(key)
@@ -171,9 +174,9 @@ class TrainingSubscriptions:
         with self._nf.store.transaction() as transaction:
             self.subscriptions.put(transaction, key, new)
             if not same_request:
-                transaction.clear_queue(queue_of(key))
+                self.subscriptions.drop_notifications(transaction, key)
             if new.wants_work and new.result and asked_again and not immediate:
-                transaction.send(queue_of(key), new.message(new.result))
+                self.subscriptions.notify(transaction, key, new.message(new.result))
         runner = self._runner(key, new)
         if new.wants_work and new.result is None:
             runner.work_on(new)
@@ -226,8 +229,3 @@ class TrainingSubscriptions:
         await asyncio.gather(*map(tell, leaving.values()))
         for key in leaving:
             await self.delete(key)
-
-    def _on_callback_gone(self, queue: str) -> None:
-        key = queue.rpartition("/")[2]
-        if queue == queue_of(key):
-            self._nf.spawn(self.delete(key))

@@ -1,5 +1,6 @@
 """Stored subscriptions of any ML service, each usable only by the NF that made it."""
 
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from fastapi import Request
@@ -9,7 +10,7 @@ from nwdaf_sbi.http.problem import check_room, subscription_not_found
 from nwdaf_sbi.http.routing import called_over_http1
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.security.authorization import caller_of
-from nwdaf_sbi.storage.store import Documents
+from nwdaf_sbi.storage.store import Documents, Message, Transaction
 
 
 class Subscriber(BaseModel):
@@ -36,9 +37,25 @@ _Kind = TypeVar("_Kind", bound=Subscription)
 
 
 class Subscriptions(Documents[_Kind], Generic[_Kind]):
-    def __init__(self, nf: NetworkFunction, kind: str, model: type[_Kind]) -> None:
+    """The subscriptions to one service, each with an outbox queue for its notifications.
+
+    A subscription ends when its callback answers 404. A service that has more to clean up than
+    the document and the queue passes its own `end`.
+    """
+
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        kind: str,
+        model: type[_Kind],
+        *,
+        queue_prefix: str | None = None,
+        end: Callable[[str], object] | None = None,
+    ) -> None:
         super().__init__(nf.store, kind, model)
         self._limit = nf.settings.limits.subscriptions
+        self._queue_prefix = queue_prefix or f"{kind}/"
+        nf.outbox.on_callback_gone(self._queue_prefix, end or self.end)
 
     def check_room(self) -> None:
         check_room(len(self), self._limit, "subscriptions")
@@ -48,3 +65,19 @@ class Subscriptions(Documents[_Kind], Generic[_Kind]):
         if found is None or found.subscriber.nf_id not in (None, subscriber.nf_id):
             raise subscription_not_found()
         return found
+
+    def notify(self, transaction: Transaction, key: str, message: Message) -> None:
+        transaction.send(self._queue_prefix + key, message)
+
+    def drop_notifications(self, transaction: Transaction, key: str) -> None:
+        transaction.clear_queue(self._queue_prefix + key)
+
+    def remove(self, transaction: Transaction, key: str) -> None:
+        """Delete a subscription together with the notifications that still wait."""
+        self.drop_notifications(transaction, key)
+        self.delete(transaction, key)
+
+    def end(self, key: str) -> None:
+        """`remove`, in a transaction of its own."""
+        with self._store.transaction() as transaction:
+            self.remove(transaction, key)

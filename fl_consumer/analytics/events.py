@@ -27,7 +27,6 @@ from nwdaf_sbi.types.analytics import (
 )
 from nwdaf_sbi.types.common import common_features
 
-_QUEUE = "analytics/"
 # A timer may fire this much early, and must not fire again for the same period.
 _EARLY_S = 0.05
 
@@ -77,9 +76,8 @@ class EventSubscriptions:
     def __init__(self, nf: NetworkFunction, load: NfLoad) -> None:
         self._nf = nf
         self._load = load
-        self.stored = Subscriptions(nf, "analytics", EventsSubscription)
+        self.stored = Subscriptions(nf, "analytics", EventsSubscription, end=self.delete)
         self._active = {key: _Active(key, each) for key, each in self.stored.all().items()}
-        nf.outbox.on_unknown_to_peer.append(self._on_callback_gone)
         nf.background(self._resume)
 
     def put(
@@ -113,9 +111,7 @@ class EventSubscriptions:
         return body.model_copy(update=answer)
 
     def delete(self, key: str) -> None:
-        with self._nf.store.transaction() as transaction:
-            transaction.clear_queue(_QUEUE + key)
-            self.stored.delete(transaction, key)
+        self.stored.end(key)
         self._forget(key)
 
     async def review(self, now: float) -> None:
@@ -181,7 +177,7 @@ class EventSubscriptions:
                     callback=EVENTS_NOTIFY,
                     http1=stored.subscriber.http1,
                 )
-                transaction.send(_QUEUE + active.key, message)
+                self.stored.notify(transaction, active.key, message)
             if over := active.is_over(now):
                 self.stored.delete(transaction, active.key)
             else:
@@ -212,10 +208,6 @@ class EventSubscriptions:
         if active := self._active.pop(key, None):
             for timer in active.timers:
                 timer.cancel()
-
-    def _on_callback_gone(self, queue: str) -> None:
-        if queue.startswith(_QUEUE):
-            self.delete(queue.removeprefix(_QUEUE))
 
 
 def _notification(report: NfLoadReport) -> EventNotification:

@@ -83,7 +83,7 @@ class Subscriptions:
         self._stored = Documents(nf.store, _KIND, Stored)
         self._by_id: dict[str, Subscription] = {}
         nf.store.mirror(_KIND, self._load, self._by_id.keys)
-        nf.outbox.on_unknown_to_peer.append(self.remove)
+        nf.outbox.on_callback_gone("", self.remove)  # A queue is named by its subscription's ID.
 
     def get(self, subscription_id: str) -> Subscription:
         found = self._by_id.get(subscription_id)

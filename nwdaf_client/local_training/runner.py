@@ -12,17 +12,13 @@ from nwdaf_ml.training.trainer import CannotContribute
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.models.model_files import DownloadRefused
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.storage.store import Documents
+from nwdaf_sbi.subscriptions import Subscriptions
 from nwdaf_sbi.telemetry.logs import current_ml_corre_id
 from nwdaf_sbi.types.training import DelayEventNotif, StatusReportInfo
 from nwdaf_sbi.types.vendor import ClientResultExtension
 
 # A delay notice must arrive before the deadline.
 _WARN_AT_SHARE = 0.7
-
-
-def queue_of(key: str) -> str:
-    return f"server/{key}"
 
 
 def reason_to_tell(error: Exception) -> str:
@@ -37,7 +33,7 @@ class SubscriptionRunner:
         self,
         nf: NetworkFunction,
         key: str,
-        subscriptions: Documents[TrainingSubscription],
+        subscriptions: Subscriptions[TrainingSubscription],
         rounds: LocalRounds,
     ) -> None:
         self._nf = nf
@@ -101,7 +97,7 @@ class SubscriptionRunner:
             subscription.states = finished.states
         with self._nf.store.transaction() as transaction:
             self._subscriptions.put(transaction, self._key, subscription)
-            transaction.send(queue_of(self._key), subscription.message(finished.notif))
+            self._subscriptions.notify(transaction, self._key, subscription.message(finished.notif))
         self.rounds.files.retain([finished.file, *subscription.states.values()])
 
     def _report_failure(self, subscription: TrainingSubscription, reason: str) -> None:
@@ -129,7 +125,7 @@ class SubscriptionRunner:
         notif.delayEventNotif = delay
         notif.statusReport = self._nf.vendor.attach(StatusReportInfo(), report)
         with self._nf.store.transaction() as transaction:
-            transaction.send(queue_of(self._key), subscription.message(notif))
+            self._subscriptions.notify(transaction, self._key, subscription.message(notif))
 
     def _disarm(self) -> None:
         if self._warning:

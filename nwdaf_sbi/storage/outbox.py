@@ -31,8 +31,7 @@ class Outbox:
         self._emit = emit
         self._busy_queues: set[str] = set()
         self._queue_done = asyncio.Event()
-        self.on_unknown_to_peer: list[Callable[[str], None]] = []
-        """Called with the lane when a peer answers a notification with 404."""
+        self._gone_listeners: list[tuple[str, Callable[[str], object]]] = []
         self._sender: Context | None = None if replicas.shared else Context()
         """Where sending runs, if this is the replica that sends."""
         store.on_queued = lambda queue: replicas.hint("outbox", queue)
@@ -42,6 +41,10 @@ class Outbox:
     @property
     def idle(self) -> bool:
         return not self._busy_queues
+
+    def on_callback_gone(self, queue_prefix: str, listener: Callable[[str], object]) -> None:
+        """Call `listener` with the rest of the queue's name when a notification gets a 404."""
+        self._gone_listeners.append((queue_prefix, listener))
 
     async def flush(self, patience_s: float = 1) -> None:
         """Give what is queued a moment to go out. The rest stays queued."""
@@ -106,5 +109,6 @@ class Outbox:
         if error.status != 404:
             self._emit("undelivered", url=hidden_url(message.url), reason=str(error))
         elif message.callback:
-            for listener in self.on_unknown_to_peer:
-                listener(queue)
+            for prefix, listener in self._gone_listeners:
+                if queue.startswith(prefix):
+                    listener(queue.removeprefix(prefix))

@@ -9,10 +9,11 @@ from tenacity import stop_after_attempt
 
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.http.client import MERGE_PATCH, Access, Reply
-from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.outgoing_subscriptions import OutgoingSubscription, subscribe
 from nwdaf_sbi.storage.store import Message, Transaction
 from nwdaf_sbi.types.common import SbiModel, TimeWindow
 from nwdaf_sbi.types.provision import EventFilter, MLEventSubscription
@@ -37,6 +38,8 @@ from nwdaf_server.core.round import RoundRequest
 from nwdaf_server.settings import ClientRules
 
 CALLBACK_PATH = "/callbacks/training"
+
+_retried = with_retries(stop_after_attempt(3), first_wait_s=0.05)
 
 
 def callback_secrets(nf: NetworkFunction, process: str) -> Callable[[str], str]:
@@ -67,6 +70,7 @@ class TrainingRequests:
         self._files = files
         self.callback_secret = callback_secrets(nf, process)
 
+    @_retried
     async def prepare(self, member: Member) -> Reply:
         client, task, secret = member.profile.id, self.task, self.callback_secret(member.profile.id)
         event = MLEventSubscription(
@@ -89,9 +93,14 @@ class TrainingRequests:
             mLPreFlag=True,
             mLModelTrainInfos=[MLModelTrainInfo(dataAvReq=data, timeAvReq=self._interval())],
         )
-        url = f"{member.profile.api_root}/{TRAINING}/v1/subscriptions"
-        headers = idempotency_header(f"{self._process}-{client}")
-        return await self._call("POST", url, member, subscription, "application/json", headers)
+        _, reply = await subscribe(
+            self._nf,
+            member.profile.api_root,
+            self._access(member),
+            subscription,
+            idempotency_key=f"{self._process}-{client}",
+        )
+        return reply
 
     def round_patch(self, round_request: RoundRequest, member: Member, seconds: float) -> SbiModel:
         """The request for an exchange. Sent again with other `seconds`, it moves the deadline."""
@@ -130,9 +139,16 @@ class TrainingRequests:
         patch = NwdafMLModelTrainSubscPatch(roundInd=round_ind, skipFlInd=True)
         return self._nf.vendor.attach(patch, RoundRequestExtension(stop=reason))
 
+    @_retried
     async def patch(self, member: Member, patch: SbiModel | bytes) -> Reply:
         assert member.subscription
-        return await self._call("PATCH", member.subscription, member, patch, MERGE_PATCH)
+        return await self._nf.client.call(
+            "PATCH",
+            member.subscription,
+            patch,
+            content_type=MERGE_PATCH,
+            access=self._access(member),
+        )
 
     async def skip(self, member: Member, round_ind: int) -> None:
         await self.patch(member, NwdafMLModelTrainSubscPatch(roundInd=round_ind, skipFlInd=True))
@@ -152,29 +168,10 @@ class TrainingRequests:
                     method="PATCH", url=url, body=stop, content_type=MERGE_PATCH, access=access
                 ),
             )
-        transaction.send(queue, Message(method="DELETE", url=url, access=access))
+        OutgoingSubscription(url=url, access=access).queue_unsubscribe(transaction, queue)
 
     def queue(self, member: Member) -> str:
         return f"client/{self._process}/{member.profile.id}"
-
-    @with_retries(stop_after_attempt(3), first_wait_s=0.05)
-    async def _call(
-        self,
-        method: str,
-        url: str,
-        member: Member,
-        body: SbiModel | bytes,
-        content_type: str,
-        headers: dict[str, str] | None = None,
-    ) -> Reply:
-        return await self._nf.client.call(
-            method,
-            url,
-            body,
-            content_type=content_type,
-            headers=headers,
-            access=self._access(member),
-        )
 
     def _announced(self, step: ModelDelta) -> ModelStep:
         url = self._files.address(step.file).mLModelUrl if step.file else None

@@ -1,25 +1,13 @@
 """An MTLF that cannot aggregate hands its consumer to an FL server (TS 23.288 clause 6.2C.2.1)."""
 
-from pydantic import BaseModel
-
 from nwdaf_sbi.http.client import Access, PeerError
-from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Discovery, Peer
-from nwdaf_sbi.storage.store import Message
+from nwdaf_sbi.outgoing_subscriptions import OutgoingSubscription, subscribe
 from nwdaf_sbi.types.provision import PROVISION, MLEventSubscription, NwdafMLModelProvSubsc
 from nwdaf_sbi.types.vendor import FlActivity
 from nwdaf_server.clients.remote import wanted_profile
-
-
-class Handover(BaseModel):
-    """The subscription at the FL server. All that is left here is to relay changes to it."""
-
-    url: str
-    access: Access
-
-    def cancellation(self) -> Message:
-        return Message(method="DELETE", url=self.url, access=self.access)
 
 
 class Delegation:
@@ -33,23 +21,24 @@ class Delegation:
         subscription: NwdafMLModelProvSubsc,
         event: MLEventSubscription,
         consumer_vendor: str | None,
-        earlier: Handover | None,
-    ) -> tuple[Handover, NwdafMLModelProvSubsc]:
+        earlier: OutgoingSubscription | None,
+    ) -> tuple[OutgoingSubscription, NwdafMLModelProvSubsc]:
         """Subscribe with the consumer's own callback. Raises `PeerError` if no server accepts."""
         nf, body = self._nf, subscription.model_copy(update={"mLEventSubscs": [event]})
         if earlier:
             reply = await nf.client.call("PUT", earlier.url, body, access=earlier.access)
             return earlier, reply.parse(NwdafMLModelProvSubsc) if reply.content else body
         refusal = PeerError(f"no FL server for {event.mLEvent} is registered")
-        headers = idempotency_header(derived_secret(subscription_id, event.mLEvent))
+        key = derived_secret(subscription_id, event.mLEvent)
         for server in await self._servers(event):
             access = Access(PROVISION, "NWDAF", server.id, event.mLEvent, consumer_vendor)
-            url = f"{server.api_root}/{PROVISION}/v1/subscriptions"
             try:
-                reply = await nf.client.call("POST", url, body, headers=headers, access=access)
+                handover, reply = await subscribe(
+                    nf, server.api_root, access, body, idempotency_key=key
+                )
                 answer = reply.parse(NwdafMLModelProvSubsc)
                 nf.emit("delegated", analytics_id=event.mLEvent, server=server.name)
-                return Handover(url=reply.location, access=access), answer
+                return handover, answer
             except PeerError as error:
                 refusal = error
         raise refusal

@@ -8,12 +8,12 @@ from tenacity import stop_after_delay
 
 from nwdaf_ml.task import Metric
 from nwdaf_sbi.http.client import Access, PeerError
-from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.http.problem import Problem, subscription_not_found
 from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Discovery
-from nwdaf_sbi.storage.store import Message
+from nwdaf_sbi.outgoing_subscriptions import OutgoingSubscription, subscribe
 from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
 from nwdaf_sbi.types.monitor import (
     MONITOR,
@@ -69,8 +69,8 @@ class Monitoring:
         with self._nf.store.transaction() as transaction:
             self._uses.delete(transaction, secret)
             if use.monitor_url:
-                message = Message(method="DELETE", url=use.monitor_url, access=use.access)
-                transaction.send(f"monitor/{secret}", message)
+                monitor = OutgoingSubscription(url=use.monitor_url, access=use.access)
+                monitor.queue_unsubscribe(transaction, f"monitor/{secret}")
 
     def on_report(self, secret: str, report: MLModelMonitorNotify) -> None:
         use = self._uses.get(secret)
@@ -177,12 +177,11 @@ class Monitoring:
             ),
         )
         access = Access(MONITOR, "NWDAF", anlf_id, event)
-        url, headers = f"{peers[0].api_root}/{MONITOR}/v1/subscriptions", idempotency_header(secret)
-        reply = await self._nf.client.call(
-            "POST", url, subscription, headers=headers, access=access
+        monitor, _ = await subscribe(
+            self._nf, peers[0].api_root, access, subscription, idempotency_key=secret
         )
         if use := self._uses.get(secret):
-            use.monitor_url, use.access = reply.location, access
+            use.monitor_url, use.access = monitor.url, monitor.access
             self._save(secret, use)
 
     def _save(self, secret: str, use: ModelUse) -> None:

@@ -7,6 +7,7 @@ from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.outgoing_subscriptions import OutgoingSubscription
 from nwdaf_sbi.security.vendor_list import VendorList
 from nwdaf_sbi.storage.store import Transaction
 from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
@@ -25,7 +26,7 @@ from nwdaf_sbi.types.vendor import ModelRequestExtension
 from nwdaf_server.core.events import NotifyConsumer
 from nwdaf_server.core.state import ModelRequest
 from nwdaf_server.provision import notifications
-from nwdaf_server.provision.delegation import Delegation, Handover
+from nwdaf_server.provision.delegation import Delegation
 from nwdaf_server.settings import ServerSettings
 from nwdaf_server.training.manager import ProcessManager
 from nwdaf_server.training.store import ProcessSpec, ProcessSubscription
@@ -35,8 +36,8 @@ _FEATURES = FEDERATED_LEARNING | MODEL_SHARING | MODEL_PROVISION_EXT
 
 class ProvisionSubscription(Subscription):
     process_keys: list[str] = Field(default_factory=list)
-    handovers: dict[str, Handover] = Field(default_factory=dict)
-    """By the key that the process would have had here."""
+    handovers: dict[str, OutgoingSubscription] = Field(default_factory=dict)
+    """Subscriptions delegated to an FL server, by the key that the process would have had here."""
 
 
 class ProvisionSubscriptions:
@@ -48,8 +49,13 @@ class ProvisionSubscriptions:
         self._gets_scores = settings.differential_privacy is None
         self._processes = processes
         self._delegation = Delegation(nf)
-        self.subscriptions = Subscriptions(nf, "provision", ProvisionSubscription)
-        nf.outbox.on_unknown_to_peer.append(self._on_callback_gone)
+        self.subscriptions = Subscriptions(
+            nf,
+            "provision",
+            ProvisionSubscription,
+            queue_prefix=notifications.queue_of(""),
+            end=self.delete,
+        )
 
     async def put(
         self, key: str, body: NwdafMLModelProvSubsc, subscriber: Subscriber
@@ -103,12 +109,14 @@ class ProvisionSubscriptions:
         }
         return body.model_copy(update=answer)
 
-    def delete(self, key: str, subscription: ProvisionSubscription) -> None:
+    def delete(self, key: str, subscription: ProvisionSubscription | None = None) -> None:
+        subscription = subscription or self.subscriptions.get(key)
+        if subscription is None:
+            return
         with self._nf.store.transaction() as transaction:
             nothing = ProvisionSubscription(subscriber=subscription.subscriber)
             self._withdraw(transaction, key, subscription, keeping=nothing)
-            transaction.clear_queue(notifications.queue_of(key))
-            self.subscriptions.delete(transaction, key)
+            self.subscriptions.remove(transaction, key)
         for process_key in subscription.process_keys:
             self._processes.wake(process_key)
 
@@ -201,9 +209,4 @@ class ProvisionSubscriptions:
         for process_key in set(old.process_keys) - set(keeping.process_keys):
             self._processes.store.subscriptions(process_key).delete(transaction, key)
         for process_key in old.handovers.keys() - keeping.handovers.keys():
-            transaction.send(f"handover/{key}", old.handovers[process_key].cancellation())
-
-    def _on_callback_gone(self, queue: str) -> None:
-        key = queue.rpartition("/")[2]
-        if queue == notifications.queue_of(key) and (subscription := self.subscriptions.get(key)):
-            self.delete(key, subscription)
+            old.handovers[process_key].queue_unsubscribe(transaction, f"handover/{key}")
