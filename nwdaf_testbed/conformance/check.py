@@ -22,20 +22,25 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Check:
+    """One requirement of a spec clause, and the procedure that tests it."""
+
     group: str
     name: str
     clause: str
     title: str
     procedure: Procedure
     binding: bool
+    """True for a "shall", which can fail. False for a "should", which only warns."""
 
     @property
     def id(self) -> str:
         return f"{self.group}/{self.name}"
 
     async def perform(self, run: Run) -> "Result":
-        session, started = Session(run, self.id), time.monotonic()
-        outcome, explanation, evidence = Outcome.PASSED, "", tuple[Exchange, ...]()
+        session = Session(run, self.id)
+        started = time.monotonic()
+        outcome, explanation = Outcome.PASSED, ""
+        evidence: tuple[Exchange, ...] = ()
         try:
             await self.procedure(session)
         except Violation as violation:
@@ -50,6 +55,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Result:
+    """The outcome of one check, with the exchanges that show a failure."""
+
     check: Check
     outcome: Outcome
     explanation: str
@@ -60,6 +67,8 @@ class Result:
 
 @dataclass
 class Group:
+    """A named list of checks. Decorate a function with `shall` or `should` to add it."""
+
     name: str
     checks: list[Check] = field(default_factory=list)
 

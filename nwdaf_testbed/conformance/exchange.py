@@ -59,6 +59,8 @@ class Message:
 
 @dataclass(frozen=True)
 class Exchange:
+    """A request and its reply. `body`, `get` and `header` read the message that the NF sent."""
+
     label: str
     """The check that sent the request, or the suite's endpoint that received it."""
     method: str
@@ -72,11 +74,11 @@ class Exchange:
     inbound: bool = False
     http_version: str = "2"
     under_test: bool = True
-    """False for the NRF that the suite only uses, while it tests an NWDAF."""
+    """False for an exchange with the NRF while an NWDAF is under test."""
 
     @property
     def said(self) -> Message:
-        """The half that the other side wrote."""
+        """The message that the NF sent: its request to the suite, or its reply."""
         return self.request if self.inbound else self.reply
 
     @property

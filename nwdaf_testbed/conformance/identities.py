@@ -1,4 +1,4 @@
-"""Who the suite's peers are: their NF instance IDs and, under TLS, their certificates."""
+"""The NF instance IDs of the suite's peers and, under TLS, their certificates."""
 
 import uuid
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ from nwdaf_testbed.conformance.config import Tls
 
 
 class Identity:
+    """One peer's NF instance ID, with an HTTP client that uses its certificate."""
+
     def __init__(self, nf_type: str, security: SecuritySettings | None) -> None:
         self.security = security
         credentials = Credentials.load(security)
@@ -31,7 +33,7 @@ class Identity:
         self._tokens = Tokens(nf_type, self.id, settings, credentials, self.client)
 
     async def assertion(self) -> dict[str, str]:
-        """The header that proves to the NRF whose certificate this is, if there is one."""
+        """The client credentials assertion header for the NRF. Empty without TLS."""
         return await self._tokens.headers(MANAGEMENT_ACCESS)
 
 

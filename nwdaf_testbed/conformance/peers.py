@@ -1,4 +1,4 @@
-"""The NWDAFs that the suite plays, as the NRF knows them. Peer 0 is the one that asks."""
+"""The mock NWDAFs that the suite registers at the NRF. Peer 0 sends requests by default."""
 
 from contextlib import suppress
 from ipaddress import ip_address
@@ -17,7 +17,7 @@ from nwdaf_testbed.conformance.verdicts import NotReached
 Document = dict[str, Any]
 
 CUSTOM_PEER, CUSTOM_TYPE = 3, "CUSTOM_CONFORMANCE"
-"""Of the peers of an NRF, this one is no NWDAF."""
+"""When an NRF is tested, this peer has a custom NF type instead of NWDAF."""
 
 HEARTBEAT = ({"op": "replace", "path": "/nfStatus", "value": "REGISTERED"},)
 
@@ -125,7 +125,7 @@ async def discover(s: Session, filters: Document | None = None) -> Exchange:
 
 
 async def asking_peer(s: Session) -> Endpoint:
-    """Peer 0 at the NRF: an FL server to an FL client, and otherwise a consumer of models."""
+    """Register peer 0: as an FL server if a client is tested, and otherwise as a consumer."""
     monitor = s.endpoint(_accept_subscription, "service")
     if s.run.role == "client":
         await stay_registered(s, 0, **ml_analytics({"flCapabilityType": "FL_SERVER"}))

@@ -35,6 +35,8 @@ def details(result: Result) -> str:
 
 
 class Screen:
+    """Prints each result as it comes, and the failures and totals at the end."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._group: str | None = None
@@ -63,10 +65,14 @@ class Screen:
         for url in left_behind:
             self._console.print(Text(_harmless(f"\nCould not delete {url}"), "yellow"))
         counts = Counter(result.outcome for result in results)
-        tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome)
-        proved_little = counts[Outcome.NOT_REACHED] > counts[Outcome.PASSED]
-        colour = "red" if counts[Outcome.FAILED] else "yellow" if proved_little else "green"
-        self._console.print(Text(f"\nChecks: {tally}", f"bold {colour}"))
+        totals = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome)
+        if counts[Outcome.FAILED]:
+            colour = "red"
+        elif counts[Outcome.NOT_REACHED] > counts[Outcome.PASSED]:
+            colour = "yellow"
+        else:
+            colour = "green"
+        self._console.print(Text(f"\nChecks: {totals}", f"bold {colour}"))
 
 
 def write_junit(path: Path, role: str, results: Sequence[Result]) -> None:
@@ -119,7 +125,7 @@ def _lines(message: Message) -> list[str]:
         body = f"({len(message.content)} bytes)"
     else:
         body = message.content[: 2 * _SHOWN_CHARACTERS].decode(errors="replace")
-    # Secrets go first: one that was cut in two would no longer be recognised.
+    # Redact before truncating: half a secret would no longer be recognised.
     body = redact(body)
     if len(body) > _SHOWN_CHARACTERS:
         body = f"{body[:_SHOWN_CHARACTERS]}… ({len(message.content)} bytes in all)"
@@ -127,5 +133,5 @@ def _lines(message: Message) -> list[str]:
 
 
 def _harmless(text: str) -> str:
-    """Without tokens, and without characters that would steer a terminal or break XML."""
+    """Remove tokens, and control characters that would affect a terminal or break XML."""
     return _CONTROL.sub("\ufffd", redact(text))

@@ -1,4 +1,4 @@
-"""Sets the stage for the checks of one role, runs them, and clears it again."""
+"""Starts the suite's mock peers, runs the checks of one role, and cleans up."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
@@ -59,7 +59,8 @@ async def _staged(role: Role, url: str, config: ConformConfig) -> AsyncIterator[
     }[role]
     with TemporaryDirectory() as scratch, reserve_port(callback.host, callback.port) as holder:
         peers = identities(config.tls, nf_types, host, Path(scratch))
-        wire, port = Wire(config, peers, tests_nrf=role == "nrf"), holder.getsockname()[1]
+        wire = Wire(config, peers, tests_nrf=role == "nrf")
+        port = holder.getsockname()[1]
         own_root = f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
         run = Run(role, url, config, wire, [peer.id for peer in peers], own_root)
         async with listening(wire, callback.host, port, peers[0].security):
@@ -76,7 +77,7 @@ async def _prepare(run: Run) -> None:
     session = Session(run, "preparation")
     if run.config.spec_dir:
         run.official_files = OfficialFiles(run.config.spec_dir)
-        # A wrong folder is named now, not after the run.
+        # Fail early if the folder is wrong.
         run.official_files.schema("nnrf-nfm", "NFProfile")
     # Any answer will do, even an error: it shows that HTTP/2 and TLS work.
     contact = await session.send("GET", run.url + "/")
@@ -84,7 +85,7 @@ async def _prepare(run: Run) -> None:
         raise SetupError(f"{contact.error}; is the NF running, and does it speak HTTP/2?")
     run.wire.log.clear()
     advertised: list[str] = []
-    # The checks that need these stories report what went wrong in them.
+    # A failure here is stored, and reported by the checks that use these fixtures.
     with suppress(Violation, NotReached):
         await session.shared(asking_peer, lasting=True)
         if run.role != "nrf":

@@ -1,4 +1,4 @@
-"""What a check works with: it sends, listens and makes demands, and is cleaned up after."""
+"""The API that checks use to send requests, receive callbacks and assert."""
 
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
@@ -32,13 +32,15 @@ class Run:
     own_root: str
     topic: Topic = field(default_factory=Topic)
     vendors: list[str] = field(default_factory=list)
-    """That of the NF under test, if its profile names one."""
+    """The vendor of the NF under test, if its profile names one."""
     official_files: OfficialFiles | None = None
     secret: str = field(default_factory=secrets.token_hex)
-    """Every name that the suite makes up derives from it."""
+    """Seeds the IDs and callback URIs that the suite generates."""
     stories: dict[object, Any] = field(default_factory=dict)
+    """The result or exception of each fixture that has run."""
     lasting: list["Session"] = field(default_factory=list)
     left_behind: list[str] = field(default_factory=list)
+    """The URIs of resources that could not be deleted."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Endpoint:
 
 
 class Session:
+    """The context of one check. Closing it deletes the resources that the check created."""
+
     def __init__(self, run: Run, name: str) -> None:
         self.run = run
         self.name = name
@@ -109,7 +113,7 @@ class Session:
         *after: Exchange,
         timeout_s: float | None = None,
     ) -> Exchange:
-        """Demand a request at an endpoint. `after` is what should have caused it."""
+        """Wait for a matching request, or fail. `after` are the exchanges that should cause it."""
         seen = await self.received(endpoint, lambda all_: any(map(wanted, all_)), timeout_s)
         found = [exchange for exchange in seen if wanted(exchange)]
         waited = self.waits.reply_s if timeout_s is None else timeout_s
@@ -122,7 +126,10 @@ class Session:
     async def shared(
         self, story: Callable[["Session"], Awaitable[_Result]], *, lasting: bool = False
     ) -> _Result:
-        """Play a story once for all checks. What a lasting one creates stays for the whole run."""
+        """Run a fixture once per run, and return its result or raise its exception.
+
+        With `lasting`, the resources that it creates are kept until the run ends.
+        """
         if story not in self.run.stories:
             session = Session(self.run, story.__name__)
             try:
@@ -140,6 +147,7 @@ class Session:
         return result
 
     def demand(self, holds: object, expected: str, *evidence: Exchange) -> None:
+        """Fail the check unless `holds`. A fault of an NF that is not under test skips it."""
         if holds:
             return
         if evidence and not any(exchange.under_test for exchange in evidence):
@@ -147,7 +155,7 @@ class Session:
         raise Violation(expected, evidence)
 
     def expect(self, exchange: Exchange, *statuses: int) -> Exchange:
-        """Demand one of these statuses, unless the NF refused in a way that it always may."""
+        """Require one of these statuses. A refusal that is always legal skips the check."""
         if exchange.status not in statuses and _is_legal_refusal(exchange):
             raise NotReached(f"the NF refused the {exchange.method} with {exchange.outcome}")
         wanted = " or ".join(map(str, statuses))
@@ -155,7 +163,7 @@ class Session:
         return exchange
 
     def expect_problem(self, exchange: Exchange, status: int, *causes: str) -> Exchange:
-        """Demand a status with ProblemDetails, and one of the causes if any are given."""
+        """Require a status with ProblemDetails, and one of the causes if any are given."""
         self.expect(exchange, status)
         self.demand(isinstance(exchange.body, dict), "a ProblemDetails body", exchange)
         if causes:
@@ -163,7 +171,7 @@ class Session:
         return exchange
 
     def created(self, exchange: Exchange) -> str:
-        """Demand that a resource was created, and return its URI."""
+        """Require that a resource was created, and return its URI."""
         self.expect(exchange, 201)
         self.demand(exchange.header("location"), "a Location header", exchange)
         return exchange.location
@@ -184,7 +192,7 @@ class Session:
 
 
 def _is_legal_refusal(exchange: Exchange) -> bool:
-    """Policy, overload, or no model for the Analytics ID."""
+    """An NF may always refuse for policy, for overload, or because it has no model."""
     if exchange.status == 500:
         return str(exchange.get("cause")).startswith(("UNAVAILABLE_ML_", "INSUFFICIENT_RESOURCES"))
     return exchange.status in (403, 429, 503)

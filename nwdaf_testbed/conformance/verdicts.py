@@ -14,4 +14,4 @@ class Violation(Exception):
 
 
 class NotReached(Exception):
-    """A legal refusal or choice of the NF, or a gap in the set-up, cut the check off."""
+    """The check could not decide, because of a legal choice of the NF or an incomplete set-up."""

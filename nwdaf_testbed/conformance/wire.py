@@ -1,4 +1,4 @@
-"""The suite's side of the network: it sends as any of its peers, answers, and logs it all."""
+"""The suite's HTTP client and server."""
 
 import asyncio
 import time
@@ -43,10 +43,12 @@ def service_of(url: str) -> str | None:
 
 
 class Wire:
+    """Sends requests as any peer, serves the callback URIs (as an ASGI app), and logs both."""
+
     def __init__(self, config: ConformConfig, peers: Sequence[Identity], tests_nrf: bool) -> None:
         self.log: list[Exchange] = []
         self.analytics_id: str | None = config.analytics_id
-        """What tokens are asked for, where a request does not name its own."""
+        """The Analytics ID for token requests, if the request being authorized names none."""
         self._config = config
         self._peers = peers
         self._tests_nrf = tests_nrf
@@ -60,7 +62,11 @@ class Wire:
     async def send(
         self, label: str, peer: int, method: str, url: str, request: Message, authorize: bool = True
     ) -> Exchange:
-        """With `authorize`, the NRF gets an assertion, and whoever asks for it a token."""
+        """Send a request and log it.
+
+        With `authorize`, requests to the NRF carry the peer's client credentials. A service that
+        has answered 401 gets an access token from then on.
+        """
         asked = Exchange(label, method, url, request, time.time())
         service = service_of(url) if authorize else None
         if service is None or service not in self._guarded:
@@ -91,7 +97,7 @@ class Wire:
         self._handlers[label] = handler
 
     def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> Callable[[], object]:
-        """Start a peer's own activity, and return what stops it."""
+        """Start a background task, and return a function that cancels it."""
 
         async def guarded() -> None:
             with suppress(NotReached):

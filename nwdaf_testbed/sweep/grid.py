@@ -24,6 +24,8 @@ from nwdaf_testbed.sweep.definition import MAX_RUNS, Axis, Changes, Sweep
 
 @dataclass(frozen=True)
 class Setting:
+    """One point of a sweep's grid: the values that vary, and the scenario that they give."""
+
     values: Values
     scenario: Scenario
 
@@ -57,7 +59,7 @@ def settings_of(sweep: Sweep, base: Path) -> list[Setting]:
 
 
 class Fingerprints:
-    """Names for results that change with whatever could change those, the files' content too."""
+    """Hashes a job's inputs, the content of the files that they name, and the package version."""
 
     def __init__(self) -> None:
         self._files: dict[str, str] = {}
@@ -68,7 +70,7 @@ class Fingerprints:
         return hashlib.sha256(text.encode()).hexdigest()[:10]
 
     def _with_content(self, value: Any, is_data: bool = False) -> Any:
-        """Only in `data` is a folder an input. Elsewhere it may be written to."""
+        """Replace paths by their content's hash. Folders outside `data` are outputs, and stay."""
         if isinstance(value, dict):
             return {
                 key: self._with_content(item, is_data or key == "data")

@@ -15,7 +15,7 @@ from nwdaf_testbed.conformance.config import Role
 
 
 def checks_for(role: Role) -> list[Check]:
-    """In the order of running. Those on the whole run's traffic come last."""
+    """A role's checks, in running order. Those that examine the whole run's traffic come last."""
     groups = {
         "nrf": [
             registration.registration,

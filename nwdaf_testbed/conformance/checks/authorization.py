@@ -17,7 +17,7 @@ CLAIMS = "TS 29.510 6.3.5.2.4"
 
 
 async def request_token(s: Session, scope: str, **changes: Any) -> Exchange:
-    """Ask the NRF as peer 0. None leaves a field out."""
+    """Ask the NRF for a token as peer 0. `changes` overrides fields, and None removes one."""
     await s.shared(asking_peer, lasting=True)
     fields = s.run.wire.token_request(0, scope) | changes
     request = form({name: value for name, value in fields.items() if value is not None})
@@ -33,7 +33,7 @@ def checks_on(resource: Resource, other_scope: str | None = None) -> Group:
         return await (await resource.creation(s)).send(s, headers=headers, authorize=False)
 
     async def refusal_without_token(s: Session) -> Exchange:
-        """An NF that needs no token may lack the NRF's key, and a token then limits nothing."""
+        """Skip the check if the NF needs no token: it may then be unable to verify one."""
         exchange = await attempt(s, None)
         if exchange.succeeded:
             raise NotReached("the NF is set to work without tokens")
@@ -49,7 +49,7 @@ def checks_on(resource: Resource, other_scope: str | None = None) -> Group:
             raise NotReached(f"the NRF gave no such token: {answer.outcome}")
         return token
 
-    @checks.shall(TOKENS, "A refusal for want of a token is a 401 challenge that names no error")
+    @checks.shall(TOKENS, "A request without a token gets a 401 challenge that names no error")
     async def no_token(s: Session) -> None:
         exchange = s.expect(await refusal_without_token(s), 401)
         challenge = _challenge(s, exchange)

@@ -42,6 +42,8 @@ class Creation:
 
 @dataclass(frozen=True)
 class Resource:
+    """A kind of resource, such as a subscription, with valid and invalid ways to create one."""
+
     name: str
     creation: Callable[[Session], Awaitable[Creation]]
     mandatory: tuple[str, ...]
@@ -57,7 +59,7 @@ class Resource:
         return await creation.send(s, creation.body | changes)
 
     async def deleted(self, s: Session) -> tuple[str, Creation]:
-        """The URI of a resource that no longer exists. Made up, it might be malformed."""
+        """Create and delete a resource, and return its URI. An invented URI might be malformed."""
         creation = await self.creation(s)
         url = s.created(await creation.send(s))
         s.expect(await s.send("DELETE", url, peer=creation.peer), 204)
@@ -71,7 +73,7 @@ def demand_location(s: Session, exchange: Exchange, collection: str) -> None:
 
 
 def demand_echo(s: Session, exchange: Exchange, *attributes: str) -> None:
-    """Demand that the reply represents the resource that was sent."""
+    """Require that the reply repeats these attributes of the request."""
     for name in attributes:
         sent = exchange.request.json[name]
         s.demand(exchange.get(name) == sent, f"{name} as it was sent", exchange)

@@ -180,6 +180,8 @@ Case = tuple[Document, Document, Document]
 
 
 def _filter(clause: str, title: str) -> Callable[[Callable[[Session], Case]], None]:
+    """Make a check from a function that returns a `Case`."""
+
     def add(case: Callable[[Session], Case]) -> None:
         @filters.shall(clause, title, case.__name__.replace("_", "-"))
         async def separates(s: Session) -> None:

@@ -310,7 +310,7 @@ async def silent_nf(s: Session) -> _Silence:
     if configured_s:
         patience_s = configured_s + s.waits.reply_s
     else:
-        # How long the NRF waits is its operator's choice, so a guess cannot fail it.
+        # The NRF's operator chooses the timeout. If our guess is too short, skip the check.
         patience_s = min(3 * timer + 3 if isinstance(timer, int) else 0, _LONGEST_GUESS_S)
         if not await s.received(callback, timeout_s=patience_s):
             raise NotReached(f"no suspension in {patience_s} s: set `waits.suspension_s`")

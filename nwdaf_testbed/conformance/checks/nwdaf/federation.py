@@ -34,6 +34,7 @@ towards_consumer = Group("fl-consumer")
 
 
 def _given(found: _Found | None, otherwise: str) -> _Found:
+    """Return `found`. If it is empty, skip the check with the reason `otherwise`."""
     if not found:
         raise NotReached(otherwise)
     return found
@@ -186,7 +187,7 @@ async def malformed_notification(s: Session) -> None:
 
 @towards_clients.shall(PROCEDURE, "When the process has ended, the clients are unsubscribed")
 async def released(s: Session) -> None:
-    # The last client has left of its own accord.
+    # The last client is the one that asked to leave, so it needs no DELETE.
     for requests in filter(None, (await _process(s)).requests[:-1]):
         deleted = any(request.method == "DELETE" for request in requests)
         s.demand(deleted, f"a DELETE within {s.waits.reply_s:g} s of the end", requests[-1])

@@ -1,4 +1,4 @@
-"""The FL clients that the suite plays for an FL server. They hand each model back unchanged."""
+"""The suite's mock FL clients, for testing an FL server. They return each model unchanged."""
 
 from functools import partial
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.wire import Answer, problem
 
 Conduct = Literal["steady", "slow", "leaving", "idle"]
-"""A slow client announces a delay in its first round, and a leaving one leaves in it."""
+"""In its first round, a slow client announces a delay, and a leaving client asks to leave."""
 
 TARGET_ACCURACY = 90
 
@@ -23,6 +23,8 @@ def own_area(s: Session) -> Document:
 
 
 class FlClient:
+    """A mock FL client that serves Nnwdaf_MLModelTraining and registers at the NRF."""
+
     def __init__(self, s: Session, peer: int, conduct: Conduct) -> None:
         self.service = s.endpoint(self._answer, "service")
         self.sent_label = f"sent-{self.service.label}"

@@ -20,6 +20,8 @@ from nwdaf_testbed.conformance.verdicts import NotReached
 
 @dataclass
 class Subscriber:
+    """A consumer's subscription at the server, and the notifications that it got."""
+
     answer: Exchange
     callback: Endpoint
     notifications: list[Exchange] = field(default_factory=list)
@@ -27,7 +29,7 @@ class Subscriber:
 
 @dataclass
 class FlProcess:
-    """What happened. The parts that the server gave no occasion for stay empty."""
+    """The messages of one FL process. A field stays empty if the server never got that far."""
 
     progress: Subscriber
     """Asked for a report every round."""
@@ -61,7 +63,8 @@ async def fl_process(s: Session) -> FlProcess:
         await client.register(area)
     conditions = {"mlTrainRound": 1, "mlAccuracyThreshold": TARGET_ACCURACY}
     progress = await _subscribe(s, subscription(s, area, mlEvRepCon=conditions).body, s.endpoint())
-    target, plain = s.endpoint(), {"mLEvent": s.run.topic.analytics_id, "mLEventFilter": area}
+    target = s.endpoint()
+    plain = {"mLEvent": s.run.topic.analytics_id, "mLEventFilter": area}
     body = subscription(s, area).body | {"mLEventSubscs": [plain], "suppFeats": "0"}
     process = FlProcess(progress, await _subscribe(s, body, s.redirect_to(target)))
 

@@ -12,7 +12,7 @@ from nwdaf_testbed.conformance.verdicts import NotReached
 
 async def _profile(s: Session) -> tuple[Exchange, NFProfile]:
     search, profile = await s.shared(profile_under_test)
-    # The NRF answered, but the NF under test wrote the profile.
+    # The reply came from the NRF, but the NF under test wrote the profile in it.
     return replace(search, under_test=True), profile
 
 
@@ -21,7 +21,8 @@ def checks_on(capability: str, service: str) -> Group:
 
     @checks.shall("TS 29.510 6.1.6.2.84", f"The profile offers {capability} for the Analytics ID")
     async def fl_capability(s: Session) -> None:
-        (search, profile), wanted = await _profile(s), s.run.topic.analytics_id
+        search, profile = await _profile(s)
+        wanted = s.run.topic.analytics_id
         if not profile.nwdaf_infos:
             raise NotReached("the NRF shows no nwdafInfo, which some NRFs drop")
         offered = any(

@@ -40,7 +40,7 @@ def subscription(s: Session, event_filter: Document, **event_attributes: Any) ->
 
 
 async def idle_clients(s: Session) -> Document:
-    """Clients that join and never report, lest the server refuse for want of any."""
+    """Register clients that never report, since a server with none may refuse to subscribe."""
     area = own_area(s)
     for peer in range(1, s.config.fl_clients + 1):
         await FlClient(s, peer, "idle").register(area)

@@ -61,7 +61,7 @@ def _order(s: Session, number: int = 1, **changes: Any) -> Document:
 
 
 async def _report(s: Session, callback: Endpoint, order: Exchange, skip: int = 0) -> Exchange:
-    """The result of a round. A client may also ask for more time, or leave."""
+    """Wait for a round's result. Skip the check if the client only delays, or leaves."""
     s.expect(order, 200, 201, 204)
 
     def results(seen: list[Exchange]) -> list[Exchange]:
