@@ -37,7 +37,7 @@ def conform(
     from nwdaf_testbed.conformance.check import Outcome
     from nwdaf_testbed.conformance.checks import checks_for
     from nwdaf_testbed.conformance.config import read_config
-    from nwdaf_testbed.conformance.report import Screen, write_junit
+    from nwdaf_testbed.conformance.report import TerminalReport, write_junit
     from nwdaf_testbed.conformance.runner import run_checks
 
     checks = [check for check in checks_for(role) if only in check.id]
@@ -46,9 +46,9 @@ def conform(
     config = read_config(config_file, nrf)
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
-    screen = Screen(Console(highlight=False))
+    screen = TerminalReport(Console(highlight=False))
     run, results = asyncio.run(run_checks(role, url, config, checks, screen.show))
-    screen.conclude(results, run.left_behind)
+    screen.show_summary(results, run.left_behind)
     if junit:
         write_junit(junit, role, results)
     if any(result.outcome == Outcome.FAILED for result in results):

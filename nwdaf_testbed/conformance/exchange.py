@@ -77,19 +77,19 @@ class Exchange:
     """False for an exchange with the NRF while an NWDAF is under test."""
 
     @property
-    def said(self) -> Message:
+    def from_nf(self) -> Message:
         """The message that the NF sent: its request to the suite, or its reply."""
         return self.request if self.inbound else self.reply
 
     @property
     def body(self) -> Any:
-        return self.said.json
+        return self.from_nf.json
 
     def get(self, *path: str | int) -> Any:
         return dig(self.body, *path)
 
     def header(self, name: str) -> str:
-        return self.said.headers.get(name, "")
+        return self.from_nf.headers.get(name, "")
 
     @property
     def location(self) -> str:

@@ -124,7 +124,7 @@ async def discover(s: Session, filters: Document | None = None) -> Exchange:
     return s.expect(await s.send("GET", discovery_url(s, filters)), 200)
 
 
-async def asking_peer(s: Session) -> Endpoint:
+async def register_requester(s: Session) -> Endpoint:
     """Register peer 0: as an FL server if a client is tested, and otherwise as a consumer."""
     monitor = s.endpoint(_accept_subscription, "service")
     if s.run.role == "client":
@@ -139,7 +139,7 @@ async def asking_peer(s: Session) -> Endpoint:
 
 async def profile_under_test(s: Session) -> tuple[Exchange, NFProfile]:
     """The NWDAF whose services are at the URL under test, and the search that found it."""
-    await s.shared(asking_peer, lasting=True)
+    await s.shared(register_requester, keep_open=True)
     search = await discover(s, {"requester-features": "20"})
     for document in items(search.body, "nfInstances"):
         with suppress(ValidationError):

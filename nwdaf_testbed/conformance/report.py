@@ -31,10 +31,10 @@ _MARKS = {
 def details(result: Result) -> str:
     """What was expected, then each request and reply that shows otherwise."""
     expected = f"Expected by {result.check.clause}: {result.explanation}"
-    return _harmless("\n\n".join([expected, *map(_transcript, result.evidence)]))
+    return _sanitised("\n\n".join([expected, *map(_transcript, result.evidence)]))
 
 
-class Screen:
+class TerminalReport:
     """Prints each result as it comes, and the failures and totals at the end."""
 
     def __init__(self, console: Console) -> None:
@@ -48,7 +48,7 @@ class Screen:
             self._console.print(Text(f"\n{check.group}", "bold"))
         title, (mark, style) = Text(check.title), _MARKS[result.outcome]
         if result.outcome == Outcome.NOT_REACHED:
-            title.append(_harmless(f"\nnot reached: {result.explanation}"), "dim")
+            title.append(_sanitised(f"\nnot reached: {result.explanation}"), "dim")
         row = Table.grid()
         row.add_column(width=8)
         row.add_column(width=23, style="cyan")
@@ -56,14 +56,14 @@ class Screen:
         row.add_row(Text(f"  {mark}", style), check.clause, title)
         self._console.print(row)
 
-    def conclude(self, results: Sequence[Result], left_behind: Sequence[str]) -> None:
+    def show_summary(self, results: Sequence[Result], left_behind: Sequence[str]) -> None:
         for outcome in (Outcome.WARNED, Outcome.FAILED):
             for result in (result for result in results if result.outcome == outcome):
                 heading = f"\n{result.check.id} {outcome}: {result.check.title}"
                 self._console.print(Text(heading, _MARKS[outcome][1]))
                 self._console.print(Padding.indent(Text(details(result), overflow="fold"), 2))
         for url in left_behind:
-            self._console.print(Text(_harmless(f"\nCould not delete {url}"), "yellow"))
+            self._console.print(Text(_sanitised(f"\nCould not delete {url}"), "yellow"))
         counts = Counter(result.outcome for result in results)
         totals = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome)
         if counts[Outcome.FAILED]:
@@ -86,7 +86,7 @@ def write_junit(path: Path, role: str, results: Sequence[Result]) -> None:
 
 
 def _test_case(role: str, result: Result) -> TestCase:
-    check, explanation = result.check, _harmless(result.explanation)
+    check, explanation = result.check, _sanitised(result.explanation)
     name = f"{check.name}: {check.title} ({check.clause})"
     case = TestCase(name, f"{role}.{check.group}", round(result.seconds, 3))
     if result.outcome == Outcome.FAILED:
@@ -132,6 +132,6 @@ def _lines(message: Message) -> list[str]:
     return [f"  {line}" for line in [*lines, body] if line]
 
 
-def _harmless(text: str) -> str:
+def _sanitised(text: str) -> str:
     """Remove tokens, and control characters that would affect a terminal or break XML."""
     return _CONTROL.sub("\ufffd", redact(text))

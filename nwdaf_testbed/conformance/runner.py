@@ -16,8 +16,8 @@ from nwdaf_testbed.conformance.identities import identities
 from nwdaf_testbed.conformance.peers import (
     CUSTOM_PEER,
     CUSTOM_TYPE,
-    asking_peer,
     profile_under_test,
+    register_requester,
 )
 from nwdaf_testbed.conformance.session import Run, Session
 from nwdaf_testbed.conformance.topic import topic_of
@@ -33,7 +33,7 @@ async def run_checks(
     on_result: Callable[[Result], None] = lambda _: None,
 ) -> tuple[Run, list[Result]]:
     results = []
-    async with _staged(role, url, config) as run:
+    async with _running_peers(role, url, config) as run:
         for check in checks:
             results.append(await check.perform(run))
             on_result(results[-1])
@@ -41,7 +41,7 @@ async def run_checks(
 
 
 @asynccontextmanager
-async def _staged(role: Role, url: str, config: ConformConfig) -> AsyncIterator[Run]:
+async def _running_peers(role: Role, url: str, config: ConformConfig) -> AsyncIterator[Run]:
     """Listen and register as the NF's peers for as long as the context lasts."""
     url, callback = url.rstrip("/"), config.callback
     config = config.model_copy(update={"nrf": url if role == "nrf" else config.nrf.rstrip("/")})
@@ -68,7 +68,7 @@ async def _staged(role: Role, url: str, config: ConformConfig) -> AsyncIterator[
                 await _prepare(run)
                 yield run
             finally:
-                for session in reversed(run.lasting):
+                for session in reversed(run.open_sessions):
                     await session.close()
                 await wire.close()
 
@@ -87,7 +87,7 @@ async def _prepare(run: Run) -> None:
     advertised: list[str] = []
     # A failure here is stored, and reported by the checks that use these fixtures.
     with suppress(Violation, NotReached):
-        await session.shared(asking_peer, lasting=True)
+        await session.shared(register_requester, keep_open=True)
         if run.role != "nrf":
             _, profile = await session.shared(profile_under_test)
             run.vendors = [profile.vendorId] if profile.vendorId else []

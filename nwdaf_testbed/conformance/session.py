@@ -36,9 +36,9 @@ class Run:
     official_files: OfficialFiles | None = None
     secret: str = field(default_factory=secrets.token_hex)
     """Seeds the IDs and callback URIs that the suite generates."""
-    stories: dict[object, Any] = field(default_factory=dict)
+    fixture_results: dict[object, Any] = field(default_factory=dict)
     """The result or exception of each fixture that has run."""
-    lasting: list["Session"] = field(default_factory=list)
+    open_sessions: list["Session"] = field(default_factory=list)
     left_behind: list[str] = field(default_factory=list)
     """The URIs of resources that could not be deleted."""
 
@@ -117,36 +117,36 @@ class Session:
         seen = await self.received(endpoint, lambda all_: any(map(wanted, all_)), timeout_s)
         found = [exchange for exchange in seen if wanted(exchange)]
         waited = self.waits.reply_s if timeout_s is None else timeout_s
-        self.demand(found, f"{expected}, within {waited:g} s", *after, *seen[-3:])
+        self.require(found, f"{expected}, within {waited:g} s", *after, *seen[-3:])
         return found[0]
 
     def in_background(self, work: Callable[[], Any]) -> None:
         self._stops.append(self.run.wire.spawn(work))
 
     async def shared(
-        self, story: Callable[["Session"], Awaitable[_Result]], *, lasting: bool = False
+        self, fixture: Callable[["Session"], Awaitable[_Result]], *, keep_open: bool = False
     ) -> _Result:
         """Run a fixture once per run, and return its result or raise its exception.
 
-        With `lasting`, the resources that it creates are kept until the run ends.
+        With `keep_open`, the resources that it creates are kept until the run ends.
         """
-        if story not in self.run.stories:
-            session = Session(self.run, story.__name__)
+        if fixture not in self.run.fixture_results:
+            session = Session(self.run, fixture.__name__)
             try:
-                self.run.stories[story] = await story(session)
+                self.run.fixture_results[fixture] = await fixture(session)
             except (Violation, NotReached) as verdict:
-                self.run.stories[story] = verdict
+                self.run.fixture_results[fixture] = verdict
             finally:
-                if lasting:
-                    self.run.lasting.append(session)
+                if keep_open:
+                    self.run.open_sessions.append(session)
                 else:
                     await session.close()
-        result: _Result | Exception = self.run.stories[story]
+        result: _Result | Exception = self.run.fixture_results[fixture]
         if isinstance(result, Exception):
             raise result
         return result
 
-    def demand(self, holds: object, expected: str, *evidence: Exchange) -> None:
+    def require(self, holds: object, expected: str, *evidence: Exchange) -> None:
         """Fail the check unless `holds`. A fault of an NF that is not under test skips it."""
         if holds:
             return
@@ -159,21 +159,21 @@ class Session:
         if exchange.status not in statuses and _is_legal_refusal(exchange):
             raise NotReached(f"the NF refused the {exchange.method} with {exchange.outcome}")
         wanted = " or ".join(map(str, statuses))
-        self.demand(exchange.status in statuses, f"status {wanted}", exchange)
+        self.require(exchange.status in statuses, f"status {wanted}", exchange)
         return exchange
 
     def expect_problem(self, exchange: Exchange, status: int, *causes: str) -> Exchange:
         """Require a status with ProblemDetails, and one of the causes if any are given."""
         self.expect(exchange, status)
-        self.demand(isinstance(exchange.body, dict), "a ProblemDetails body", exchange)
+        self.require(isinstance(exchange.body, dict), "a ProblemDetails body", exchange)
         if causes:
-            self.demand(exchange.get("cause") in causes, f"cause {' or '.join(causes)}", exchange)
+            self.require(exchange.get("cause") in causes, f"cause {' or '.join(causes)}", exchange)
         return exchange
 
     def created(self, exchange: Exchange) -> str:
         """Require that a resource was created, and return its URI."""
         self.expect(exchange, 201)
-        self.demand(exchange.header("location"), "a Location header", exchange)
+        self.require(exchange.header("location"), "a Location header", exchange)
         return exchange.location
 
     async def delete_created(self, part_of_url: str = "") -> None:

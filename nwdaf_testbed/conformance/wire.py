@@ -55,7 +55,7 @@ class Wire:
         self._by_label: defaultdict[str, list[Exchange]] = defaultdict(list)
         self._logged = asyncio.Event()
         self._handlers: dict[str, Handler] = {}
-        self._guarded: set[str] = set()
+        self._needs_token: set[str] = set()
         self._tokens: dict[tuple[int, bytes], tuple[str, float]] = {}
         self._tasks = BackgroundTasks()
 
@@ -67,18 +67,18 @@ class Wire:
         With `authorize`, requests to the NRF carry the peer's client credentials. A service that
         has answered 401 gets an access token from then on.
         """
-        asked = Exchange(label, method, url, request, time.time())
+        outgoing = Exchange(label, method, url, request, time.time())
         service = service_of(url) if authorize else None
-        if service is None or service not in self._guarded:
-            exchange = await self._transfer(peer, asked, authorize)
+        if service is None or service not in self._needs_token:
+            exchange = await self._transfer(peer, outgoing, authorize)
             if service is None or exchange.status != 401:
                 return self._record(exchange)
             self._record(replace(exchange, label="challenge"))
-            self._guarded.add(service)
+            self._needs_token.add(service)
         token = await self._token(peer, service, request)
         headers = {"authorization": f"Bearer {token}", **request.headers}
-        asked = replace(asked, request=Message(headers, request.content), started=time.time())
-        return self._record(await self._transfer(peer, asked, authorize))
+        outgoing = replace(outgoing, request=Message(headers, request.content), started=time.time())
+        return self._record(await self._transfer(peer, outgoing, authorize))
 
     async def watch(self, label: str, until: Until, timeout_s: float) -> list[Exchange]:
         """The exchanges under a label, once they satisfy `until` or the time is up."""
@@ -145,40 +145,40 @@ class Wire:
 
     async def _token(self, peer: int, service: str, request: Message) -> str:
         named = [dig(event, "mLEvent") for event in items(request.json, "mLEventSubscs")]
-        asked = form(self.token_request(peer, service, [event for event in named if event]))
-        token, expiry = self._tokens.get((peer, asked.content), ("", 0.0))
+        outgoing = form(self.token_request(peer, service, [event for event in named if event]))
+        token, expiry = self._tokens.get((peer, outgoing.content), ("", 0.0))
         if expiry < time.time():
             answer = await self.send(
-                "token", peer, "POST", self._config.nrf + "/oauth2/token", asked
+                "token", peer, "POST", self._config.nrf + "/oauth2/token", outgoing
             )
             token, lifetime = answer.get("access_token"), answer.get("expires_in")
             if not isinstance(token, str):
                 raise NotReached(f"the NRF gave no token for {service}: {answer.outcome}")
             expiry = answer.started + (lifetime / 2 if isinstance(lifetime, int) else 30)
-            self._tokens[peer, asked.content] = token, expiry
+            self._tokens[peer, outgoing.content] = token, expiry
         return token
 
-    async def _transfer(self, peer: int, asked: Exchange, authorize: bool) -> Exchange:
+    async def _transfer(self, peer: int, outgoing: Exchange, authorize: bool) -> Exchange:
         identity = self._peers[peer]
-        at_nrf = asked.url.startswith(self._config.nrf + "/")
+        at_nrf = outgoing.url.startswith(self._config.nrf + "/")
         if at_nrf and authorize:
-            headers = {**await identity.assertion(), **asked.request.headers}
-            asked = replace(asked, request=Message(headers, asked.request.content))
-        asked = replace(asked, under_test=self._tests_nrf or not at_nrf)
+            headers = {**await identity.assertion(), **outgoing.request.headers}
+            outgoing = replace(outgoing, request=Message(headers, outgoing.request.content))
+        outgoing = replace(outgoing, under_test=self._tests_nrf or not at_nrf)
         try:
             reply = await identity.client.call(
-                asked.method,
-                asked.url,
-                asked.request.content or None,
-                content_type=asked.request.headers.get("content-type", ""),
-                headers=asked.request.headers,
+                outgoing.method,
+                outgoing.url,
+                outgoing.request.content or None,
+                content_type=outgoing.request.headers.get("content-type", ""),
+                headers=outgoing.request.headers,
                 timeout_s=self._config.waits.reply_s,
             )
         except PeerError as error:
             if error.reply is None:
-                return replace(asked, error=str(error))
+                return replace(outgoing, error=str(error))
             reply = error.reply
-        return replace(asked, status=reply.status, reply=Message(reply.headers, reply.content))
+        return replace(outgoing, status=reply.status, reply=Message(reply.headers, reply.content))
 
     def _record(self, exchange: Exchange) -> Exchange:
         self.log.append(exchange)

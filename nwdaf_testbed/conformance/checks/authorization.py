@@ -6,7 +6,7 @@ from typing import Any
 from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.resource import Resource
 from nwdaf_testbed.conformance.exchange import Exchange
-from nwdaf_testbed.conformance.peers import asking_peer
+from nwdaf_testbed.conformance.peers import register_requester
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.topic import UNKNOWN_EVENT
 from nwdaf_testbed.conformance.verdicts import NotReached
@@ -18,7 +18,7 @@ CLAIMS = "TS 29.510 6.3.5.2.4"
 
 async def request_token(s: Session, scope: str, **changes: Any) -> Exchange:
     """Ask the NRF for a token as peer 0. `changes` overrides fields, and None removes one."""
-    await s.shared(asking_peer, lasting=True)
+    await s.shared(register_requester, keep_open=True)
     fields = s.run.wire.token_request(0, scope) | changes
     request = form({name: value for name, value in fields.items() if value is not None})
     return await s.send("POST", f"{s.config.nrf}/oauth2/token", request)
@@ -53,13 +53,13 @@ def checks_on(resource: Resource, other_scope: str | None = None) -> Group:
     async def no_token(s: Session) -> None:
         exchange = s.expect(await refusal_without_token(s), 401)
         challenge = _challenge(s, exchange)
-        s.demand("error" not in challenge, "no error attribute in WWW-Authenticate", exchange)
+        s.require("error" not in challenge, "no error attribute in WWW-Authenticate", exchange)
         realm = challenge.get("realm", "").rstrip("/")
-        s.demand(realm.endswith(f"/{await own_scope(s)}/v1"), "the API URI as realm", exchange)
+        s.require(realm.endswith(f"/{await own_scope(s)}/v1"), "the API URI as realm", exchange)
 
     @checks.shall(TOKENS, "A malformed token gets 401 invalid_token, even where none is needed")
     async def malformed_token(s: Session) -> None:
-        _demand_invalid(s, await attempt(s, "not-a-token"))
+        _require_invalid_token(s, await attempt(s, "not-a-token"))
 
     @checks.shall(TOKENS, "A token from the NRF opens the service")
     async def valid_token(s: Session) -> None:
@@ -69,24 +69,26 @@ def checks_on(resource: Resource, other_scope: str | None = None) -> Group:
     async def wrong_signature(s: Session) -> None:
         await refusal_without_token(s)
         signed, _, signature = (await issued(s)).rpartition(".")
-        _demand_invalid(s, await attempt(s, f"{signed}.{signature.swapcase()[:-1]}A"))
+        _require_invalid_token(s, await attempt(s, f"{signed}.{signature.swapcase()[:-1]}A"))
 
     if other_scope:
 
         @checks.shall(TOKENS, "A token for another service gets 403 insufficient_scope")
         async def wrong_scope(s: Session) -> None:
             exchange = await attempt(s, await issued(s, other_scope))
-            s.demand(exchange.status == 403, "status 403", exchange)
+            s.require(exchange.status == 403, "status 403", exchange)
             challenge = _challenge(s, exchange)
-            s.demand(challenge.get("error") == "insufficient_scope", "insufficient_scope", exchange)
+            s.require(
+                challenge.get("error") == "insufficient_scope", "insufficient_scope", exchange
+            )
             needed = await own_scope(s) in challenge.get("scope", "").split()
-            s.demand(needed, "the scope that is needed, in WWW-Authenticate", exchange)
+            s.require(needed, "the scope that is needed, in WWW-Authenticate", exchange)
 
     @checks.shall(CLAIMS, "A token for another audience is refused")
     async def wrong_audience(s: Session) -> None:
         scope = "nnwdaf-mlmodelmonitor" if s.run.role == "nrf" else "nnrf-disc"
         exchange = await attempt(s, await issued(s, scope))
-        s.demand(exchange.status in (401, 403), "status 401 or 403", exchange)
+        s.require(exchange.status in (401, 403), "status 401 or 403", exchange)
 
     if "mLEventSubscs" in resource.mandatory:
 
@@ -98,7 +100,7 @@ def checks_on(resource: Resource, other_scope: str | None = None) -> Group:
             headers = {"authorization": f"Bearer {token}"}
             body = creation.body | {"mLEventSubscs": events}
             exchange = await creation.send(s, body, headers=headers, authorize=False)
-            s.demand(exchange.status in (401, 403), "status 401 or 403", exchange)
+            s.require(exchange.status in (401, 403), "status 401 or 403", exchange)
 
     else:
 
@@ -115,11 +117,11 @@ def checks_on(resource: Resource, other_scope: str | None = None) -> Group:
 
 def _challenge(s: Session, exchange: Exchange) -> dict[str, str]:
     header = exchange.header("www-authenticate")
-    s.demand(header.lower().startswith("bearer"), "WWW-Authenticate: Bearer", exchange)
+    s.require(header.lower().startswith("bearer"), "WWW-Authenticate: Bearer", exchange)
     return dict(re.findall(r'(\w+)="([^"]*)"', header))
 
 
-def _demand_invalid(s: Session, exchange: Exchange) -> None:
-    s.demand(exchange.status == 401, "status 401", exchange)
+def _require_invalid_token(s: Session, exchange: Exchange) -> None:
+    s.require(exchange.status == 401, "status 401", exchange)
     error = _challenge(s, exchange).get("error")
-    s.demand(error == "invalid_token", 'error="invalid_token" in WWW-Authenticate', exchange)
+    s.require(error == "invalid_token", 'error="invalid_token" in WWW-Authenticate', exchange)

@@ -76,7 +76,7 @@ def _add_faulty_requests(checks: Group, resource: Resource) -> None:
         exchange = await creation.send(s, url=creation.url + "?not-a-parameter=1")
         s.expect_problem(exchange, 400, "INVALID_QUERY_PARAM")
         named = "not-a-parameter" in str(exchange.get("invalidParams"))
-        s.demand(named, "invalidParams that names the parameter", exchange)
+        s.require(named, "invalidParams that names the parameter", exchange)
 
     @checks.shall(ERRORS, "An unknown API version gets 400 INVALID_API, or 404")
     async def unknown_version(s: Session) -> None:
@@ -100,7 +100,7 @@ def _add_faulty_requests(checks: Group, resource: Resource) -> None:
         exchange = s.expect(await s.send("POST", url, creation.body, peer=creation.peer), 405)
         allowed = exchange.header("allow")
         right = "DELETE" in allowed and "POST" not in allowed
-        s.demand(right, "an Allow header with DELETE and without POST", exchange)
+        s.require(right, "an Allow header with DELETE and without POST", exchange)
 
     @checks.shall(ERRORS, f"{resource.unused_method}, which the whole API lacks, gets 501")
     async def method_not_implemented(s: Session) -> None:

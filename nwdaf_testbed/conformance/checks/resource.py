@@ -66,17 +66,17 @@ class Resource:
         return url, creation
 
 
-def demand_location(s: Session, exchange: Exchange, collection: str) -> None:
+def require_location(s: Session, exchange: Exchange, collection: str) -> None:
     parent, _, resource_id = s.created(exchange).rpartition("/")
     expected = f"a Location of the form {{apiRoot}}{collection}/{{id}}"
-    s.demand(parent.endswith(collection) and resource_id, expected, exchange)
+    s.require(parent.endswith(collection) and resource_id, expected, exchange)
 
 
-def demand_echo(s: Session, exchange: Exchange, *attributes: str) -> None:
+def require_echo(s: Session, exchange: Exchange, *attributes: str) -> None:
     """Require that the reply repeats these attributes of the request."""
     for name in attributes:
         sent = exchange.request.json[name]
-        s.demand(exchange.get(name) == sent, f"{name} as it was sent", exchange)
+        s.require(exchange.get(name) == sent, f"{name} as it was sent", exchange)
 
 
 def feature_bits(text: Any) -> int | None:

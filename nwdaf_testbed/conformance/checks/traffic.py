@@ -90,19 +90,19 @@ def checks_on(role: Role) -> Group:
     @group.shall(content_types, "JSON is labelled as JSON, and errors as application/problem+json")
     async def media_types(s: Session) -> None:
         for exchange in _all(s, lambda each: each.body and not _is_file(each), "JSON"):
-            s.demand(exchange.said.media_type.endswith("json"), "a JSON content type", exchange)
+            s.require(exchange.from_nf.media_type.endswith("json"), "a JSON content type", exchange)
         for exchange in _errors(s):
             labelled = exchange.reply.media_type == "application/problem+json"
-            s.demand(labelled, "content type application/problem+json", exchange)
+            s.require(labelled, "content type application/problem+json", exchange)
 
     @group.shall(description, "Every body follows the schema in the official OpenAPI file")
     async def official_schemas(s: Session) -> None:
         if s.run.official_files is None:
             raise NotReached("`spec_dir` does not name a folder with the official files")
-        for exchange in _all(s, lambda each: each.said.content and not _is_file(each), "body"):
+        for exchange in _all(s, lambda each: each.from_nf.content and not _is_file(each), "body"):
             schema = _schema_of(s, s.run.official_files, exchange)
             faults = s.run.official_files.faults(schema, exchange.body) if schema else {}
-            s.demand(not faults, f"a valid body, not one with {faults}", exchange)
+            s.require(not faults, f"a valid body, not one with {faults}", exchange)
 
     return group
 
@@ -135,7 +135,7 @@ async def causes_and_statuses(s: Session) -> None:
     for exchange in _errors(s):
         cause = exchange.get("cause")
         for status in (status for status, causes in _CAUSES.items() if cause in causes):
-            s.demand(exchange.status == status, f"status {status} with {cause}", exchange)
+            s.require(exchange.status == status, f"status {status} with {cause}", exchange)
 
 
 @checks.shall(ERRORS, "A missing or incorrect element is named in invalidParams")
@@ -144,7 +144,7 @@ async def invalid_params(s: Session) -> None:
     for exchange in _all(s, lambda e: not e.inbound and e.get("cause") in causes, "such cause"):
         named = [dig(entry, "param") for entry in items(exchange.body, "invalidParams")]
         well_formed = named and all(isinstance(name, str) for name in named)
-        s.demand(well_formed, "invalidParams, each with a param", exchange)
+        s.require(well_formed, "invalidParams, each with a param", exchange)
 
 
 @checks.should(HEADERS, "Errors carry a Server header with the NF's type and ID")
@@ -152,13 +152,13 @@ async def server_header(s: Session) -> None:
     nf_type = "NRF" if s.run.role == "nrf" else "NWDAF"
     for exchange in _errors(s):
         named = re.search(rf"{nf_type}-[0-9a-f-]{{36}}", exchange.header("server"), re.IGNORECASE)
-        s.demand(named, f"Server: {nf_type}-<NF instance ID>", exchange)
+        s.require(named, f"Server: {nf_type}-<NF instance ID>", exchange)
 
 
 @checks.shall("TS 29.500 5.2.1", "The NF's own requests use HTTP/2")
 async def http2(s: Session) -> None:
     for exchange in _requests(s):
-        s.demand(exchange.http_version == "2", f"HTTP/2, not {exchange.http_version}", exchange)
+        s.require(exchange.http_version == "2", f"HTTP/2, not {exchange.http_version}", exchange)
 
 
 @checks.should(HEADERS, "The NF's own requests carry a User-Agent that starts with its type")
@@ -166,10 +166,10 @@ async def user_agent(s: Session) -> None:
     prefix = "NRF-" if s.run.role == "nrf" else "NWDAF-"
     for exchange in _requests(s):
         named = exchange.header("user-agent").upper().startswith(prefix)
-        s.demand(named, f"User-Agent: {prefix}…", exchange)
+        s.require(named, f"User-Agent: {prefix}…", exchange)
 
 
 @checks.shall("TS 29.500 6.7.3", "Notifications carry no access token")
 async def no_token_in_notifications(s: Session) -> None:
     for exchange in _all(s, lambda e: e.inbound and e.label.startswith(CALLBACK), "notification"):
-        s.demand(not exchange.header("authorization"), "no Authorization header", exchange)
+        s.require(not exchange.header("authorization"), "no Authorization header", exchange)

@@ -68,7 +68,7 @@ class FaultyNf:
         for exchange in run.wire.log:
             self._by_label[exchange.label].append(exchange)
         self._demands = []
-        demand = Session.demand
+        require = Session.require
 
         def observed(session, holds, expected, *evidence):
             frames = (frame for frame, _ in traceback.walk_stack(None))
@@ -78,9 +78,9 @@ class FaultyNf:
                 if "nwdaf_testbed" in frame.f_code.co_filename
             )
             self._demands.append((place, expected, evidence))
-            demand(session, holds, expected, *evidence)
+            require(session, holds, expected, *evidence)
 
-        monkeypatch.setattr(Session, "demand", observed)
+        monkeypatch.setattr(Session, "require", observed)
 
     async def survivors(self, check):
         """How many demands a check makes of a good NF, and those that no fault makes it fail."""
@@ -102,7 +102,9 @@ class FaultyNf:
     async def _perform(self, check, swaps, unasked=()):
         self._demands = []
         wire = Replay(self._run.wire, self._by_label, swaps, unasked)
-        return await check.perform(replace(self._run, wire=wire, stories={}, lasting=[]))
+        return await check.perform(
+            replace(self._run, wire=wire, fixture_results={}, open_sessions=[])
+        )
 
     def _faults(self, evidence):
         log = self._run.wire.log
@@ -136,9 +138,9 @@ class FaultyNf:
 
 def _versions_of(exchange, registered):
     """Every way to get one message wrong."""
-    said, half = exchange.said, "request" if exchange.inbound else "reply"
+    from_nf, half = exchange.from_nf, "request" if exchange.inbound else "reply"
 
-    def saying(headers=said.headers, content=said.content):
+    def saying(headers=from_nf.headers, content=from_nf.content):
         return replace(exchange, **{half: Message(headers, content)})
 
     if exchange.inbound:
@@ -151,19 +153,19 @@ def _versions_of(exchange, registered):
             yield replace(exchange, status=status)
         yield replace(saying(content=b'{"cause": "OTHER"}'), status=403)
     yield saying(content=b"")
-    yield saying({**said.headers, "content-type": "application/json"})
+    yield saying({**from_nf.headers, "content-type": "application/json"})
     for name in ("etag", "authorization"):
-        yield saying({name: "surplus", **said.headers})
-    for name, value in said.headers.items():
-        yield saying({key: kept for key, kept in said.headers.items() if key != name})
+        yield saying({name: "surplus", **from_nf.headers})
+    for name, value in from_nf.headers.items():
+        yield saying({key: kept for key, kept in from_nf.headers.items() if key != name})
         for wrong in (
             value[:6],
             value + ', error="other"',
             value.replace("nnrf", "").replace("nnwdaf", ""),
         ):
-            yield saying({**said.headers, name: wrong})
-    if said.json is not None:
-        for body in (*_leaks(said.json, registered), *_bodies_for(said.json)):
+            yield saying({**from_nf.headers, name: wrong})
+    if from_nf.json is not None:
+        for body in (*_leaks(from_nf.json, registered), *_bodies_for(from_nf.json)):
             yield saying(content=Message.of(body).content)
 
 

@@ -47,9 +47,9 @@ def found(s: Session, search: Exchange, peer: int = 1) -> Document | None:
     return next((p for p in profiles if dig(p, "nfInstanceId") == s.run.peer_ids[peer]), None)
 
 
-def _demand_found(s: Session, search: Exchange, peer: int = 1) -> Document:
+def _require_found(s: Session, search: Exchange, peer: int = 1) -> Document:
     profile = found(s, search, peer)
-    s.demand(profile, f"the profile of {s.run.peer_ids[peer]}", search)
+    s.require(profile, f"the profile of {s.run.peer_ids[peer]}", search)
     return profile or {}
 
 
@@ -65,15 +65,15 @@ def _skip_if_ignored(search: Exchange, query: Document) -> None:
 @results.shall(DISCOVER, "A registered NF is found by its type, and not by another")
 async def by_type(s: Session) -> None:
     await register(s)
-    _demand_found(s, await discover(s))
+    _require_found(s, await discover(s))
     other = await discover(s, {"target-nf-type": "UDM"})
-    s.demand(not found(s, other), "no NWDAF among the UDMs", other)
+    s.require(not found(s, other), "no NWDAF among the UDMs", other)
 
 
 @results.shall(DISCOVER, "A search without a match gets 200 and an empty array")
 async def no_match(s: Session) -> None:
     search = await discover(s, {"target-nf-instance-id": s.uuid()})
-    s.demand(search.get("nfInstances") == [], "nfInstances: []", search)
+    s.require(search.get("nfInstances") == [], "nfInstances: []", search)
 
 
 @results.shall(RESULT, "validityPeriod equals the max-age in Cache-Control")
@@ -81,7 +81,7 @@ async def validity_period(s: Session) -> None:
     search = await discover(s)
     directives = search.header("cache-control").replace(" ", "").split(",")
     equal = f"max-age={search.get('validityPeriod')}" in directives
-    s.demand(equal, "a validityPeriod, and the same max-age in Cache-Control", search)
+    s.require(equal, "a validityPeriod, and the same max-age in Cache-Control", search)
 
 
 @results.shall(BEAT, "An UNDISCOVERABLE NF is not found")
@@ -89,7 +89,7 @@ async def undiscoverable(s: Session) -> None:
     await register(s)
     patch = s.expect(await patch_profile(s, replacing("/nfStatus", "UNDISCOVERABLE")), 200, 204)
     search = await discover(s)
-    s.demand(not found(s, search), "a result without that NF", patch, search)
+    s.require(not found(s, search), "a result without that NF", patch, search)
 
 
 @results.shall(DISCOVER, "Vendor-specific attributes and nwdafInfo are returned")
@@ -97,41 +97,41 @@ async def whole_profile(s: Session) -> None:
     attributes = ml_analytics({"flCapabilityType": "FL_CLIENT"}) | {VENDOR_MEMBER: {"a": 1}}
     await register(s, 1, **attributes)
     search = await discover(s)
-    profile = _demand_found(s, search)
+    profile = _require_found(s, search)
     for name, value in attributes.items():
-        s.demand(profile.get(name) == value, f"{name} as it was registered", search)
+        s.require(profile.get(name) == value, f"{name} as it was registered", search)
 
 
 @results.shall(RESULT, "Authorization attributes are not returned")
 async def no_allowed_attributes(s: Session) -> None:
     await register(s, allowedNfTypes=["NWDAF"])
     search = await discover(s)
-    s.demand("allowedNfTypes" not in _demand_found(s, search), "no allowedNfTypes", search)
+    s.require("allowedNfTypes" not in _require_found(s, search), "no allowedNfTypes", search)
 
 
 @results.shall("TS 29.510 6.1.6.2.2", "An NF is hidden from types that allowedNfTypes leaves out")
 async def not_allowed(s: Session) -> None:
     registered = await register(s, allowedNfTypes=["AMF"])
     search = s.expect(await s.send("GET", discovery_url(s)), 200, 403)
-    s.demand(not found(s, search), "a result without that NF", registered, search)
+    s.require(not found(s, search), "a result without that NF", registered, search)
 
 
 async def _services_found(s: Session, query: Document) -> tuple[Exchange, Document]:
     await register(s, nfServiceList=offering(s, _TRAINING, _PROVISION)["nfServiceList"])
     search = await discover(s, query)
-    return search, _demand_found(s, search)
+    return search, _require_found(s, search)
 
 
 @results.shall("TS 29.510 6.2.9", "A requester with Service-Map gets the services as a map")
 async def service_map(s: Session) -> None:
     search, profile = await _services_found(s, {"requester-features": "20"})
-    s.demand(dig(profile, "nfServiceList", _TRAINING), "nfServiceList, keyed by ID", search)
+    s.require(dig(profile, "nfServiceList", _TRAINING), "nfServiceList, keyed by ID", search)
 
 
 @results.shall("TS 29.510 6.2.6.2.3", "A requester without Service-Map gets them as an array")
 async def service_array(s: Session) -> None:
     search, profile = await _services_found(s, {})
-    s.demand(len(items(profile, "nfServices")) == 2, "both services in nfServices", search)
+    s.require(len(items(profile, "nfServices")) == 2, "both services in nfServices", search)
 
 
 @results.shall(QUERY, "service-names trims a profile to those services")
@@ -139,13 +139,13 @@ async def services_trimmed(s: Session) -> None:
     search, profile = await _services_found(s, {"service-names": _TRAINING})
     _skip_if_ignored(search, {"service-names": None})
     names = [dig(service, "serviceName") for service in items(profile, "nfServices")]
-    s.demand(names == [_TRAINING], f"{_TRAINING} alone in nfServices", search)
+    s.require(names == [_TRAINING], f"{_TRAINING} alone in nfServices", search)
 
 
 @results.shall(DISCOVER, "An unknown query parameter is ignored")
 async def unknown_parameter(s: Session) -> None:
     await register(s)
-    _demand_found(s, await discover(s, {"parameter-of-a-later-release": "1"}))
+    _require_found(s, await discover(s, {"parameter-of-a-later-release": "1"}))
 
 
 @results.shall(QUERY, "limit caps the number of profiles")
@@ -155,7 +155,7 @@ async def limit(s: Session) -> None:
     search = await discover(s, {"limit": "1"})
     if len(items(search.body, "nfInstances")) != 1:
         _skip_if_ignored(search, {"limit": None})
-    s.demand(len(items(search.body, "nfInstances")) == 1, "one profile", search)
+    s.require(len(items(search.body, "nfInstances")) == 1, "one profile", search)
 
 
 def _add_refusal(name: str, title: str, query: Document, *causes: str) -> None:
@@ -188,10 +188,10 @@ def _filter(clause: str, title: str) -> Callable[[Callable[[Session], Case]], No
             query, meeting, failing = case(s)
             first, second = await register(s, 1, **meeting), await register(s, 2, **failing)
             search = await discover(s, query)
-            s.demand(found(s, search, 1), "a result with this NF", first, search)
+            s.require(found(s, search, 1), "a result with this NF", first, search)
             if found(s, search, 2):
                 _skip_if_ignored(search, query)
-            s.demand(not found(s, search, 2), "a result without this NF", second, search)
+            s.require(not found(s, search, 2), "a result without this NF", second, search)
 
     return add
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nwdaf_testbed.conformance.check import Group
-from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, demand_echo
+from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, require_echo
 from nwdaf_testbed.conformance.exchange import Exchange, dig, items
 from nwdaf_testbed.conformance.peers import (
     CUSTOM_PEER,
@@ -56,30 +56,30 @@ async def _read(s: Session, peer: int = 1) -> Exchange:
     return s.expect(await s.send("GET", instance_url(s, peer), peer=peer), 200)
 
 
-async def _demand_stored(s: Session, cause: Exchange, peer: int = 1, /, **attributes: Any) -> None:
+async def _require_stored(s: Session, cause: Exchange, peer: int = 1, /, **attributes: Any) -> None:
     stored = await _read(s, peer)
     for name, value in attributes.items():
         expected = f"no {name}" if value is None else f"{name} {value}"
-        s.demand(stored.get(name) == value, f"a profile with {expected}", cause, stored)
+        s.require(stored.get(name) == value, f"a profile with {expected}", cause, stored)
 
 
 @registration.shall(REGISTER, "A new profile gets 201 and its URI in Location")
 async def created(s: Session) -> None:
     exchange = await put_profile(s)
     path = f"/nnrf-nfm/v1/nf-instances/{s.run.peer_ids[1]}"
-    s.demand(s.created(exchange).endswith(path), f"a Location that ends in {path}", exchange)
+    s.require(s.created(exchange).endswith(path), f"a Location that ends in {path}", exchange)
 
 
 @registration.shall(REGISTER, "The answer holds at least the mandatory attributes")
 async def representation(s: Session) -> None:
-    demand_echo(s, await register(s), "nfInstanceId", "nfType", "nfStatus")
+    require_echo(s, await register(s), "nfInstanceId", "nfType", "nfStatus")
 
 
 @registration.shall(REGISTER, "The answer sets a heartBeatTimer, though none was proposed")
 async def heartbeat_timer(s: Session) -> None:
     exchange = await register(s)
     timer = exchange.get("heartBeatTimer")
-    s.demand(isinstance(timer, int) and timer > 0, "a heartBeatTimer in seconds", exchange)
+    s.require(isinstance(timer, int) and timer > 0, "a heartBeatTimer in seconds", exchange)
 
 
 @registration.shall(REGISTER, "An ID in upper case names the same NF as in lower case")
@@ -87,19 +87,21 @@ async def upper_case_id(s: Session) -> None:
     nf_id = s.run.peer_ids[1].upper()
     body = profile(s, 1, nfInstanceId=nf_id)
     exchange = s.expect(await s.send("PUT", f"{instances_url(s)}/{nf_id}", body, peer=1), 201)
-    await _demand_stored(s, exchange, nfType="NWDAF")
+    await _require_stored(s, exchange, nfType="NWDAF")
 
 
 @registration.shall(REGISTER, "A custom NF type is accepted, and its customInfo stored")
 async def custom_type(s: Session) -> None:
     attributes = {"nfType": CUSTOM_TYPE, "customInfo": {"purpose": "test"}}
-    await _demand_stored(s, await register(s, CUSTOM_PEER, **attributes), CUSTOM_PEER, **attributes)
+    await _require_stored(
+        s, await register(s, CUSTOM_PEER, **attributes), CUSTOM_PEER, **attributes
+    )
 
 
 @registration.shall(REGISTER, "A vendor-specific attribute is stored")
 async def vendor_attribute(s: Session) -> None:
     attributes = {VENDOR_MEMBER: {"nested": [1, {"deep": True}]}}
-    await _demand_stored(s, await register(s, 1, **attributes), **attributes)
+    await _require_stored(s, await register(s, 1, **attributes), **attributes)
 
 
 @registration.shall(REGISTER, "A profile with no address gets 400")
@@ -124,7 +126,7 @@ async def deregister_unknown(s: Session) -> None:
 async def replaced(s: Session) -> None:
     await register(s, locality="old", priority=1)
     exchange = s.expect(await put_profile(s, priority=2), 200)
-    await _demand_stored(s, exchange, priority=2, locality=None)
+    await _require_stored(s, exchange, priority=2, locality=None)
 
 
 @updates.shall(PATCH, "A patch adds, replaces and removes attributes")
@@ -135,14 +137,14 @@ async def patched(s: Session) -> None:
     exchange = s.expect(
         await patch_profile(s, adding, replacing("/priority", 2), removing), 200, 204
     )
-    await _demand_stored(s, exchange, capacity=5, priority=2, locality=None)
+    await _require_stored(s, exchange, capacity=5, priority=2, locality=None)
 
 
 @updates.shall(PATCH, "A vendor-specific attribute can be patched")
 async def vendor_attribute_patched(s: Session) -> None:
     await register(s, 1, **{VENDOR_MEMBER: {"busy": False}})
     exchange = s.expect(await patch_profile(s, replacing(f"/{VENDOR_MEMBER}/busy", True)), 200, 204)
-    await _demand_stored(s, exchange, **{VENDOR_MEMBER: {"busy": True}})
+    await _require_stored(s, exchange, **{VENDOR_MEMBER: {"busy": True}})
 
 
 @updates.shall(PATCH, "Replacing an absent attribute gets 409")
@@ -155,7 +157,7 @@ async def conflict(s: Session) -> None:
 async def atomic(s: Session) -> None:
     await register(s, priority=1)
     exchange = await patch_profile(s, replacing("/priority", 2), replacing("/nsiList/0", "absent"))
-    await _demand_stored(s, exchange, priority=1)
+    await _require_stored(s, exchange, priority=1)
 
 
 @updates.shall(PATCH, "A patch with another entity tag in If-Match gets 412")
@@ -185,7 +187,7 @@ async def wrong_patch_type(s: Session) -> None:
     url, merge_patch = instance_url(s, 1), "application/merge-patch+json"
     exchange = s.expect(await s.send("PATCH", url, {"priority": 2}, merge_patch, peer=1), 415)
     named = "application/json-patch+json" in exchange.header("accept-patch")
-    s.demand(named, "Accept-Patch: application/json-patch+json", exchange)
+    s.require(named, "Accept-Patch: application/json-patch+json", exchange)
 
 
 @updates.should(ERRORS, "A patch that would break the schema gets 400")
@@ -207,21 +209,21 @@ async def heartbeat(s: Session) -> None:
     await register(s)
     exchange = s.expect(await patch_profile(s, *HEARTBEAT), 200, 204)
     whole = exchange.status == 204 or exchange.get("nfInstanceId") == s.run.peer_ids[1]
-    s.demand(whole, "the profile in a 200", exchange)
+    s.require(whole, "the profile in a 200", exchange)
 
 
 @updates.shall("TS 29.510 6.1.2.2.4", "The answer to a heartbeat has no entity tag")
 async def heartbeat_without_tag(s: Session) -> None:
     await register(s)
     exchange = s.expect(await patch_profile(s, *HEARTBEAT), 200, 204)
-    s.demand(not exchange.header("etag"), "no ETag header", exchange)
+    s.require(not exchange.header("etag"), "no ETag header", exchange)
 
 
 @updates.shall(BEAT, "A heartbeat can carry the load")
 async def heartbeat_with_load(s: Session) -> None:
     await register(s, load=10)
     exchange = s.expect(await patch_profile(s, *HEARTBEAT, replacing("/load", 50)), 200, 204)
-    await _demand_stored(s, exchange, load=50)
+    await _require_stored(s, exchange, load=50)
 
 
 @updates.shall(BEAT, "The heartbeat of an unknown NF gets 404")
@@ -233,7 +235,7 @@ async def heartbeat_unknown(s: Session) -> None:
 @retrieval.shall(READ, "A profile is returned with its FL capabilities")
 async def fl_capabilities(s: Session) -> None:
     attributes = ml_analytics({"mlAnalyticsIds": ["NF_LOAD"], "flCapabilityType": "FL_CLIENT"})
-    await _demand_stored(s, await register(s, 1, **attributes), **attributes)
+    await _require_stored(s, await register(s, 1, **attributes), **attributes)
 
 
 @retrieval.shall(READ, "A profile is returned with its services, in either form")
@@ -242,7 +244,7 @@ async def services(s: Session) -> None:
     await register(s, nfServiceList=offering(s, name)["nfServiceList"])
     stored = await _read(s)
     service = stored.get("nfServiceList", name) or stored.get("nfServices", 0)
-    s.demand(dig(service, "serviceName") == name, f"the service {name}", stored)
+    s.require(dig(service, "serviceName") == name, f"the service {name}", stored)
 
 
 async def _listed(s: Session, query: str) -> tuple[Exchange, list[str]]:
@@ -255,9 +257,9 @@ async def _listed(s: Session, query: str) -> tuple[Exchange, list[str]]:
 async def list_by_type(s: Session) -> None:
     await register(s)
     exchange, listed = await _listed(s, "nf-type=NWDAF")
-    s.demand(s.run.peer_ids[1] in listed, f"a link to {s.run.peer_ids[1]}", exchange)
+    s.require(s.run.peer_ids[1] in listed, f"a link to {s.run.peer_ids[1]}", exchange)
     exchange, listed = await _listed(s, "nf-type=UDM")
-    s.demand(s.run.peer_ids[1] not in listed, "no link to an NWDAF", exchange)
+    s.require(s.run.peer_ids[1] not in listed, "no link to an NWDAF", exchange)
 
 
 @retrieval.shall("TS 29.510 6.1.3.2.3.1", "The list keeps to its limit")
@@ -265,7 +267,7 @@ async def list_limit(s: Session) -> None:
     await register(s, 1)
     await register(s, 2)
     exchange, listed = await _listed(s, "nf-type=NWDAF&limit=1")
-    s.demand(len(listed) == 1, "one link", exchange)
+    s.require(len(listed) == 1, "one link", exchange)
 
 
 @retrieval.shall(LIST, "A malformed query for the list gets 400")

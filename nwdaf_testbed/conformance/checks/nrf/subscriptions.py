@@ -9,7 +9,7 @@ from nwdaf_sbi.types.nrf import JSON_PATCH
 from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.nrf.discovery import found
 from nwdaf_testbed.conformance.checks.nrf.registration import BEAT
-from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, demand_location
+from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, require_location
 from nwdaf_testbed.conformance.exchange import Exchange, dig, items
 from nwdaf_testbed.conformance.peers import (
     CUSTOM_PEER,
@@ -79,12 +79,12 @@ async def _notified(s: Session, callback: Endpoint, event: str, cause: Exchange)
     return await s.first(callback, _about(s, event), expected, cause)
 
 
-async def _demand_silence(
+async def _require_silence(
     s: Session, callback: Endpoint, unwanted: Callable[[Exchange], bool], expected: str
 ) -> None:
     seen = await s.received(callback, lambda all_: any(map(unwanted, all_)), s.waits.silence_s)
     wrong = [notification for notification in seen if unwanted(notification)]
-    s.demand(not wrong, expected, *wrong[:1])
+    s.require(not wrong, expected, *wrong[:1])
 
 
 def _new_value(notification: Exchange, name: str) -> Any:
@@ -103,21 +103,21 @@ def _instant(text: Any) -> datetime | None:
 
 @subscriptions.shall(SUBSCRIBE, "A subscription gets 201 and its URI in Location")
 async def created(s: Session) -> None:
-    demand_location(s, await SUBSCRIPTIONS.create(s), _COLLECTION)
+    require_location(s, await SUBSCRIPTIONS.create(s), _COLLECTION)
 
 
 @subscriptions.shall(SUBSCRIBE, "The answer names the subscription's ID, which ends its URI")
 async def subscription_id(s: Session) -> None:
     exchange = await SUBSCRIPTIONS.create(s)
     named = s.created(exchange).rpartition("/")[2] == exchange.get("subscriptionId")
-    s.demand(named, "a subscriptionId equal to the last segment of Location", exchange)
+    s.require(named, "a subscriptionId equal to the last segment of Location", exchange)
 
 
 @subscriptions.shall(SUBSCRIBE, "The NRF sets a validityTime in the future")
 async def validity_time(s: Session) -> None:
     exchange = s.expect(await SUBSCRIPTIONS.create(s), 201)
     expiry = _instant(exchange.get("validityTime"))
-    s.demand(expiry and expiry.timestamp() > exchange.started, "a later validityTime", exchange)
+    s.require(expiry and expiry.timestamp() > exchange.started, "a later validityTime", exchange)
 
 
 async def _renew(s: Session, url: str, value: Any = None) -> Exchange:
@@ -129,7 +129,7 @@ async def _renew(s: Session, url: str, value: Any = None) -> Exchange:
 async def renewed(s: Session) -> None:
     exchange = s.expect(await _renew(s, s.created(await SUBSCRIPTIONS.create(s))), 200, 204)
     told = exchange.status == 204 or _instant(exchange.get("validityTime"))
-    s.demand(told, "a validityTime in a 200", exchange)
+    s.require(told, "a validityTime in a 200", exchange)
 
 
 @subscriptions.shall(RENEW, "A renewal with a malformed time gets 400")
@@ -158,7 +158,7 @@ async def not_authorized(s: Session) -> None:
     )
     if s.expect(exchange, 201, 403).status == 201:
         s.expect(await patch_profile(s, replacing("/priority", 2)), 200, 204)
-        await _demand_silence(s, callback, _about(s, "NF_PROFILE_CHANGED"), "no notification")
+        await _require_silence(s, callback, _about(s, "NF_PROFILE_CHANGED"), "no notification")
 
 
 @notifications.shall(NOTIFY, "NF_REGISTERED comes with the new profile")
@@ -166,7 +166,7 @@ async def registered(s: Session) -> None:
     callback = await _subscribe(s)
     notification = await _notified(s, callback, "NF_REGISTERED", await register(s))
     whole = notification.get("nfProfile", "nfInstanceId") == s.run.peer_ids[1]
-    s.demand(whole, "the profile in nfProfile", notification)
+    s.require(whole, "the profile in nfProfile", notification)
 
 
 @notifications.shall(DATA, "A notification names its subscription in subscriptionContext")
@@ -176,7 +176,7 @@ async def context(s: Session) -> None:
     wanted = s.created(answer).rpartition("/")[2]
     notification = await _notified(s, callback, "NF_REGISTERED", await register(s))
     named = notification.get("subscriptionContext", "subscriptionId") == wanted
-    s.demand(named, "the subscription's ID in subscriptionContext", answer, notification)
+    s.require(named, "the subscription's ID in subscriptionContext", answer, notification)
 
 
 @notifications.shall(NOTIFY, "A notified profile has no authorization attributes")
@@ -184,7 +184,9 @@ async def no_allowed_attributes(s: Session) -> None:
     callback = await _subscribe(s)
     cause = await register(s, allowedNfTypes=["NWDAF"])
     notification = await _notified(s, callback, "NF_REGISTERED", cause)
-    s.demand(not notification.get("nfProfile", "allowedNfTypes"), "no allowedNfTypes", notification)
+    s.require(
+        not notification.get("nfProfile", "allowedNfTypes"), "no allowedNfTypes", notification
+    )
 
 
 @notifications.shall(DATA, "NF_PROFILE_CHANGED has either the new profile or the changes")
@@ -194,8 +196,8 @@ async def changed(s: Session) -> None:
     cause = s.expect(await patch_profile(s, replacing("/priority", 2)), 200, 204)
     notification = await _notified(s, callback, "NF_PROFILE_CHANGED", cause)
     forms = [name for name in ("nfProfile", "profileChanges") if notification.get(name)]
-    s.demand(len(forms) == 1, "exactly one of nfProfile and profileChanges", notification)
-    s.demand(_new_value(notification, "priority") == 2, "priority 2", cause, notification)
+    s.require(len(forms) == 1, "exactly one of nfProfile and profileChanges", notification)
+    s.require(_new_value(notification, "priority") == 2, "priority 2", cause, notification)
 
 
 @notifications.shall(NOTIFY, "NF_DEREGISTERED follows a deregistration")
@@ -212,7 +214,7 @@ async def requested_events(s: Session) -> None:
     await register(s)
     cause = s.expect(await s.send("DELETE", instance_url(s, 1), peer=1), 204)
     await _notified(s, callback, "NF_DEREGISTERED", cause)
-    await _demand_silence(s, callback, _about(s, "NF_REGISTERED"), "no NF_REGISTERED")
+    await _require_silence(s, callback, _about(s, "NF_REGISTERED"), "no NF_REGISTERED")
 
 
 @notifications.shall(UNSUBSCRIBE, "Nothing is notified after unsubscribing")
@@ -221,7 +223,7 @@ async def none_after_unsubscribing(s: Session) -> None:
     url = s.created(await SUBSCRIPTIONS.create(s, nfStatusNotificationUri=callback.url))
     s.expect(await s.send("DELETE", url), 204)
     await register(s)
-    await _demand_silence(s, callback, _about(s, "NF_REGISTERED"), "no notification")
+    await _require_silence(s, callback, _about(s, "NF_REGISTERED"), "no notification")
 
 
 @notifications.should(NOTIFY, "A notification follows a 307 redirect")
@@ -254,7 +256,7 @@ def _add_condition(
         cause = s.expect(await s.send("DELETE", instance_url(s, 1), peer=1), 204)
         await _notified(s, callback, "NF_DEREGISTERED", cause)
         unwanted = _about(s, "NF_DEREGISTERED", other)
-        await _demand_silence(s, callback, unwanted, "no notification about the other NF")
+        await _require_silence(s, callback, unwanted, "no notification about the other NF")
 
 
 _add_condition("nfInstanceId", lambda s: ({"nfInstanceId": s.run.peer_ids[1]}, {}, {}))
@@ -274,7 +276,7 @@ _add_condition(
 )
 
 
-async def _crossing(s: Session, before: Document, after: Document) -> Exchange:
+async def _change_profile(s: Session, before: Document, after: Document) -> Exchange:
     await register(s, 1, **before)
     callback = await _subscribe(s, subscrCond=_FL_CLIENTS)
     return await _notified(s, callback, "NF_PROFILE_CHANGED", await register(s, 1, **after))
@@ -283,27 +285,27 @@ async def _crossing(s: Session, before: Document, after: Document) -> Exchange:
 @notifications.shall(DATA, "An NF that starts to meet the condition is NF_ADDED, with its profile")
 async def added(s: Session) -> None:
     other = ml_analytics({"mlAnalyticsIds": ["UE_MOBILITY"]})
-    notification = await _crossing(s, other, _fl("FL_CLIENT"))
-    s.demand(notification.get("conditionEvent") == "NF_ADDED", "NF_ADDED", notification)
-    s.demand(notification.get("nfProfile"), "the whole profile in nfProfile", notification)
+    notification = await _change_profile(s, other, _fl("FL_CLIENT"))
+    s.require(notification.get("conditionEvent") == "NF_ADDED", "NF_ADDED", notification)
+    s.require(notification.get("nfProfile"), "the whole profile in nfProfile", notification)
 
 
 @notifications.shall(DATA, "An NF that no longer meets the condition is NF_REMOVED")
 async def removed(s: Session) -> None:
     other = ml_analytics({"mlAnalyticsIds": ["UE_MOBILITY"]})
-    notification = await _crossing(s, _fl("FL_CLIENT"), other)
-    s.demand(notification.get("conditionEvent") == "NF_REMOVED", "NF_REMOVED", notification)
+    notification = await _change_profile(s, _fl("FL_CLIENT"), other)
+    s.require(notification.get("conditionEvent") == "NF_REMOVED", "NF_REMOVED", notification)
 
 
 @dataclass(frozen=True)
-class _Silence:
+class _Suspension:
     notification: Exchange
     search_while_silent: Exchange
     heartbeat: Exchange
     search_afterwards: Exchange
 
 
-async def silent_nf(s: Session) -> _Silence:
+async def silent_nf(s: Session) -> _Suspension:
     registration = await register(s, heartBeatTimer=1)
     callback = await _subscribe(s, subscrCond={"nfInstanceId": s.run.peer_ids[1]})
     timer, configured_s = registration.get("heartBeatTimer"), s.waits.suspension_s
@@ -317,25 +319,25 @@ async def silent_nf(s: Session) -> _Silence:
     expected = "a notification that the silent NF is suspended"
     notification = await s.first(callback, bool, expected, registration, timeout_s=patience_s)
     search, heartbeat = await discover(s), await patch_profile(s, *HEARTBEAT)
-    return _Silence(notification, search, heartbeat, await discover(s))
+    return _Suspension(notification, search, heartbeat, await discover(s))
 
 
 @notifications.shall(BEAT, "Silence is notified as NF_PROFILE_CHANGED to SUSPENDED")
 async def suspension(s: Session) -> None:
     notification = (await s.shared(silent_nf)).notification
-    s.demand(notification.get("event") == "NF_PROFILE_CHANGED", "NF_PROFILE_CHANGED", notification)
-    s.demand(_new_value(notification, "nfStatus") == "SUSPENDED", "SUSPENDED", notification)
+    s.require(notification.get("event") == "NF_PROFILE_CHANGED", "NF_PROFILE_CHANGED", notification)
+    s.require(_new_value(notification, "nfStatus") == "SUSPENDED", "SUSPENDED", notification)
 
 
 @notifications.shall(BEAT, "A suspended NF is not found")
 async def suspended_is_hidden(s: Session) -> None:
     search = (await s.shared(silent_nf)).search_while_silent
-    s.demand(not found(s, search), "a result without the suspended NF", search)
+    s.require(not found(s, search), "a result without the suspended NF", search)
 
 
 @notifications.shall(BEAT, "A heartbeat makes a suspended NF discoverable again")
 async def restored(s: Session) -> None:
-    story = await s.shared(silent_nf)
-    s.expect(story.heartbeat, 200, 204)
-    search = story.search_afterwards
-    s.demand(found(s, search), "a result with that NF", story.heartbeat, search)
+    observed = await s.shared(silent_nf)
+    s.expect(observed.heartbeat, 200, 204)
+    search = observed.search_afterwards
+    s.require(found(s, search), "a result with that NF", observed.heartbeat, search)

@@ -43,7 +43,7 @@ async def _bootstrap(s: Session) -> Exchange:
 async def media_type(s: Session) -> None:
     exchange = await _bootstrap(s)
     labelled = exchange.reply.media_type == "application/3gpphal+json"
-    s.demand(labelled, "content type application/3gppHal+json", exchange)
+    s.require(labelled, "content type application/3gppHal+json", exchange)
 
 
 @bootstrapping.should(BOOTSTRAP, "It links to registration, subscription and discovery")
@@ -51,7 +51,7 @@ async def links(s: Session) -> None:
     exchange = await _bootstrap(s)
     for name, path in _LINKS.items():
         href = exchange.get("_links", name, "href") or exchange.get("_links", name, 0, "href")
-        s.demand(str(href).endswith(path), f"a link `{name}` to {{apiRoot}}{path}", exchange)
+        s.require(str(href).endswith(path), f"a link `{name}` to {{apiRoot}}{path}", exchange)
 
 
 async def _ask(s: Session, restrictions: dict[str, Any] | None = None, **changes: Any) -> Exchange:
@@ -77,48 +77,48 @@ def _claims(s: Session, exchange: Exchange) -> dict[str, Any]:
     with suppress(jwt.InvalidTokenError):
         if jwt.get_unverified_header(token).get("alg") != "none":
             claims = jwt.decode(token, options={"verify_signature": False})
-    s.demand(claims, "a signed JWT in compact serialization as access_token", exchange)
+    s.require(claims, "a signed JWT in compact serialization as access_token", exchange)
     return claims
 
 
-def _demand_refusal(s: Session, exchange: Exchange, *errors: str) -> None:
+def _require_refusal(s: Session, exchange: Exchange, *errors: str) -> None:
     s.expect(exchange, 400, 401)
-    s.demand(exchange.get("error") in errors, f"error {' or '.join(errors)}", exchange)
+    s.require(exchange.get("error") in errors, f"error {' or '.join(errors)}", exchange)
 
 
 @tokens.shall(GET_TOKEN, "A token is a signed JWT of type Bearer")
 async def granted(s: Session) -> None:
     exchange = await _granted(s)
     _claims(s, exchange)
-    s.demand(exchange.get("token_type") == "Bearer", "token_type Bearer", exchange)
+    s.require(exchange.get("token_type") == "Bearer", "token_type Bearer", exchange)
 
 
 @tokens.should(GET_TOKEN, "The answer says when the token expires")
 async def expires_in(s: Session) -> None:
     exchange = await _granted(s)
-    s.demand(isinstance(exchange.get("expires_in"), int), "expires_in", exchange)
+    s.require(isinstance(exchange.get("expires_in"), int), "expires_in", exchange)
 
 
 @tokens.shall(ENDPOINT, "Neither a token nor a refusal may be cached")
 async def not_cached(s: Session) -> None:
     for exchange in (await _granted(s), s.expect(await _ask(s, grant_type="password"), 400)):
-        s.demand(
+        s.require(
             "no-store" in exchange.header("cache-control"), "Cache-Control: no-store", exchange
         )
-        s.demand(exchange.header("pragma") == "no-cache", "Pragma: no-cache", exchange)
+        s.require(exchange.header("pragma") == "no-cache", "Pragma: no-cache", exchange)
 
 
 @tokens.shall(CLAIMS, "The claims name issuer, subject, audience, scope and expiry")
 async def claims(s: Session) -> None:
     exchange = await _granted(s)
     found = _claims(s, exchange)
-    s.demand(isinstance(found.get("iss"), str), f"the NRF's ID as iss, in {found}", exchange)
+    s.require(isinstance(found.get("iss"), str), f"the NRF's ID as iss, in {found}", exchange)
     admits = found.get("aud") == "NWDAF" or s.run.peer_ids[1] in items(found, "aud")
-    s.demand(admits, f"NWDAF or the producer's ID as aud, in {found}", exchange)
+    s.require(admits, f"NWDAF or the producer's ID as aud, in {found}", exchange)
     for name, value in {"sub": s.run.peer_ids[0], "scope": _SCOPE}.items():
-        s.demand(found.get(name) == value, f"{name} {value}, in {found}", exchange)
+        s.require(found.get(name) == value, f"{name} {value}, in {found}", exchange)
     later = isinstance(found.get("exp"), int) and found["exp"] > exchange.started
-    s.demand(later, f"an exp in the future, in {found}", exchange)
+    s.require(later, f"an exp in the future, in {found}", exchange)
 
 
 @tokens.shall(CLAIMS, "A token for one producer has its instance ID as audience")
@@ -126,7 +126,7 @@ async def instance_audience(s: Session) -> None:
     target = s.run.peer_ids[1]
     exchange = await _granted(s, targetNfInstanceId=target, targetNfType=None)
     found = _claims(s, exchange)
-    s.demand(target in items(found, "aud"), f"aud [{target}], in {found}", exchange)
+    s.require(target in items(found, "aud"), f"aud [{target}], in {found}", exchange)
 
 
 @tokens.shall(CLAIMS, "A token for an NWDAF's ML service lists the Analytics IDs")
@@ -134,26 +134,26 @@ async def analytics_ids(s: Session) -> None:
     exchange = await _granted(s)
     found, wanted = _claims(s, exchange), s.run.topic.analytics_id
     listed = wanted in items(found, "analyticsIdList")
-    s.demand(listed, f"{wanted} in analyticsIdList, in {found}", exchange)
+    s.require(listed, f"{wanted} in analyticsIdList, in {found}", exchange)
 
 
 @tokens.shall(ENDPOINT, "Another grant type gets unsupported_grant_type")
 async def wrong_grant_type(s: Session) -> None:
     errors = ("unsupported_grant_type", "invalid_request")
-    _demand_refusal(s, await _ask(s, grant_type="password"), *errors)
+    _require_refusal(s, await _ask(s, grant_type="password"), *errors)
 
 
 @tokens.shall(ENDPOINT, "A request without nfInstanceId gets an AccessTokenErr")
 async def no_instance_id(s: Session) -> None:
-    _demand_refusal(s, await _ask(s, nfInstanceId=None), "invalid_request", "invalid_client")
+    _require_refusal(s, await _ask(s, nfInstanceId=None), "invalid_request", "invalid_client")
 
 
 @tokens.shall(ENDPOINT, "A malformed scope gets invalid_scope")
 async def malformed_scope(s: Session) -> None:
-    _demand_refusal(s, await _ask(s, scope="not/a/scope"), "invalid_scope", "invalid_request")
+    _require_refusal(s, await _ask(s, scope="not/a/scope"), "invalid_scope", "invalid_request")
 
 
 @tokens.should("TS 29.510 6.3.5.2.2", "No token is given for an NF that does not allow the caller")
 async def not_allowed(s: Session) -> None:
     exchange = await _ask(s, {"allowedNfTypes": ["AMF"]}, targetNfInstanceId=s.run.peer_ids[1])
-    _demand_refusal(s, exchange, *_ERRORS)
+    _require_refusal(s, exchange, *_ERRORS)

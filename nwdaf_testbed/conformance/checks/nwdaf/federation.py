@@ -13,7 +13,7 @@ from nwdaf_testbed.conformance.checks.nwdaf.fl_process import (
     fl_process,
     model_id,
 )
-from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import demand_file, demand_model_infos
+from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import require_file, require_model_infos
 from nwdaf_testbed.conformance.checks.nwdaf.rounds import NOTIFY, PROCEDURE
 from nwdaf_testbed.conformance.checks.nwdaf.training import PATCH, SUBSCRIBE
 from nwdaf_testbed.conformance.checks.resource import ERRORS, feature_bits
@@ -33,7 +33,7 @@ towards_clients = Group("fl-clients")
 towards_consumer = Group("fl-consumer")
 
 
-def _given(found: _Found | None, otherwise: str) -> _Found:
+def _or_skip(found: _Found | None, otherwise: str) -> _Found:
     """Return `found`. If it is empty, skip the check with the reason `otherwise`."""
     if not found:
         raise NotReached(otherwise)
@@ -42,13 +42,13 @@ def _given(found: _Found | None, otherwise: str) -> _Found:
 
 async def _process(s: Session) -> FlProcess:
     process = await s.shared(fl_process)
-    _given(any(process.requests), "the server chose not to train with the suite's FL clients")
+    _or_skip(any(process.requests), "the server chose not to train with the suite's FL clients")
     return process
 
 
 async def _requests(s: Session, wanted: Callable[[Exchange], object], what: str) -> list[Exchange]:
     requests = [request for client in (await _process(s)).requests for request in client]
-    return _given(
+    return _or_skip(
         [request for request in requests if wanted(request)], f"the server sent no {what}"
     )
 
@@ -66,35 +66,35 @@ def _starts_round(request: Exchange) -> bool:
 async def subscription_uri(s: Session) -> None:
     path = "/nnwdaf-mlmodeltraining/v1/subscriptions"
     for request in await _subscriptions(s):
-        s.demand(request.url.endswith(request.label + path), f"{{apiRoot}}{path}", request)
+        s.require(request.url.endswith(request.label + path), f"{{apiRoot}}{path}", request)
 
 
 @towards_clients.shall(SUBSCRIBE, "A subscription has notifUri and notifCorreId")
 async def callback(s: Session) -> None:
     for request in await _subscriptions(s):
         for name in ("notifUri", "notifCorreId"):
-            s.demand(isinstance(request.get(name), str), name, request)
+            s.require(isinstance(request.get(name), str), name, request)
 
 
 @towards_clients.shall(SUBSCRIBE, "It names the Analytics ID, a filter and modelInterInfo")
 async def event(s: Session) -> None:
     for request in await _subscriptions(s):
         first, wanted = request.get("mLEventSubscs", 0), s.run.topic.analytics_id
-        s.demand(dig(first, "mLEvent") == wanted, f"mLEvent {wanted}", request)
-        s.demand(isinstance(dig(first, "mLEventFilter"), dict), "mLEventFilter", request)
-        s.demand(isinstance(dig(first, "modelInterInfo"), str), "modelInterInfo", request)
+        s.require(dig(first, "mLEvent") == wanted, f"mLEvent {wanted}", request)
+        s.require(isinstance(dig(first, "mLEventFilter"), dict), "mLEventFilter", request)
+        s.require(isinstance(dig(first, "modelInterInfo"), str), "modelInterInfo", request)
 
 
 @towards_clients.shall(TRAINING_DATA, "A subscription has suppFeats")
 async def features(s: Session) -> None:
     for request in await _subscriptions(s):
-        s.demand(feature_bits(request.get("suppFeats")) is not None, "suppFeats", request)
+        s.require(feature_bits(request.get("suppFeats")) is not None, "suppFeats", request)
 
 
 @towards_clients.shall(TRAINING_DATA, "A subscription names the FL process in mlCorreId")
 async def process_id(s: Session) -> None:
     for request in await _subscriptions(s):
-        s.demand(isinstance(request.get("mlCorreId"), str), "mlCorreId", request)
+        s.require(isinstance(request.get("mlCorreId"), str), "mlCorreId", request)
 
 
 @towards_clients.shall("TS 29.520 5.5.6.2.5", "A preparation states the data and time it needs")
@@ -104,8 +104,8 @@ async def preparation(s: Session) -> None:
 
     for request in await _requests(s, has_requirements, "preparation with requirements"):
         for info in items(request.body, "mLModelTrainInfos"):
-            s.demand(items(info, "dataAvReq", "inpEvents"), "dataAvReq with inpEvents", request)
-            s.demand(isinstance(dig(info, "timeAvReq"), str), "timeAvReq", request)
+            s.require(items(info, "dataAvReq", "inpEvents"), "dataAvReq with inpEvents", request)
+            s.require(isinstance(dig(info, "timeAvReq"), str), "timeAvReq", request)
 
 
 @towards_clients.shall(PATCH, "Updates go to the Location that the client gave")
@@ -114,24 +114,24 @@ async def update_uri(s: Session) -> None:
     for request in await _requests(s, lambda request: request.method != "POST", "update"):
         ending = request.url.partition(request.label)[2]
         known = any(location.endswith(request.label + ending) for location in locations)
-        s.demand(known, "the URI of a subscription", request)
+        s.require(known, "the URI of a subscription", request)
 
 
 @towards_clients.shall(PATCH, "A PATCH is a merge patch of attributes that may change")
 async def merge_patch(s: Session) -> None:
     for request in await _requests(s, lambda request: request.method == "PATCH", "PATCH"):
-        s.demand(request.request.media_type == MERGE_PATCH, f"content type {MERGE_PATCH}", request)
+        s.require(request.request.media_type == MERGE_PATCH, f"content type {MERGE_PATCH}", request)
         fixed = [
             name for name in ("mLEventSubscs", "notifCorreId", "mlCorreId") if request.get(name)
         ]
-        s.demand(not fixed, "no mLEventSubscs, notifCorreId or mlCorreId", request)
+        s.require(not fixed, "no mLEventSubscs, notifCorreId or mlCorreId", request)
 
 
 @towards_clients.shall(PROCEDURE, "A global model comes with its Analytics ID and one address")
 async def global_model(s: Session) -> None:
     with_model = await _requests(s, lambda r: _starts_round(r) and r.get("mLModelInfos"), "model")
     for request in with_model:
-        demand_model_infos(s, items(request.body, "mLModelInfos"), request)
+        require_model_infos(s, items(request.body, "mLModelInfos"), request)
 
 
 @towards_clients.shall(PROCEDURE, "The first round sets a maximum response time")
@@ -141,7 +141,7 @@ async def response_time(s: Session) -> None:
         s, lambda r: r.label == first.label and r.started <= first.started, ""
     )
     limits = [request.get("mLTrainRepInfo", "maxResTime") for request in earlier]
-    s.demand(any(isinstance(limit, int) and limit > 0 for limit in limits), "maxResTime", first)
+    s.require(any(isinstance(limit, int) and limit > 0 for limit in limits), "maxResTime", first)
 
 
 @towards_clients.shall(TRAINING_DATA, "Round numbers never go back")
@@ -150,20 +150,20 @@ async def round_numbers(s: Session) -> None:
     for before, after in pairwise(numbered):
         if before.url == after.url:
             rising = after.get("roundInd") >= before.get("roundInd")
-            s.demand(rising, "a roundInd no lower than the last", before, after)
+            s.require(rising, "a roundInd no lower than the last", before, after)
 
 
 @towards_clients.shall("TS 29.520 5.4.6.2.8", "The global model can be fetched from its URL")
 async def model_can_be_fetched(s: Session) -> None:
     downloads = [sent for sent in (await _process(s)).sent if sent.method == "GET"]
-    demand_file(s, _given(downloads, "no model was at an HTTP URL")[0])
+    require_file(s, _or_skip(downloads, "no model was at an HTTP URL")[0])
 
 
 def _add_acknowledgement(name: str, attribute: str, what: str) -> None:
     @towards_clients.shall(NOTIFY, f"A client's {what} gets 204", name)
     async def acknowledged(s: Session) -> None:
         sent = [each for each in (await _process(s)).sent if dig(each.request.json, attribute)]
-        s.expect(_given(sent, f"no client had occasion to send a {what}")[0], 204)
+        s.expect(_or_skip(sent, f"no client had occasion to send a {what}")[0], 204)
 
 
 _add_acknowledgement("result", "mLModelInfos", "result")
@@ -173,7 +173,7 @@ _add_acknowledgement("leave", "termTrainReq", "request to leave")
 
 @towards_clients.shall(ERRORS, "A stray notification gets RESOURCE_CONTEXT_NOT_FOUND, or 404")
 async def stray_notification(s: Session) -> None:
-    exchange = _given((await _process(s)).stray, "the server gave no notifUri")
+    exchange = _or_skip((await _process(s)).stray, "the server gave no notifUri")
     if exchange.succeeded:
         raise NotReached("the server tells its clients apart by their notifUri alone")
     if exchange.status != 404:
@@ -182,7 +182,7 @@ async def stray_notification(s: Session) -> None:
 
 @towards_clients.should(ERRORS, "A malformed notification gets 400")
 async def malformed_notification(s: Session) -> None:
-    s.expect(_given((await _process(s)).malformed, "the server gave no notifUri"), 400, 404)
+    s.expect(_or_skip((await _process(s)).malformed, "the server gave no notifUri"), 400, 404)
 
 
 @towards_clients.shall(PROCEDURE, "When the process has ended, the clients are unsubscribed")
@@ -190,13 +190,13 @@ async def released(s: Session) -> None:
     # The last client is the one that asked to leave, so it needs no DELETE.
     for requests in filter(None, (await _process(s)).requests[:-1]):
         deleted = any(request.method == "DELETE" for request in requests)
-        s.demand(deleted, f"a DELETE within {s.waits.reply_s:g} s of the end", requests[-1])
+        s.require(deleted, f"a DELETE within {s.waits.reply_s:g} s of the end", requests[-1])
 
 
 async def _notified(s: Session, *, plain: bool = False) -> Subscriber:
     process = await s.shared(fl_process)
     subscriber = process.plain if plain else process.progress
-    _given(subscriber.notifications, f"there was no model within {s.waits.training_s} s")
+    _or_skip(subscriber.notifications, f"there was no model within {s.waits.training_s} s")
     return subscriber
 
 
@@ -206,13 +206,13 @@ async def subscription_id(s: Session) -> None:
     wanted = subscriber.answer.location.rpartition("/")[2]
     for notification in subscriber.notifications:
         named = notification.get(0, "subscriptionId") == wanted
-        s.demand(named, "an array, with the ID from Location", subscriber.answer, notification)
+        s.require(named, "an array, with the ID from Location", subscriber.answer, notification)
 
 
 @towards_consumer.shall(PROVIDE, "Each notification has the Analytics ID and a model's address")
 async def model_address(s: Session) -> None:
     for notification in (await _notified(s)).notifications:
-        demand_model_infos(s, event_notifs(notification), notification)
+        require_model_infos(s, event_notifs(notification), notification)
 
 
 @towards_consumer.shall(MODEL_INFO, "A notifCorreId in a notification is the subscription's")
@@ -223,13 +223,13 @@ async def correlation(s: Session) -> None:
         right = all(
             dig(each, "notifCorreId") in (None, wanted) for each in event_notifs(notification)
         )
-        s.demand(right, f"notifCorreId {wanted}, if any", notification)
+        s.require(right, f"notifCorreId {wanted}, if any", notification)
 
 
 async def _extended(s: Session) -> Subscriber:
     subscriber = await _notified(s)
     agreed = feature_bits(subscriber.answer.get("suppFeats")) or 0
-    _given(agreed & _MODEL_PROVISION_EXT, "the server lacks the feature ModelProvisionExt")
+    _or_skip(agreed & _MODEL_PROVISION_EXT, "the server lacks the feature ModelProvisionExt")
     return subscriber
 
 
@@ -237,7 +237,7 @@ async def _extended(s: Session) -> Subscriber:
 async def unique_id(s: Session) -> None:
     for notification in (await _extended(s)).notifications:
         named = all(isinstance(model_id(info), int) for info in event_notifs(notification))
-        s.demand(named, "modelUniqueId", notification)
+        s.require(named, "modelUniqueId", notification)
 
 
 @towards_consumer.shall(MODEL_INFO, "addModelInfo comes without an outer validity")
@@ -246,7 +246,7 @@ async def additional_info(s: Session) -> None:
         for info in event_notifs(notification):
             outer = dig(info, "validityPeriod") or dig(info, "spatialValidity")
             clash = outer and dig(info, "addModelInfo")
-            s.demand(not clash, "no validityPeriod or spatialValidity", notification)
+            s.require(not clash, "no validityPeriod or spatialValidity", notification)
 
 
 @towards_consumer.shall("TS 29.500 6.6.2", "Attributes of features that were not agreed stay out")
@@ -255,23 +255,23 @@ async def feature_attributes(s: Session) -> None:
     for notification in subscriber.notifications:
         for name in ("modelUniqueId", "addModelInfo", "mLModelAdrf"):
             absent = all(dig(info, name) is None for info in event_notifs(notification))
-            s.demand(absent, f"no {name}", subscriber.answer, notification)
+            s.require(absent, f"no {name}", subscriber.answer, notification)
 
 
 @towards_consumer.should("TS 29.520 5.4.5.2.2", "A notification follows a 307 redirect")
 async def redirected(s: Session) -> None:
     subscriber = await _notified(s, plain=True)
     followed = (await s.shared(fl_process)).redirected
-    s.demand(followed, "the same POST at the new Location", subscriber.notifications[0])
+    s.require(followed, "the same POST at the new Location", subscriber.notifications[0])
 
 
 @towards_consumer.shall("TS 29.520 5.4.6.2.8", "The delivered model can be fetched from its URL")
 async def delivered_model(s: Session) -> None:
     await _notified(s, plain=True)
-    demand_file(s, _given((await s.shared(fl_process)).final_model, "it is not at an HTTP URL"))
+    require_file(s, _or_skip((await s.shared(fl_process)).final_model, "it is not at an HTTP URL"))
 
 
 @towards_consumer.shall("TS 29.520 4.5.2.2.2", "immRep returns a model that is already there")
 async def immediate_report(s: Session) -> None:
-    exchange = _given((await s.shared(fl_process)).immediate, "no model was delivered")
-    demand_model_infos(s, items(s.expect(exchange, 201).body, "mLEventNotifs"), exchange)
+    exchange = _or_skip((await s.shared(fl_process)).immediate, "no model was delivered")
+    require_model_infos(s, items(s.expect(exchange, 201).body, "mLEventNotifs"), exchange)

@@ -9,7 +9,7 @@ from nwdaf_testbed.conformance.peers import Document, ml_analytics, offering, st
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.wire import Answer, problem
 
-Conduct = Literal["steady", "slow", "leaving", "idle"]
+Behaviour = Literal["steady", "slow", "leaving", "idle"]
 """In its first round, a slow client announces a delay, and a leaving client asks to leave."""
 
 TARGET_ACCURACY = 90
@@ -25,12 +25,12 @@ def own_area(s: Session) -> Document:
 class FlClient:
     """A mock FL client that serves Nnwdaf_MLModelTraining and registers at the NRF."""
 
-    def __init__(self, s: Session, peer: int, conduct: Conduct) -> None:
+    def __init__(self, s: Session, peer: int, behaviour: Behaviour) -> None:
         self.service = s.endpoint(self._answer, "service")
         self.sent_label = f"sent-{self.service.label}"
         self.peer = peer
         self._s = s
-        self._conduct = conduct
+        self._behaviour = behaviour
         self._files = s.endpoint(lambda _: (200, self._model), "model")
         self._model = Message.of(s.run.topic.model, "application/octet-stream")
         self._subscriptions: dict[str, Document] = {}
@@ -71,7 +71,7 @@ class FlClient:
     def _update(self, key: str, subscription: Document) -> None:
         self._subscriptions[key] = subscription
         if (
-            self._conduct == "idle"
+            self._behaviour == "idle"
             or subscription.get("mLPreFlag")
             or subscription.get("skipFlInd")
         ):
@@ -85,9 +85,9 @@ class FlClient:
     async def _train(self, subscription: Document, count: int) -> None:
         wire, given = self._s.run.wire, dig(subscription, "mLModelInfos", 0)
         await wire.pause(_TRAINING_S)
-        if self._conduct == "leaving":
+        if self._behaviour == "leaving":
             return await self._notify(subscription, termTrainReq="NOT_AVAILABLE_ML_TRAIN")
-        if self._conduct == "slow" and count == 1:
+        if self._behaviour == "slow" and count == 1:
             delay = {"delayEventInd": True, "delayCause": "NEED_MORE_TIME", "expCompTime": 1}
             await self._notify(subscription, delayEventNotif=delay)
         if url := model_url(given):

@@ -6,7 +6,7 @@ from typing import Any
 
 from nwdaf_testbed.conformance.checks.nwdaf.fl_clients import (
     TARGET_ACCURACY,
-    Conduct,
+    Behaviour,
     FlClient,
     own_area,
 )
@@ -56,9 +56,9 @@ def model_id(info: Any) -> Any:
 
 async def fl_process(s: Session) -> FlProcess:
     area = own_area(s)
-    steady: list[Conduct] = ["steady"] * (s.config.fl_clients - 1)
-    conducts: list[Conduct] = ["slow", *steady, "leaving"]
-    clients = [FlClient(s, peer, conduct) for peer, conduct in enumerate(conducts, 1)]
+    steady: list[Behaviour] = ["steady"] * (s.config.fl_clients - 1)
+    behaviours: list[Behaviour] = ["slow", *steady, "leaving"]
+    clients = [FlClient(s, peer, behaviour) for peer, behaviour in enumerate(behaviours, 1)]
     for client in clients:
         await client.register(area)
     conditions = {"mlTrainRound": 1, "mlAccuracyThreshold": TARGET_ACCURACY}

@@ -7,9 +7,9 @@ from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.resource import (
     ERRORS,
     Resource,
-    demand_echo,
-    demand_location,
     feature_bits,
+    require_echo,
+    require_location,
 )
 from nwdaf_testbed.conformance.exchange import Exchange, dig, items
 from nwdaf_testbed.conformance.peers import Document
@@ -44,13 +44,13 @@ def model_url(info: Any) -> str | None:
     return url if isinstance(url, str) else None
 
 
-def demand_model_infos(s: Session, infos: list[Any], exchange: Exchange) -> None:
-    s.demand(infos, "at least one MLEventNotif", exchange)
+def require_model_infos(s: Session, infos: list[Any], exchange: Exchange) -> None:
+    s.require(infos, "at least one MLEventNotif", exchange)
     for info in infos:
         event = s.run.topic.analytics_id
-        s.demand(dig(info, "event") == event, f"event {event}", exchange)
+        s.require(dig(info, "event") == event, f"event {event}", exchange)
         addresses = [name for name in ("mLFileAddr", "mLModelAdrf") if dig(info, name)]
-        s.demand(len(addresses) == 1, "exactly one of mLFileAddr and mLModelAdrf", exchange)
+        s.require(len(addresses) == 1, "exactly one of mLFileAddr and mLModelAdrf", exchange)
 
 
 async def download(s: Session, info: Any) -> Exchange:
@@ -60,11 +60,11 @@ async def download(s: Session, info: Any) -> Exchange:
     return await s.send("GET", url, authorize=False)
 
 
-def demand_file(s: Session, exchange: Exchange) -> None:
+def require_file(s: Session, exchange: Exchange) -> None:
     if exchange.status == 401:
         raise NotReached("the download needs credentials, which the standard leaves open")
     s.expect(exchange, 200)
-    s.demand(exchange.reply.content, "a model file", exchange)
+    s.require(exchange.reply.content, "a model file", exchange)
 
 
 def add_creation_checks(checks: Group, resource: Resource, api: MlApi) -> None:
@@ -72,24 +72,24 @@ def add_creation_checks(checks: Group, resource: Resource, api: MlApi) -> None:
 
     @checks.shall(subscribe, "A subscription gets 201 and its URI in Location")
     async def created(s: Session) -> None:
-        demand_location(s, await resource.create(s), f"/{api.service}/v1/subscriptions")
+        require_location(s, await resource.create(s), f"/{api.service}/v1/subscriptions")
 
     @checks.shall(subscribe, "The answer represents the subscription")
     async def representation(s: Session) -> None:
         exchange = s.expect(await resource.create(s), 201)
-        demand_echo(s, exchange, "notifUri", "notifCorreId")
+        require_echo(s, exchange, "notifUri", "notifCorreId")
         event = exchange.get("mLEventSubscs", 0, "mLEvent")
-        s.demand(event == s.run.topic.analytics_id, "mLEventSubscs as sent", exchange)
+        s.require(event == s.run.topic.analytics_id, "mLEventSubscs as sent", exchange)
 
     @checks.shall(api.data_type, "The answer has suppFeats, with no feature that was not offered")
     async def features(s: Session) -> None:
         exchange = s.expect(await resource.create(s, suppFeats="0"), 201)
-        s.demand(feature_bits(exchange.get("suppFeats")) == 0, "suppFeats 0", exchange)
+        s.require(feature_bits(exchange.get("suppFeats")) == 0, "suppFeats 0", exchange)
 
     @checks.shall(api.data_type, f"{api.immediate_report} is not sent unless immRep asks for it")
     async def no_unasked_report(s: Session) -> None:
         exchange = s.expect(await resource.create(s), 201)
-        s.demand(not exchange.get(api.immediate_report), f"no {api.immediate_report}", exchange)
+        s.require(not exchange.get(api.immediate_report), f"no {api.immediate_report}", exchange)
 
     @checks.shall(subscribe, f"An unknown Analytics ID gets 500 {api.unavailable}")
     async def unavailable(s: Session) -> None:
@@ -103,7 +103,7 @@ def add_creation_checks(checks: Group, resource: Resource, api: MlApi) -> None:
         body = with_events(creation.body, s.run.topic.analytics_id, UNKNOWN_EVENT)
         exchange = s.expect(await creation.send(s, body), 201)
         failed = [dig(each, api.failed_event) for each in items(exchange.body, "failEventReports")]
-        s.demand(failed in ([], [UNKNOWN_EVENT]), f"a report on {UNKNOWN_EVENT} alone", exchange)
+        s.require(failed in ([], [UNKNOWN_EVENT]), f"a report on {UNKNOWN_EVENT} alone", exchange)
 
 
 def add_update_checks(checks: Group, resource: Resource, api: MlApi) -> None:
@@ -116,7 +116,7 @@ def add_update_checks(checks: Group, resource: Resource, api: MlApi) -> None:
         body = creation.body | {"notifUri": s.endpoint().url}
         exchange = s.expect(await s.send("PUT", url, body), 200, 204)
         if exchange.status == 200:
-            demand_echo(s, exchange, "notifUri")
+            require_echo(s, exchange, "notifUri")
 
     @checks.shall(ERRORS, "PUT on an unknown subscription gets 404 SUBSCRIPTION_NOT_FOUND")
     async def replace_unknown(s: Session) -> None:

@@ -8,11 +8,11 @@ from nwdaf_testbed.conformance.checks.resource import (
     ERRORS,
     Creation,
     Resource,
-    demand_echo,
-    demand_location,
+    require_echo,
+    require_location,
 )
 from nwdaf_testbed.conformance.exchange import Exchange, items
-from nwdaf_testbed.conformance.peers import asking_peer, profile_under_test
+from nwdaf_testbed.conformance.peers import profile_under_test, register_requester
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.verdicts import NotReached
 
@@ -54,7 +54,7 @@ class _Monitoring:
 
 
 async def monitoring(s: Session) -> _Monitoring:
-    service = await s.shared(asking_peer, lasting=True)
+    service = await s.shared(register_requester, keep_open=True)
     registration = s.expect(await REGISTRATIONS.create(s), 201)
     if not (seen := await s.received(service)):
         raise NotReached("the server chose not to subscribe to the model's accuracy")
@@ -68,13 +68,13 @@ async def monitoring(s: Session) -> _Monitoring:
 
 @checks.shall(SUBSCRIBE, "Its subscription at the consumer names the model and a callback")
 async def subscription(s: Session) -> None:
-    story = await s.shared(monitoring)
-    request, wanted = story.subscription, story.registration.request.json["modelId"]
+    observed = await s.shared(monitoring)
+    request, wanted = observed.subscription, observed.registration.request.json["modelId"]
     path = f"/{SERVICE}/v1/subscriptions"
-    s.demand(request.method == "POST" and request.url.endswith(path), f"a POST to {path}", request)
-    s.demand(wanted in items(request.body, "modelIds"), f"{wanted} in modelIds", request)
+    s.require(request.method == "POST" and request.url.endswith(path), f"a POST to {path}", request)
+    s.require(wanted in items(request.body, "modelIds"), f"{wanted} in modelIds", request)
     for name in ("notificationUri", "notifCorrId"):
-        s.demand(isinstance(request.get(name), str), name, request)
+        s.require(isinstance(request.get(name), str), name, request)
 
 
 @checks.shall("TS 29.520 4.7.2.6.2", "A report of the accuracy in use gets 204")
@@ -87,12 +87,12 @@ async def accuracy_report(s: Session) -> None:
 
 @checks.shall(REGISTER, "A registration gets 201 and its URI in Location")
 async def registered(s: Session) -> None:
-    demand_location(s, await REGISTRATIONS.create(s), _COLLECTION)
+    require_location(s, await REGISTRATIONS.create(s), _COLLECTION)
 
 
 @checks.shall(REGISTER, "The answer represents the registration")
 async def representation(s: Session) -> None:
-    demand_echo(s, s.expect(await REGISTRATIONS.create(s), 201), "modelId", "consumerId")
+    require_echo(s, s.expect(await REGISTRATIONS.create(s), 201), "modelId", "consumerId")
 
 
 @checks.shall("TS 29.520 4.7.2.3.2", "Deregistration gets 204")

@@ -31,7 +31,7 @@ def checks_on(capability: str, service: str) -> Group:
             for info in profile.nwdaf_infos
             for entry in info.mlAnalyticsList or ()
         )
-        s.demand(offered, f"{capability} and {wanted} in {profile.nfInstanceId}", search)
+        s.require(offered, f"{capability} and {wanted} in {profile.nfInstanceId}", search)
 
     @checks.shall("TS 29.510 5.2.2.2.1", f"The profile lists {service}, version v1")
     async def service_listed(s: Session) -> None:
@@ -41,6 +41,6 @@ def checks_on(capability: str, service: str) -> Group:
             for offered in profile.services
             for version in offered.versions
         )
-        s.demand(listed, f"{service} v1 in {profile.nfInstanceId}", search)
+        s.require(listed, f"{service} v1 in {profile.nfInstanceId}", search)
 
     return checks

@@ -48,7 +48,7 @@ async def idle_clients(s: Session) -> Document:
 
 
 async def _creation(s: Session) -> Creation:
-    return subscription(s, await s.shared(idle_clients, lasting=True))
+    return subscription(s, await s.shared(idle_clients, keep_open=True))
 
 
 SUBSCRIPTIONS = Resource(
@@ -69,4 +69,4 @@ async def unknown_features(s: Session) -> None:
     exchange = s.expect(await SUBSCRIPTIONS.create(s, suppFeats=f"F000000{FEATURES:X}"), 201)
     agreed = feature_bits(exchange.get("suppFeats"))
     within = agreed is not None and not agreed & ~FEATURES
-    s.demand(within, f"suppFeats within {FEATURES:X}", exchange)
+    s.require(within, f"suppFeats within {FEATURES:X}", exchange)

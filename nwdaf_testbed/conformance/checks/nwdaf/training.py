@@ -12,7 +12,7 @@ from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import (
     event_subscription,
     with_events,
 )
-from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, demand_echo
+from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, require_echo
 from nwdaf_testbed.conformance.exchange import Exchange, Message
 from nwdaf_testbed.conformance.peers import Document
 from nwdaf_testbed.conformance.session import Session
@@ -90,10 +90,10 @@ async def patch(s: Session, url: str, changes: Document) -> Exchange:
     return await s.send("PATCH", url, changes, MERGE_PATCH)
 
 
-def _demand_declined(s: Session, exchange: Exchange) -> None:
+def _require_declined(s: Session, exchange: Exchange) -> None:
     s.expect(exchange, 403)
     known = exchange.get("cause") in (None, *DECLINE_CAUSES)
-    s.demand(known, f"no cause, or one of {', '.join(DECLINE_CAUSES)}", exchange)
+    s.require(known, f"no cause, or one of {', '.join(DECLINE_CAUSES)}", exchange)
 
 
 @preparation.shall(SUBSCRIBE, "A preparation that names a model that can be fetched gets 201")
@@ -103,26 +103,26 @@ async def with_model(s: Session) -> None:
 
 @preparation.shall(SUBSCRIBE, "A model that cannot be fetched gets 403")
 async def missing_model(s: Session) -> None:
-    _demand_declined(s, await SUBSCRIPTIONS.create(s, **global_model(s, available=False)))
+    _require_declined(s, await SUBSCRIPTIONS.create(s, **global_model(s, available=False)))
 
 
 @preparation.shall(SUBSCRIBE, "A demand for more samples than it can have gets 403")
 async def too_few_samples(s: Session) -> None:
     asked = requirements(s, minNumSamples=_TOO_MANY_SAMPLES)
-    _demand_declined(s, await SUBSCRIPTIONS.create(s, **asked))
+    _require_declined(s, await SUBSCRIPTIONS.create(s, **asked))
 
 
 @preparation.shall(SUBSCRIBE, "A demand for data of an unknown event gets 403")
 async def unknown_input_event(s: Session) -> None:
     asked = requirements(s, inpEvents=[{"afEvent": UNKNOWN_EVENT}])
-    _demand_declined(s, await SUBSCRIPTIONS.create(s, **asked))
+    _require_declined(s, await SUBSCRIPTIONS.create(s, **asked))
 
 
 @preparation.shall("TS 29.520 5.5.7.3", "ML_MODEL_TRAINING_REQS_NOT_MET names what is unmet")
 async def unmet_requirements_named(s: Session) -> None:
     exchange = await SUBSCRIPTIONS.create(s, **requirements(s, minNumSamples=_TOO_MANY_SAMPLES))
     if s.expect(exchange, 403).get("cause") == DECLINE_CAUSES[0]:
-        s.demand(exchange.get("invalidParams", 0, "param"), "invalidParams", exchange)
+        s.require(exchange.get("invalidParams", 0, "param"), "invalidParams", exchange)
 
 
 @preparation.should("TS 23.288 6.2C.2.1", "Preparation alone does not start training")
@@ -131,7 +131,7 @@ async def no_training(s: Session) -> None:
     s.expect(await SUBSCRIPTIONS.create(s, notifUri=callback.url, **global_model(s)), 201)
     seen = await s.received(callback, timeout_s=s.waits.silence_s)
     trained = [notification for notification in seen if notification.get("mLModelInfos")]
-    s.demand(not trained, "no model before a round is asked for", *trained[:1])
+    s.require(not trained, "no model before a round is asked for", *trained[:1])
 
 
 @updates.shall(REPLACE, "PUT with requirements that cannot be met gets 403")
@@ -139,7 +139,7 @@ async def replace_unmet(s: Session) -> None:
     creation = await _preparation(s)
     url = s.created(await creation.send(s))
     body = creation.body | requirements(s, minNumSamples=_TOO_MANY_SAMPLES)
-    _demand_declined(s, await s.send("PUT", url, body))
+    _require_declined(s, await s.send("PUT", url, body))
 
 
 @updates.shall(REPLACE, f"PUT with an unknown Analytics ID gets 500 {_API.unavailable}")
@@ -155,9 +155,9 @@ async def patched(s: Session) -> None:
     created = await SUBSCRIPTIONS.create(s)
     exchange = await patch(s, s.created(created), {"notifUri": s.endpoint().url})
     if s.expect(exchange, 200, 204).status == 200:
-        demand_echo(s, exchange, "notifUri")
+        require_echo(s, exchange, "notifUri")
         kept = exchange.get("notifCorreId") == created.request.json["notifCorreId"]
-        s.demand(kept, "the notifCorreId that the patch did not mention", created, exchange)
+        s.require(kept, "the notifCorreId that the patch did not mention", created, exchange)
 
 
 @updates.shall(ERRORS, "An unknown attribute in a patch is discarded")
@@ -169,7 +169,7 @@ async def patch_unknown_attribute(s: Session) -> None:
 @updates.shall(PATCH, "PATCH with requirements that cannot be met gets 403")
 async def patch_unmet(s: Session) -> None:
     changes = {"mLPreFlag": True} | requirements(s, minNumSamples=_TOO_MANY_SAMPLES)
-    _demand_declined(s, await patch(s, s.created(await SUBSCRIPTIONS.create(s)), changes))
+    _require_declined(s, await patch(s, s.created(await SUBSCRIPTIONS.create(s)), changes))
 
 
 @updates.should(ERRORS, "A malformed patch gets 400")
@@ -183,7 +183,7 @@ async def wrong_patch_type(s: Session) -> None:
     url = s.created(await SUBSCRIPTIONS.create(s))
     operations = [{"op": "add", "path": "/roundInd", "value": 1}]
     exchange = s.expect(await s.send("PATCH", url, operations, "application/json-patch+json"), 415)
-    s.demand(
+    s.require(
         MERGE_PATCH in exchange.header("accept-patch"), f"Accept-Patch: {MERGE_PATCH}", exchange
     )
 
