@@ -1,6 +1,5 @@
 """Finds the task that local settings name. Nothing from the wire comes through here."""
 
-import difflib
 import importlib.util
 import inspect
 import sys
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.suggestions import suggestion
 
 # The conformance suite's configuration has a `TaskSpec`, and must load without numpy.
 if TYPE_CHECKING:
@@ -51,8 +51,7 @@ def installed(group: str, name: str, noun: str) -> Any:
     """Load an entry point."""
     known = entry_points(group=group)
     if name not in known.names:
-        choices = difflib.get_close_matches(name, known.names) or sorted(known.names)
-        raise InputError(f"unknown {noun} {name!r}; did you mean {' or '.join(choices)}?")
+        raise InputError(f"unknown {noun} {name!r}{suggestion(name, sorted(known.names))}")
     return known[name].load()
 
 

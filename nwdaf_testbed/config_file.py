@@ -1,6 +1,5 @@
 """Reading what users write, scenarios and NF settings alike, with one-line errors."""
 
-import difflib
 import json
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -14,6 +13,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.suggestions import suggestion
 from nwdaf_sbi.yaml_limits import MAX_NESTING, check_expanded_size
 
 MAX_FILE_BYTES = 2_000_000
@@ -90,8 +90,7 @@ def explain(error: ValidationError, model: type[BaseModel], where: str = "") -> 
     key = ".".join(filter(None, (where, *map(str, first["loc"]))))
     if first["type"] == "extra_forbidden":
         known = _keys_at(model, first["loc"][:-1])
-        nearest = difflib.get_close_matches(str(first["loc"][-1]), known, 1, 0)
-        return f"unknown key {key}" + (f"; did you mean {nearest[0]}?" if nearest else "")
+        return f"unknown key {key}" + suggestion(str(first["loc"][-1]), known)
     if first["type"] == "missing":
         return f"{key} is required"
     if first["type"] == "invalid_key" and isinstance(first["input"], int):

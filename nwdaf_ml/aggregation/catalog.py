@@ -1,8 +1,6 @@
 """Builds the strategy that the settings name."""
 
-import difflib
 import inspect
-from collections.abc import Collection
 from importlib.metadata import entry_points
 from typing import Any, cast
 
@@ -13,6 +11,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import class_in_file, installed
 from nwdaf_ml.strategy_settings import StrategySpec
+from nwdaf_ml.suggestions import suggestion
 
 FLOWER_STRATEGIES = (
     "FedAvg",
@@ -41,7 +40,7 @@ def build_strategy(spec: StrategySpec) -> Strategy:
         if key in parameters:
             arguments[key] = _typed(value, parameters[key].annotation, f"{name}'s {key}")
         elif not open_ended:
-            raise InputError(f"{name} has no argument {key!r}{_suggestion(key, parameters)}")
+            raise InputError(f"{name} has no argument {key!r}{suggestion(key, parameters)}")
     try:
         strategy = strategy_type(**arguments)
     except Exception as error:
@@ -61,15 +60,8 @@ def _strategy_type(spec: StrategySpec) -> type[Strategy]:
     others = sorted(entry_points(group=_GROUP).names)
     if spec.name not in others:
         known = [*FLOWER_STRATEGIES, *others]
-        raise InputError(f"unknown strategy {spec.name!r}{_suggestion(spec.name, known)}")
+        raise InputError(f"unknown strategy {spec.name!r}{suggestion(spec.name, known)}")
     return cast(type[Strategy], installed(_GROUP, spec.name, "strategy"))
-
-
-def _suggestion(word: str, known: Collection[str]) -> str:
-    spellings = {name.lower(): name for name in known}
-    if nearest := difflib.get_close_matches(word.lower(), spellings, n=1):
-        return f"; did you mean {spellings[nearest[0]]}?"
-    return f"; choose from {', '.join(known)}" if known else ""
 
 
 def _typed(value: Any, annotation: Any, what: str) -> Any:

@@ -1,7 +1,6 @@
 """Finds the table in a CSV file, and hands out its rows a block at a time."""
 
 import csv
-import difflib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,6 +9,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, TextIO
 
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.suggestions import suggestion
 from nwdaf_ml.tabular.cells import canonical, looks_numeric
 
 if TYPE_CHECKING:
@@ -132,10 +132,8 @@ def _find_header(head: list[str], anchor: str) -> tuple[str, int, list[str]]:
 
 
 def _no_column(name: str, names: list[str]) -> str:
-    if nearest := difflib.get_close_matches(canonical(name), names, n=1):
-        return f"no column {name!r}; did you mean {nearest[0]!r}?"
-    listed = ", ".join(repr(each[:40]) for each in names[:12] if each)
-    return f"no column {name!r} among {listed}{', …' * (len(names) > 12)}"
+    advice = suggestion(canonical(name), filter(None, names), show=lambda each: repr(each[:40]))
+    return f"no column {name!r}{advice}"
 
 
 def _is_summary(last: list[str], others: list[list[str]]) -> bool:

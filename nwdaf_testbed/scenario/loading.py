@@ -1,6 +1,5 @@
 """From a scenario file to a checked scenario with every default filled in."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache, partial
@@ -9,6 +8,7 @@ from typing import Any
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.suggestions import suggestion
 from nwdaf_ml.task import AnyTask
 from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.statistics import model_without_statistics
@@ -248,7 +248,4 @@ class _ScenarioChecker:
 
 
 def _unknown(name: str, known: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(name, list(known), 1, 0)
-    return f"the scenario runs no NF named {name}" + (
-        f"; did you mean {nearest[0]}?" if nearest else ""
-    )
+    return f"the scenario runs no NF named {name}{suggestion(name, known)}"

@@ -1,7 +1,6 @@
 """What every study takes and gives."""
 
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -16,6 +15,7 @@ from csi_feedback.task import geometry_of
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.figures import Figure
 from nwdaf_ml.model import Model
+from nwdaf_ml.suggestions import suggestion
 
 Row = dict[str, Any]
 
@@ -65,8 +65,8 @@ class ModelOptions(StudyOptions):
         if clash := sorted(fixed.keys() & self.set.keys()):
             raise InputError(f"--set {clash[0]}: this study chooses `{clash[0]}` itself")
         if unknown := sorted(self.set.keys() - CsiSettings.model_fields.keys()):
-            nearest = get_close_matches(unknown[0], CsiSettings.model_fields, 1, 0)[0]
-            raise InputError(f"--set {unknown[0]}: unknown key; did you mean {nearest}?")
+            advice = suggestion(unknown[0], CsiSettings.model_fields)
+            raise InputError(f"--set {unknown[0]}: unknown key{advice}")
         own: dict[str, Any] = {}
         if model := self.own_model():
             geometry = geometry_of(model.info)
