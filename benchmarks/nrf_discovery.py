@@ -6,6 +6,7 @@ and one with 10,000. The cases take turns, and the median of each is reported.
 
 import argparse
 import asyncio
+import gc
 import json
 import random
 import re
@@ -23,7 +24,7 @@ from urllib.parse import quote, urlencode
 import uvloop
 from fastapi import FastAPI, Response
 
-from nrf.app import create_app
+from nrf.app import NrfApp
 from nrf.settings import NrfSettings
 from nwdaf_sbi.http.client import SbiClient
 from nwdaf_sbi.http.ports import reserve_port
@@ -31,7 +32,7 @@ from nwdaf_sbi.http.serving import listening, serving
 from nwdaf_sbi.http.transport import build_http_client
 from nwdaf_sbi.settings import Limits
 from nwdaf_sbi.types.nrf import JSON_PATCH
-from nwdaf_testbed.garbage import collect_garbage_less_often
+from nwdaf_testbed.hosting.roles import STARTUP_GC_THRESHOLD
 
 HOST = "127.0.0.1"
 TRAINING = "nnwdaf-mlmodeltraining"
@@ -120,7 +121,7 @@ async def filled_nrf(stack: AsyncExitStack, folder: Path, size: int) -> list[Cas
         heartbeat_s=3600,
         limits=Limits(requests_per_s=10**6),
     )
-    await stack.enter_async_context(serving(create_app(settings)))
+    await stack.enter_async_context(serving(NrfApp(settings)))
     http_client = build_http_client(http1=False)
     client = SbiClient("NWDAF-benchmark", lambda _: http_client, None)
     instances, started = [], time.perf_counter()
@@ -183,5 +184,5 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000])
     options = parser.parse_args()
-    collect_garbage_less_often()  # As `nwdaf-fl serve` does.
+    gc.set_threshold(STARTUP_GC_THRESHOLD)  # As `nwdaf-fl serve` does.
     uvloop.run(main(options.requests, options.repeats, options.sizes))

@@ -39,6 +39,7 @@ from nwdaf_ml.model import encode_model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.host import Host
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.http.ports import reserve_port
 from nwdaf_sbi.http.serving import listening, serving
 from nwdaf_sbi.openapi.official_files import Node, OfficialFiles, Operation
@@ -114,9 +115,9 @@ class FencedHost(Host):
 
 
 @asynccontextmanager
-async def core(spec_dir: Path, findings: Findings) -> AsyncIterator[tuple[dict[str, FastAPI], str]]:
+async def core(spec_dir: Path, findings: Findings) -> AsyncIterator[tuple[dict[str, NfApp], str]]:
     """Yield the NFs, and the URL of a mock that takes any callback and serves a model."""
-    host, apps, mock = FencedHost(findings), dict[str, FastAPI](), FastAPI()
+    host, apps, mock = FencedHost(findings), dict[str, NfApp](), FastAPI()
     model = encode_model(TaskSpec(**TASK).build().initial_model({}, 1))
     mock.get("/mock")(lambda: Response(model))
     mock.post("/mock")(lambda: Response(status_code=204))
@@ -141,7 +142,7 @@ async def core(spec_dir: Path, findings: Findings) -> AsyncIterator[tuple[dict[s
             )
             apps[name] = create_app(role, settings, host)
             await stack.enter_async_context(serving(apps[name]))
-            while apps[name].state.nf.not_ready:  # noqa: ASYNC110
+            while apps[name].nf.not_ready:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
         del apps["core"]
         yield apps, f"http://127.0.0.1:{mock_port}/mock"
@@ -222,7 +223,7 @@ class Fuzzer:
         self._session = requests.Session()
         self._session.trust_env = False
 
-    def fuzz(self, name: str, app: FastAPI, examples: int, until: float) -> None:
+    def fuzz(self, name: str, app: NfApp, examples: int, until: float) -> None:
         """One slice of each official operation that the NF serves, with what creates first."""
         routes = [
             (min(getattr(r, "methods", ["GET"])), getattr(r, "path", "/")) for r in app.routes
@@ -235,7 +236,7 @@ class Fuzzer:
         operations = [found for route in routes if (found := self._files.operation(*route))]
         for operation in operations:
             if time.monotonic() < until:
-                self._fuzz_slice(name, app.state.nf.api_root, operation, examples)
+                self._fuzz_slice(name, app.nf.api_root, operation, examples)
 
     def _fuzz_slice(self, name: str, root: str, operation: Operation, examples: int) -> None:
         method, _, path = operation.name.partition(" ")

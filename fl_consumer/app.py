@@ -5,9 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-from fastapi import FastAPI
+from typing import TYPE_CHECKING, Any
 
 from fl_consumer.anlf import Anlf
 from fl_consumer.api import analytics, life_cycle, monitor, provision
@@ -16,35 +14,55 @@ from fl_consumer.procedure import Procedure
 from fl_consumer.settings import ConsumerSettings
 from fl_consumer.subscription import ProvisionError
 from nwdaf_sbi.host import Host
-from nwdaf_sbi.http.app import build_app
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.http.ports import reserve_port
 from nwdaf_sbi.http.serving import serving
 from nwdaf_sbi.network_function import NetworkFunction
 
+if TYPE_CHECKING:
+    from fl_consumer.analytics.service import Analytics
+
 ROUTERS = (analytics.info, analytics.events, life_cycle.router, monitor.router, provision.callbacks)
 
 
-def create_app(
-    settings: ConsumerSettings,
-    host: Host | None = None,
-    start: Callable[[], Awaitable[object]] | None = None,
-) -> FastAPI:
-    """A consumer that follows its settings. It subscribes once `start`, if given, has returned."""
-    app = _anlf_app(settings, host)
-    procedure = app.state.procedure = Procedure(app.state.anlf, settings, start)
-    app.state.replace_data = lambda data: procedure.data.replace(app.state.anlf.task, data)
-    if settings.analytics:
-        from fl_consumer.analytics.service import Analytics  # It loads torch.
+class AnlfApp(NfApp):
+    """An NWDAF that contains an AnLF. It requests no model by itself."""
 
-        app.state.analytics = Analytics(app.state.anlf, settings.analytics)
-        procedure.on_model.append(app.state.analytics.use_model)
-        procedure.stay = app.state.analytics.stay
-    if settings.life_cycle:
-        app.state.life_cycle = LifeCycle(app.state.anlf, settings, procedure.data)
-        procedure.on_model.append(app.state.life_cycle.use_model)
-        procedure.scores_in_use = app.state.life_cycle.scores_in_use
-        procedure.stay = app.state.life_cycle.stay
-    return app
+    analytics: "Analytics | None" = None
+    life_cycle: LifeCycle | None = None
+
+    def __init__(self, settings: ConsumerSettings, host: Host | None = None) -> None:
+        super().__init__(NetworkFunction("NWDAF", settings, host), "Consumer NWDAF", ROUTERS)
+        self.settings = settings
+        self.anlf = Anlf(self.nf, settings.task.build())
+
+
+class ConsumerApp(AnlfApp):
+    """An AnLF that requests the model in its settings, once `start`, if given, has returned."""
+
+    def __init__(
+        self,
+        settings: ConsumerSettings,
+        host: Host | None = None,
+        start: Callable[[], Awaitable[object]] | None = None,
+    ) -> None:
+        super().__init__(settings, host)
+        self.procedure = procedure = Procedure(self.anlf, settings, start)
+        if settings.analytics:
+            from fl_consumer.analytics.service import Analytics  # It loads torch.
+
+            self.analytics = Analytics(self.anlf, settings.analytics)
+            procedure.on_model.append(self.analytics.use_model)
+            procedure.stay = self.analytics.stay
+        if settings.life_cycle:
+            self.life_cycle = LifeCycle(self.anlf, settings, procedure.data)
+            procedure.on_model.append(self.life_cycle.use_model)
+            procedure.scores_in_use = self.life_cycle.scores_in_use
+            procedure.stay = self.life_cycle.stay
+
+    async def replace_data(self, source: dict[str, Any]) -> None:
+        """Test and monitor on other data, to emulate drift."""
+        await self.procedure.data.replace(self.anlf.task, source)
 
 
 @asynccontextmanager
@@ -59,9 +77,9 @@ async def connect(nrf: str, *, timeout_s: float = 10, **settings: Any) -> AsyncI
         reserve_port(settings.get("host", "127.0.0.1")) as holder,
     ):
         defaults = {"nrf": nrf, "port": holder.getsockname()[1], "state_dir": Path(folder)}
-        app = _anlf_app(ConsumerSettings.model_validate(defaults | settings), None)
+        app = AnlfApp(ConsumerSettings.model_validate(defaults | settings))
         async with serving(app):
-            anlf: Anlf = app.state.anlf
+            anlf = app.anlf
             try:
                 await asyncio.wait_for(anlf.nf.wait_until_ready(), timeout_s)
             except TimeoutError:
@@ -72,11 +90,3 @@ async def connect(nrf: str, *, timeout_s: float = 10, **settings: Any) -> AsyncI
                 await anlf.nf.outbox.flush()
                 anlf.close()
                 await anlf.nf.outbox.flush()
-
-
-def _anlf_app(settings: ConsumerSettings, host: Host | None) -> FastAPI:
-    nf = NetworkFunction("NWDAF", settings, host)
-    app = build_app(nf, "Consumer NWDAF", ROUTERS)
-    app.state.anlf = Anlf(nf, settings.task.build())
-    app.state.analytics = app.state.life_cycle = None
-    return app

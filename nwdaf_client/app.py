@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter
 
 from nwdaf_client.api import sdm, training
 from nwdaf_client.consent import Consent
@@ -17,7 +17,7 @@ from nwdaf_ml.training.local_trainer import LocalTrainer
 from nwdaf_ml.training.own_data import OwnData
 from nwdaf_ml.training.trainer import Trainer
 from nwdaf_sbi.host import Host
-from nwdaf_sbi.http.app import build_app
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.models import model_files
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.registration import Registration
@@ -28,92 +28,97 @@ from nwdaf_sbi.types.training import TRAINING
 ROUTERS = (training.router, model_files.router, sdm.callbacks)
 
 
-def create_app(
-    settings: ClientSettings,
-    host: Host | None = None,
-    wrap_trainer: Callable[[Trainer], Trainer] = lambda trainer: trainer,
-) -> FastAPI:
-    """A client that trains on its own data. It registers once that is loaded."""
-    nf = NetworkFunction("NWDAF", settings, host)
-    specs = [settings.task, *(other.task for other in settings.other_tasks)]
-    catalog = TaskCatalog(specs, settings, main_is_shared=settings.task_is_shared)
-    tasks = catalog.tasks
-    sources = [(settings.data, settings.share), *((o.data, None) for o in settings.other_tasks)]
-    consent = Consent(nf, settings.supis) if settings.supis else None
-    data, trainers = {}, {}
-    for task, (source, share) in zip(tasks.values(), sources, strict=True):
-        own = data[task.analytics_id] = OwnData(
-            source,
-            ("train", "validation"),
-            seed=settings.seed,
-            owner=nf.name,
-            share=share,
-            compute=nf.host.compute,
-            emit=nf.emit,
-            check_file=consent.check_file if consent else None,
+class FlClientRole(NfApp):
+    """An NWDAF that offers Nnwdaf_MLModelTraining, whatever its trainers are."""
+
+    consent: Consent | None = None
+
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        settings: ClientSettings,
+        catalog: TaskCatalog,
+        trainers: Mapping[str, Trainer],
+        data_version: DataVersion,
+        *,
+        fl_capability: str = FL_CLIENT,
+        other_routers: Iterable[APIRouter] = (),
+    ) -> None:
+        super().__init__(nf, "FL client NWDAF", (*ROUTERS, *other_routers))
+        self.registration = Registration(nf)
+        self.registration.offer(TRAINING, full_version="1.0.5")
+        self.registration.set_load(settings.load)
+        entry = MlAnalyticsInfo(
+            mlAnalyticsIds=list(trainers),
+            flCapabilityType=fl_capability,
+            trackingAreaList=[Tai(plmnId=settings.plmn, tac=tac) for tac in settings.tacs] or None,
+            snssaiList=settings.snssais or None,
+            flTimeInterval=settings.available,
+            mlModelInterInfo=MlModelInterInfo(
+                vendorList=settings.allowed_vendors or [settings.vendor_id]
+            ),
         )
-        trainer = LocalTrainer(own, nf.host.compute, consent.usable if consent else None)
-        trainers[task.analytics_id] = wrap_trainer(trainer)
-
-    versions = DataVersions(nf.store)
-
-    async def fingerprint_of(analytics_id: str) -> str:
-        task, own = tasks[analytics_id], data[analytics_id]
-        samples = [await own.samples(task, "train"), await own.samples(task, "validation")]
-        code = specs[list(tasks).index(analytics_id)].file
-        return await nf.host.compute(fingerprint, samples, settings.seed, task.settings, code)
-
-    async def replace_data(new: dict[str, Any]) -> None:
-        analytics_id = catalog.main.analytics_id
-        versions.expect_drift(analytics_id)
-        await data[analytics_id].replace(catalog.main, new)
-        versions.update(analytics_id, await fingerprint_of(analytics_id))
-
-    async def load_data() -> None:
-        for analytics_id, task in tasks.items():
-            await nf.host.compute(task.check_size)
-            if versions.update(analytics_id, await fingerprint_of(analytics_id)):
-                await app.state.training.forget(analytics_id)
-        nf.mark_ready("data")
-
-    nf.wait_for("data")
-    nf.background(load_data)
-    app = mount(
-        nf, settings, catalog, trainers, lambda process, analytics_id: versions.get(analytics_id)
-    )
-    app.state.consent = consent
-    app.state.replace_data = replace_data
-    return app
+        self.registration.set_ml_analytics("client", [entry])
+        preparation = Preparation(nf, settings, catalog, trainers)
+        self.training = TrainingSubscriptions(nf, settings, preparation, data_version)
 
 
-def mount(
-    nf: NetworkFunction,
-    settings: ClientSettings,
-    catalog: TaskCatalog,
-    trainers: Mapping[str, Trainer],
-    data_version: DataVersion,
-    *,
-    fl_capability: str = FL_CLIENT,
-    other_routers: Iterable[APIRouter] = (),
-) -> FastAPI:
-    """Give an NF the client's role, whatever its trainers are."""
-    registration = Registration(nf)
-    registration.offer(TRAINING, full_version="1.0.5")
-    registration.set_load(settings.load)
-    entry = MlAnalyticsInfo(
-        mlAnalyticsIds=list(trainers),
-        flCapabilityType=fl_capability,
-        trackingAreaList=[Tai(plmnId=settings.plmn, tac=tac) for tac in settings.tacs] or None,
-        snssaiList=settings.snssais or None,
-        flTimeInterval=settings.available,
-        mlModelInterInfo=MlModelInterInfo(
-            vendorList=settings.allowed_vendors or [settings.vendor_id]
-        ),
-    )
-    registration.set_ml_analytics("client", [entry])
-    app = build_app(nf, "FL client NWDAF", (*ROUTERS, *other_routers))
-    app.state.registration = registration
-    preparation = Preparation(nf, settings, catalog, trainers)
-    app.state.training = TrainingSubscriptions(nf, settings, preparation, data_version)
-    app.state.consent = None
-    return app
+class FlClientApp(FlClientRole):
+    """An FL client that trains on its own data. It registers once that is loaded."""
+
+    def __init__(
+        self,
+        settings: ClientSettings,
+        host: Host | None = None,
+        wrap_trainer: Callable[[Trainer], Trainer] | None = None,
+    ) -> None:
+        nf = NetworkFunction("NWDAF", settings, host)
+        self._seed = settings.seed
+        specs = [settings.task, *(other.task for other in settings.other_tasks)]
+        self._catalog = TaskCatalog(specs, settings, main_is_shared=settings.task_is_shared)
+        self._specs = dict(zip(self._catalog.tasks, specs, strict=True))
+        self.consent = consent = Consent(nf, settings.supis) if settings.supis else None
+        sources = [settings.data, *(other.data for other in settings.other_tasks)]
+        self._data: dict[str, OwnData] = {}
+        trainers: dict[str, Trainer] = {}
+        for task, source in zip(self._catalog.tasks.values(), sources, strict=True):
+            data = OwnData(
+                source,
+                ("train", "validation"),
+                seed=settings.seed,
+                owner=nf.name,
+                share=settings.share if task is self._catalog.main else None,
+                compute=nf.host.compute,
+                emit=nf.emit,
+                check_file=consent.check_file if consent else None,
+            )
+            trainer = LocalTrainer(data, nf.host.compute, consent.usable if consent else None)
+            self._data[task.analytics_id] = data
+            trainers[task.analytics_id] = wrap_trainer(trainer) if wrap_trainer else trainer
+        self._versions = DataVersions(nf.store)
+        nf.wait_for("data")
+        nf.background(self._load_data)
+        super().__init__(nf, settings, self._catalog, trainers, self._data_version)
+
+    async def replace_data(self, source: dict[str, Any]) -> None:
+        """Give the main task other data, to emulate drift."""
+        task = self._catalog.main
+        self._versions.expect_drift(task.analytics_id)
+        await self._data[task.analytics_id].replace(task, source)
+        self._versions.update(task.analytics_id, await self._fingerprint(task.analytics_id))
+
+    async def _load_data(self) -> None:
+        for analytics_id, task in self._catalog.tasks.items():
+            await self.nf.host.compute(task.check_size)
+            if self._versions.update(analytics_id, await self._fingerprint(analytics_id)):
+                await self.training.forget(analytics_id)
+        self.nf.mark_ready("data")
+
+    def _data_version(self, ml_corre_id: str, analytics_id: str) -> str:
+        return self._versions.get(analytics_id)
+
+    async def _fingerprint(self, analytics_id: str) -> str:
+        task, data = self._catalog.tasks[analytics_id], self._data[analytics_id]
+        samples = [await data.samples(task, "train"), await data.samples(task, "validation")]
+        code = self._specs[analytics_id].file
+        return await self.nf.host.compute(fingerprint, samples, self._seed, task.settings, code)

@@ -1,10 +1,10 @@
 """Wires the MTLF together."""
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter
 
 from nwdaf_ml.aggregation import Aggregator
 from nwdaf_sbi.host import Host
-from nwdaf_sbi.http.app import build_app
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.models import model_files
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client import nf_status
@@ -19,8 +19,7 @@ from nwdaf_server.training.manager import ProcessManager
 from nwdaf_server.training.phases import RoundGate
 
 FEDERATION_ROUTERS: tuple[APIRouter, ...] = (training.callbacks, nf_status.router)
-"""What any NF that has FL clients serves, given `remote_clients_of`, `knows_process` and
-`status_watches`."""
+"""What every app with the base class `HasFlClients` serves."""
 
 ROUTERS = (
     *FEDERATION_ROUTERS,
@@ -31,22 +30,23 @@ ROUTERS = (
 )
 
 
-def create_app(
-    settings: ServerSettings, host: Host | None = None, gate: RoundGate | None = None
-) -> FastAPI:
-    # A wrong strategy or selection is named now, not in the first round.
-    Aggregator(settings.strategy)
-    if settings.selection:
-        settings.selection.build()
-    nf = NetworkFunction("NWDAF", settings, host)
-    processes = ProcessManager(nf, settings, gate)
-    advertise(nf, settings, Registration(nf), processes)
-    app = build_app(nf, "FL server NWDAF", ROUTERS)
-    app.state.provision = ProvisionSubscriptions(nf, settings, processes)
-    app.state.monitoring = Monitoring(nf, settings.retraining, processes)
-    FlMetrics(nf, processes)
-    app.state.processes = processes
-    app.state.remote_clients_of = processes.remote_clients
-    app.state.knows_process = processes.knows
-    app.state.status_watches = [processes.directory.watch] if processes.directory else []
-    return app
+class FlServerApp(NfApp, training.HasFlClients):
+    """An NWDAF that contains an MTLF and acts as FL server."""
+
+    processes: ProcessManager
+
+    def __init__(
+        self, settings: ServerSettings, host: Host | None = None, gate: RoundGate | None = None
+    ) -> None:
+        # Report a wrong strategy or selection now, not in the first round.
+        Aggregator(settings.strategy)
+        if settings.selection:
+            settings.selection.build()
+        nf = NetworkFunction("NWDAF", settings, host)
+        super().__init__(nf, "FL server NWDAF", ROUTERS)
+        self.processes = processes = ProcessManager(nf, settings, gate)
+        advertise(nf, settings, Registration(nf), processes)
+        self.provision = ProvisionSubscriptions(nf, settings, processes)
+        self.monitoring = Monitoring(nf, settings.retraining, processes)
+        FlMetrics(nf, processes)
+        self.status_watches = [processes.directory.watch] if processes.directory else []

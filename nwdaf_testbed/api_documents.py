@@ -28,7 +28,7 @@ def api_documents() -> dict[str, str]:
         for role, settings in _SETTINGS.items():
             app = create_app(role, settings_type(role)(state_dir=folder, **settings))
             documents[f"{role}.yaml"] = nf_document(app)
-        documents["callbacks.yaml"] = callbacks_document(app.state.nf.vendor.name)
+        documents["callbacks.yaml"] = callbacks_document(app.nf.vendor.name)
     # By way of JSON, so that what is shared gets no YAML anchors.
     return {
         name: _HEADER + yaml.safe_dump(json.loads(json.dumps(each)), sort_keys=False, width=98)

@@ -7,9 +7,11 @@ from fastapi import Query, Request, Response
 from pydantic import ValidationError
 
 from fl_consumer.analytics.question import Places, Question
+from fl_consumer.api import consumer_of
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.idempotency import new_resource_id
 from nwdaf_sbi.http.problem import Problem, json_pointer
-from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.routing import no_content, sbi_json, sbi_router
 from nwdaf_sbi.security.authorization import authorize
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.analytics import (
@@ -98,7 +100,7 @@ async def delete_events_subscription(subscriptionId: str, request: Request) -> R
 
 
 def _analytics_of(request: Request) -> "Analytics":
-    analytics: Analytics | None = request.app.state.analytics
+    analytics = consumer_of(request).analytics
     if analytics is None:
         raise Problem(400, "INVALID_API", "this NWDAF serves no analytics: set its `analytics`")
     return analytics

@@ -4,6 +4,7 @@ import asyncio
 
 from fastapi import Request, Response
 
+from fl_consumer.api import consumer_of
 from fl_consumer.life_cycle import inference
 from fl_consumer.life_cycle.messages import (
     LIFE_CYCLE,
@@ -105,7 +106,7 @@ async def add_measurement(body: Measurement, request: Request) -> Response:
 
 
 def _life_cycle_of(request: Request) -> LifeCycle:
-    life_cycle: LifeCycle | None = request.app.state.life_cycle
+    life_cycle = consumer_of(request).life_cycle
     if life_cycle is None:
         raise Problem(400, "INVALID_API", "this NWDAF serves no models: set its `life_cycle`")
     authorize(request, [life_cycle.analytics_id])

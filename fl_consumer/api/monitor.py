@@ -2,9 +2,10 @@
 
 from fastapi import Request, Response
 
-from fl_consumer.accuracy import AccuracyReports
+from fl_consumer.api import consumer_of
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.idempotency import new_resource_id
-from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.routing import no_content, sbi_json, sbi_router
 from nwdaf_sbi.security.authorization import authorize
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.monitor import MONITOR, MLModelMonitorSub
@@ -15,7 +16,7 @@ router = sbi_router(f"/{MONITOR}/v1/subscriptions", tags=["Nnwdaf_MLModelMonitor
 @router.post("", status_code=201, response_model=MLModelMonitorSub)
 async def create_monitor_subscription(body: MLModelMonitorSub, request: Request) -> Response:
     """Subscribe to the accuracy of models in use, periodically or at a threshold."""
-    accuracy: AccuracyReports = request.app.state.anlf.accuracy
+    accuracy = consumer_of(request).anlf.accuracy
     authorize(request, [body.mLEvent] if body.mLEvent else [])
     accuracy.subscriptions.check_room()
     key = new_resource_id(request, body.notificationUri)
@@ -28,7 +29,7 @@ async def update_monitor_subscription(
     subscriptionId: str, body: MLModelMonitorSub, request: Request
 ) -> Response:
     """Replace a subscription."""
-    accuracy: AccuracyReports = request.app.state.anlf.accuracy
+    accuracy = consumer_of(request).anlf.accuracy
     authorize(request, [body.mLEvent] if body.mLEvent else [])
     subscriber = Subscriber.of(request)
     accuracy.subscriptions.owned(subscriptionId, subscriber)
@@ -38,7 +39,7 @@ async def update_monitor_subscription(
 @router.delete("/{subscriptionId}", status_code=204)
 async def delete_monitor_subscription(subscriptionId: str, request: Request) -> Response:
     """Unsubscribe."""
-    accuracy: AccuracyReports = request.app.state.anlf.accuracy
+    accuracy = consumer_of(request).anlf.accuracy
     accuracy.subscriptions.owned(subscriptionId, Subscriber.of(request))
     accuracy.delete(subscriptionId)
     return no_content()

@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from fl_consumer.anlf import Anlf
+from fl_consumer.api import consumer_of
 from fl_consumer.subscription import CALLBACK_PATH
 from nwdaf_sbi.http.problem import subscription_not_found
 from nwdaf_sbi.http.routing import OneOrMany, no_content, sbi_router
@@ -16,7 +16,7 @@ async def notify_model(
     secret: str, body: OneOrMany[NwdafMLModelProvNotif], request: Request
 ) -> Response:
     """An MTLF reports progress or a model. After a delegation its `subscriptionId` is unknown."""
-    anlf: Anlf = request.app.state.anlf
+    anlf = consumer_of(request).anlf
     subscription = anlf.called_back_at(secret)
     if subscription is None:
         raise subscription_not_found()

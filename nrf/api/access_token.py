@@ -6,8 +6,8 @@ from urllib.parse import parse_qs
 from fastapi import Request, Response
 from pydantic import ValidationError
 
+from nrf.api import nrf_of
 from nrf.auth.token_issuer import AccessTokenReq, Refusal
-from nrf.components import Nrf, nrf_of
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.request_body import read_body
 from nwdaf_sbi.http.routing import sbi_json, sbi_router
@@ -25,13 +25,14 @@ async def request_access_token(request: Request) -> Response:
     """Get an access token by the client credentials grant. A refusal is an AccessTokenErr."""
     form = (await read_body(request, FORM)).decode(errors="replace")
     try:
-        return sbi_json(_issue(nrf_of(request), request, form), headers=_NOT_CACHED)
+        return sbi_json(_issue(request, form), headers=_NOT_CACHED)
     except Refusal as refusal:
         error = {"error": refusal.error, "error_description": str(refusal)}
         return sbi_json(error, 400, headers=_NOT_CACHED)
 
 
-def _issue(nrf: Nrf, request: Request, form: str) -> dict[str, Any]:
+def _issue(request: Request, form: str) -> dict[str, Any]:
+    nrf = nrf_of(request)
     asked = _read(form)
     try:
         check_form(request, form)

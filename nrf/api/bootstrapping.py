@@ -2,8 +2,8 @@
 
 from fastapi import Request, Response
 
+from nrf.api import nrf_of
 from nrf.api.nf_instances import HAL
-from nrf.components import nrf_of
 from nrf.discovery.search import DISCOVERY_FEATURES
 from nwdaf_sbi.http.routing import sbi_json, sbi_router
 from nwdaf_sbi.types.nrf import NF_DISCOVERY, NF_MANAGEMENT, SERVICE_MAP_IN_MANAGEMENT

@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from nrf.components import nrf_of
+from nrf.api import nrf_of
 from nrf.discovery.query import MANDATORY, PARAMETERS
 from nwdaf_sbi.http.routing import sbi_router
 from nwdaf_sbi.security.authorization import caller_of

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import orjson
 from fastapi import Body, Path, Query, Request, Response
 
+from nrf.api import nrf_of
 from nrf.auth.policy import barred, require_owner, require_true_profile
-from nrf.components import nrf_of
 from nrf.management.instance import Instance, etag_of, service_form, services_in
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.routing import no_content, sbi_json, sbi_router

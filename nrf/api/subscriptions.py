@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import Body, Path, Request, Response
 
+from nrf.api import nrf_of
 from nrf.auth.policy import false_claim, require_owner
-from nrf.components import nrf_of
 from nrf.management.patching import patched
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.routing import called_over_http1, no_content, sbi_json, sbi_router

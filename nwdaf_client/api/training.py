@@ -4,10 +4,11 @@ from typing import Annotated
 
 from fastapi import Body, Request, Response
 
-from nwdaf_client.subscriptions import TrainingSubscriptions
+from nwdaf_client.api import client_of
 from nwdaf_sbi.http.client import MERGE_PATCH
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.idempotency import new_resource_id
-from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.routing import no_content, sbi_json, sbi_router
 from nwdaf_sbi.security.authorization import authorize
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.training import TRAINING, NwdafMLModelTrainSubsc, NwdafMLModelTrainSubscPatch
@@ -18,7 +19,7 @@ router = sbi_router(f"/{TRAINING}/v1/subscriptions", tags=["Nnwdaf_MLModelTraini
 @router.post("", status_code=201, response_model=NwdafMLModelTrainSubsc)
 async def create_training_subscription(body: NwdafMLModelTrainSubsc, request: Request) -> Response:
     """Prepare the client, or hand it a model to train. 201 means it joins, 403 that it declines."""
-    training: TrainingSubscriptions = request.app.state.training
+    training = client_of(request).training
     authorize(request, (event.mLEvent for event in body.mLEventSubscs))
     key = new_resource_id(request, body.notifUri)
     answer = await training.put(key, body, Subscriber.of(request))
@@ -30,7 +31,7 @@ async def replace_training_subscription(
     subscriptionId: str, body: NwdafMLModelTrainSubsc, request: Request
 ) -> Response:
     """Replace a subscription."""
-    training: TrainingSubscriptions = request.app.state.training
+    training = client_of(request).training
     authorize(request, (event.mLEvent for event in body.mLEventSubscs))
     subscriber = Subscriber.of(request)
     training.subscriptions.owned(subscriptionId, subscriber)
@@ -44,7 +45,7 @@ async def patch_training_subscription(
     request: Request,
 ) -> Response:
     """Start a round, move its deadline or skip it."""
-    training: TrainingSubscriptions = request.app.state.training
+    training = client_of(request).training
     answer = await training.patch(subscriptionId, body, Subscriber.of(request))
     return sbi_json(answer) if answer else no_content()
 
@@ -52,7 +53,7 @@ async def patch_training_subscription(
 @router.delete("/{subscriptionId}", status_code=204)
 async def delete_training_subscription(subscriptionId: str, request: Request) -> Response:
     """End the client's part. It forgets its state for this process."""
-    training: TrainingSubscriptions = request.app.state.training
+    training = client_of(request).training
     training.subscriptions.owned(subscriptionId, Subscriber.of(request))
     await training.delete(subscriptionId)
     return no_content()

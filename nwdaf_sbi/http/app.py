@@ -19,14 +19,24 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nwdaf_sbi.errors import Unavailable
 from nwdaf_sbi.http.client import PRODUCT, Reply, trace_entry
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.problem import Problem, validation_problem
-from nwdaf_sbi.http.routing import SbiRoute, called_over_http1, nf_of, sbi_json
+from nwdaf_sbi.http.routing import SbiRoute, called_over_http1, sbi_json
 from nwdaf_sbi.http.strict import official_operation
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.openapi.official_files import Operation
 from nwdaf_sbi.openapi.pages import pages
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_ANSWERED_ERRORS = (
+    Problem,
+    RequestValidationError,
+    ValidationError,
+    HTTPException,
+    OperationalError,
+    Unavailable,
+    Exception,
+)
 
 probes = APIRouter(include_in_schema=False)
 probes.routes += pages.routes
@@ -49,32 +59,25 @@ async def metrics(request: Request) -> Response:
     return Response(generate_latest(nf_of(request).metrics), media_type=CONTENT_TYPE_LATEST)
 
 
-def build_app(nf: NetworkFunction, title: str, routers: Iterable[APIRouter]) -> FastAPI:
-    """Routes find their NF, and whatever else is put there, in `app.state`."""
-    app = FastAPI(
-        title=title,
-        version=version(PRODUCT),
-        lifespan=lambda _: nf.running(),
-        redirect_slashes=False,
-        # FastAPI's own pages load their scripts from the internet.
-        openapi_url=None,
-    )
-    app.state.nf = nf
-    # The routes are shared, not copied, so that one more NF in a process costs next to nothing.
-    app.router.routes[:0] = [route for router in (*routers, probes) for route in router.routes]
-    app.state.operations = _official_operations(nf, app)
-    for kind in (
-        Problem,
-        RequestValidationError,
-        ValidationError,
-        HTTPException,
-        OperationalError,
-        Unavailable,
-        Exception,
-    ):
-        app.add_exception_handler(kind, _answer_with_problem)
-    app.add_middleware(_Observed, nf=nf)
-    return app
+class NfApp(FastAPI):
+    """The ASGI application of one NF. Each role subclasses it, and adds its parts as attributes."""
+
+    def __init__(self, nf: NetworkFunction, title: str, routers: Iterable[APIRouter]) -> None:
+        super().__init__(
+            title=title,
+            version=version(PRODUCT),
+            lifespan=lambda _: nf.running(),
+            redirect_slashes=False,
+            # FastAPI's own pages load their scripts from the internet.
+            openapi_url=None,
+        )
+        self.nf = nf
+        # The routes are shared, not copied, so that one more NF in a process costs next to nothing.
+        self.router.routes[:0] = [route for router in (*routers, probes) for route in router.routes]
+        self.operations = _official_operations(nf, self)
+        for error_type in _ANSWERED_ERRORS:
+            self.add_exception_handler(error_type, _answer_with_problem)
+        self.add_middleware(_Observed, nf=nf)
 
 
 def _official_operations(nf: NetworkFunction, app: FastAPI) -> dict[int, Operation]:

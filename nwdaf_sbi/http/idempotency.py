@@ -6,7 +6,7 @@ import re
 
 from fastapi import Request
 
-from nwdaf_sbi.http.routing import nf_of
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.security.authorization import caller_of
 from nwdaf_sbi.security.secrets import new_secret
 

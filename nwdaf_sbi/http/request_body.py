@@ -7,8 +7,8 @@ from typing import Any
 import orjson
 from fastapi import Request
 
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.problem import Problem
-from nwdaf_sbi.settings import NfSettings
 
 _JSON_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _LONG_DIGITS = re.compile(rb"[0-9]{19}")
@@ -17,7 +17,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 async def read_body(request: Request, media_type: str) -> bytes:
-    settings: NfSettings = request.scope["app"].state["nf"].settings
+    settings = nf_of(request).settings
     headers = dict(request.scope["headers"])
     _check_type(request, headers, media_type, settings.strict)
     limit, content = settings.limits.body_bytes, bytearray()
@@ -38,7 +38,7 @@ async def read_body(request: Request, media_type: str) -> bytes:
 
 async def read_json(request: Request, media_type: str) -> Any:
     body = await read_body(request, media_type)
-    limit = request.scope["app"].state["nf"].settings.limits.nesting
+    limit = nf_of(request).settings.limits.nesting
     if nests_deeper(body, limit):
         detail = f"the body is nested deeper than the limit of {limit}"
         raise Problem(400, "INVALID_MSG_FORMAT", detail)

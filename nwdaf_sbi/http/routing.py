@@ -12,10 +12,10 @@ from fastapi.routing import APIRoute
 from pydantic import BeforeValidator
 
 from nwdaf_sbi.errors import Unavailable
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.problem import Problem, validation_problem
 from nwdaf_sbi.http.request_body import read_json
 from nwdaf_sbi.http.strict import check_body, check_query
-from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import VersionConflict
 from nwdaf_sbi.types.common import SbiModel
 
@@ -29,11 +29,6 @@ OneOrMany = Annotated[
 
 _ATTEMPTS = 10
 SERVICE_PATH = re.compile(r"/(n[a-z0-9]+[-_][a-z0-9_-]+)/v[0-9]+(?=/|$)")
-
-
-def nf_of(request: Request) -> NetworkFunction:
-    nf: NetworkFunction = request.scope["app"].state["nf"]
-    return nf
 
 
 def called_over_http1(request: Request) -> bool:

@@ -3,13 +3,13 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 
-from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from nwdaf_sbi.errors import SetupError
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.http.ports import lock_port
 from nwdaf_sbi.http.servers import run_granian, run_uvicorn
-from nwdaf_sbi.settings import NfSettings, SecuritySettings
+from nwdaf_sbi.settings import SecuritySettings
 
 
 @asynccontextmanager
@@ -23,12 +23,12 @@ async def listening(
 
 
 @asynccontextmanager
-async def serving(app: FastAPI, *, port_is_locked: bool = False) -> AsyncIterator[None]:
+async def serving(app: NfApp, *, port_is_locked: bool = False) -> AsyncIterator[None]:
     """Run an NF. It listens before it registers, and until its shutdown hooks have run.
 
     With `port_is_locked`, the caller or its launcher holds `lock_port` for the NF.
     """
-    settings: NfSettings = app.state.nf.settings
+    settings = app.nf.settings
     secured = settings.scheme == "https" and settings.needs_tokens
     if not (settings.on_loopback or secured or settings.insecure):
         raise SetupError(f"listening on {settings.host} needs TLS and tokens, or --insecure")

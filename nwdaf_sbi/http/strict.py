@@ -12,6 +12,7 @@ from fastapi import Request
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
+from nwdaf_sbi.http.current_nf import app_of, nf_of
 from nwdaf_sbi.http.problem import Problem, json_pointer
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.openapi.official_files import Faults, OfficialFiles, Operation
@@ -32,8 +33,7 @@ def official_operation(files: OfficialFiles, route: APIRoute) -> Operation | Non
 
 
 def check_query(request: Request) -> None:
-    nf: NetworkFunction = request.app.state.nf
-    operation = request.app.state.operations.get(id(request.scope["route"]))
+    nf, operation = nf_of(request), _operation_of(request)
     if nf.official_files and operation and request.scope["query_string"]:
         query = request.scope["query_string"].decode("latin-1")
         if faults := nf.official_files.query_faults(operation, query):
@@ -44,8 +44,7 @@ def check_query(request: Request) -> None:
 
 
 def check_body(request: Request, body: Any, annotation: Any) -> None:
-    nf: NetworkFunction = request.app.state.nf
-    operation = request.app.state.operations.get(id(request.scope["route"]))
+    nf, operation = nf_of(request), _operation_of(request)
     if nf.official_files and operation:
         for schema in nf.official_files.request_bodies(operation).values():
             _refuse(nf.official_files.faults(schema, body))
@@ -54,8 +53,8 @@ def check_body(request: Request, body: Any, annotation: Any) -> None:
 
 
 def check_form(request: Request, form: str) -> None:
-    files: OfficialFiles | None = request.app.state.nf.official_files
-    if files and (operation := request.app.state.operations.get(id(request.scope["route"]))):
+    files, operation = nf_of(request).official_files, _operation_of(request)
+    if files and operation:
         for schema in files.request_bodies(operation).values():
             _refuse(files.faults(schema, files.form_value(schema, form)))
 
@@ -66,6 +65,10 @@ def check_document(nf: NetworkFunction, document: Any, model: type[BaseModel], a
         _refuse(nf.official_files.faults(nf.official_files.schema(api, model.__name__), document))
     elif nf.settings.strict:
         _refuse(dict(_tolerated(document, model, ())))
+
+
+def _operation_of(request: Request) -> Operation | None:
+    return app_of(request).operations.get(id(request.scope["route"]))
 
 
 def _refuse(faults: Faults) -> None:

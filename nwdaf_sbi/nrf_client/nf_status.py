@@ -131,13 +131,19 @@ class StatusWatch:
         )
 
 
+class WatchesNfStatus:
+    """A base class for each app that serves `router`."""
+
+    status_watches: list[StatusWatch]
+
+
 @router.post("/{secret}", status_code=204)
 async def notify_nf_status(
     secret: str, notification: NotificationData, request: Request
 ) -> Response:
     """NFStatusNotify: the NRF reports that an NF came, changed or went."""
-    watches: list[StatusWatch] = request.app.state.status_watches
-    for watch in watches:
+    app: WatchesNfStatus = request.app
+    for watch in app.status_watches:
         if compare_digest(watch.secret.encode(), secret.encode()):
             watch.notified(notification)
             return no_content()

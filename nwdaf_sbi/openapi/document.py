@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.http.client import PRODUCT
 from nwdaf_sbi.http.routing import SERVICE_PATH
 from nwdaf_sbi.openapi.examples import PARAMETERS, Examples
@@ -22,8 +22,8 @@ _ABOUT = (
 )
 
 
-def nf_document(app: FastAPI) -> Json:
-    nf = app.state.nf
+def nf_document(app: NfApp) -> Json:
+    nf = app.nf
     routes = [r for r in app.router.routes if isinstance(r, APIRoute) and r.include_in_schema]
     found = get_openapi(
         title=app.title, version="0", routes=routes, separate_input_output_schemas=False

@@ -2,13 +2,17 @@
 
 import asyncio
 from importlib.resources import files
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 
+from nwdaf_sbi.http.current_nf import app_of
 from nwdaf_sbi.http.problem import Problem
+
+if TYPE_CHECKING:
+    from nwdaf_sbi.http.app import NfApp
 
 _ASSETS = {
     "swagger-ui-bundle.js": "text/javascript",
@@ -21,7 +25,7 @@ pages = APIRouter(include_in_schema=False)
 
 @pages.get("/openapi.json")
 async def openapi_document(request: Request) -> Response:
-    app = request.app
+    app = app_of(request)
     app.openapi_schema = app.openapi_schema or await asyncio.to_thread(_own_document, app)
     return Response(orjson.dumps(app.openapi_schema), media_type="application/json")
 
@@ -30,7 +34,7 @@ async def openapi_document(request: Request) -> Response:
 async def docs_page(request: Request) -> Response:
     return get_swagger_ui_html(
         openapi_url="openapi.json",
-        title=f"{request.app.title} API",
+        title=f"{app_of(request).title} API",
         swagger_js_url="docs/swagger-ui-bundle.js",
         swagger_css_url="docs/swagger-ui.css",
         swagger_favicon_url="docs/favicon.png",
@@ -46,7 +50,7 @@ def docs_asset(name: str) -> Response:
     return Response(content, headers={"Cache-Control": "max-age=86400"}, media_type=_ASSETS[name])
 
 
-def _own_document(app: FastAPI) -> dict[str, Any]:
+def _own_document(app: "NfApp") -> dict[str, Any]:
     from nwdaf_sbi.openapi.document import nf_document
 
     # Wherever the caller reached this NF, also through a proxy or a forwarded port.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fastapi import Request
 
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.problem import Problem
 
 
@@ -41,7 +42,7 @@ def insufficient_scope(request: Request, detail: str) -> Problem:
 
 def challenge(request: Request, **attributes: str) -> dict[str, str]:
     """The header that goes with a refusal (TS 29.500 clause 6.7.3)."""
-    realm = request.app.state.nf.api_root + "/".join(request.scope["path"].split("/")[:3])
+    realm = nf_of(request).api_root + "/".join(request.scope["path"].split("/")[:3])
     listed = ", ".join(
         f'{name}="{value}"' for name, value in ({"realm": realm} | attributes).items()
     )

@@ -2,12 +2,13 @@
 
 from fastapi import Request, Response
 
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.idempotency import new_resource_id
-from nwdaf_sbi.http.routing import nf_of, no_content, sbi_json, sbi_router
+from nwdaf_sbi.http.routing import no_content, sbi_json, sbi_router
 from nwdaf_sbi.security.authorization import authorize
 from nwdaf_sbi.subscriptions import Subscriber
 from nwdaf_sbi.types.provision import PROVISION, NwdafMLModelProvSubsc
-from nwdaf_server.provision.subscriptions import ProvisionSubscriptions
+from nwdaf_server.api import server_of
 
 router = sbi_router(f"/{PROVISION}/v1/subscriptions", tags=["Nnwdaf_MLModelProvision"])
 
@@ -15,7 +16,7 @@ router = sbi_router(f"/{PROVISION}/v1/subscriptions", tags=["Nnwdaf_MLModelProvi
 @router.post("", status_code=201, response_model=NwdafMLModelProvSubsc)
 async def create_provision_subscription(body: NwdafMLModelProvSubsc, request: Request) -> Response:
     """Subscribe to a model. The MTLF decides whether to federate, train locally or delegate."""
-    provision: ProvisionSubscriptions = request.app.state.provision
+    provision = server_of(request).provision
     authorize(request, (event.mLEvent for event in body.mLEventSubscs))
     provision.subscriptions.check_room()
     key = new_resource_id(request, body.notifUri)
@@ -28,7 +29,7 @@ async def update_provision_subscription(
     subscriptionId: str, body: NwdafMLModelProvSubsc, request: Request
 ) -> Response:
     """Replace a subscription, for example to train on to a higher target."""
-    provision: ProvisionSubscriptions = request.app.state.provision
+    provision = server_of(request).provision
     authorize(request, (event.mLEvent for event in body.mLEventSubscs))
     subscriber = Subscriber.of(request)
     provision.subscriptions.owned(subscriptionId, subscriber)
@@ -38,7 +39,7 @@ async def update_provision_subscription(
 @router.delete("/{subscriptionId}", status_code=204)
 async def delete_provision_subscription(subscriptionId: str, request: Request) -> Response:
     """Unsubscribe. Training stops when its last subscriber has gone."""
-    provision: ProvisionSubscriptions = request.app.state.provision
+    provision = server_of(request).provision
     subscription = provision.subscriptions.owned(subscriptionId, Subscriber.of(request))
     provision.delete(subscriptionId, subscription)
     return no_content()

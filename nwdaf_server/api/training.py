@@ -1,16 +1,33 @@
 """The FL server's callback of Nnwdaf_MLModelTraining."""
 
 from hmac import compare_digest
+from typing import Protocol
 
 from fastapi import Request, Response
 
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.problem import Problem, subscription_not_found
-from nwdaf_sbi.http.routing import OneOrMany, nf_of, no_content, sbi_router
+from nwdaf_sbi.http.routing import OneOrMany, no_content, sbi_router
+from nwdaf_sbi.nrf_client.nf_status import WatchesNfStatus
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_server.clients.remote import RemoteClients
 from nwdaf_server.clients.requests import CALLBACK_PATH, callback_secrets
 
 callbacks = sbi_router(CALLBACK_PATH, tags=["Callbacks"])
+
+
+class FlProcesses(Protocol):
+    """The FL processes of an NF, by their `mlCorreId`."""
+
+    def remote_clients(self, ml_corre_id: str) -> RemoteClients | None: ...
+
+    def knows(self, ml_corre_id: str) -> bool: ...
+
+
+class HasFlClients(WatchesNfStatus):
+    """A base class for each app that serves `callbacks`."""
+
+    processes: FlProcesses
 
 
 @callbacks.post("/{process}/{client}/{secret}", status_code=204)
@@ -22,12 +39,13 @@ async def notify_training(
     request: Request,
 ) -> Response:
     """An FL client reports a result, a delay or that it leaves."""
-    nf, state = nf_of(request), request.app.state
+    app: HasFlClients = request.app
+    nf = nf_of(request)
     await nf.wait_until_ready(ignore="registration")
-    remote_clients: RemoteClients | None = state.remote_clients_of(process)
+    remote_clients = app.processes.remote_clients(process)
     if remote_clients:
         expected = remote_clients.requests.callback_secret(client)
-    elif state.knows_process(process):
+    elif app.processes.knows(process):
         # Another replica runs it, or this one is about to again. A 404 would end the subscription.
         expected = callback_secrets(nf, process)(client)
     else:

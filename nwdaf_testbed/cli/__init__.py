@@ -1,5 +1,6 @@
 """The `nwdaf-fl` command. Commands import what they need when they run, so help is instant."""
 
+import gc
 import sys
 
 import click
@@ -16,7 +17,7 @@ from nwdaf_testbed.cli.report import report
 from nwdaf_testbed.cli.run import demo, run, up
 from nwdaf_testbed.cli.serve import serve
 from nwdaf_testbed.cli.sweep import sweep
-from nwdaf_testbed.garbage import collect_garbage_less_often
+from nwdaf_testbed.hosting.roles import STARTUP_GC_THRESHOLD
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -40,7 +41,7 @@ nwdaf_fl.add_command(sweep)
 
 
 def main() -> None:
-    collect_garbage_less_often()
+    gc.set_threshold(STARTUP_GC_THRESHOLD)
     try:
         nwdaf_fl(prog_name="nwdaf-fl")
     except (InputError, SetupError) as error:

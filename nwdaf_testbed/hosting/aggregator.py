@@ -2,41 +2,44 @@
 
 from collections.abc import Callable
 
-from fastapi import FastAPI
-
-from nwdaf_client.app import mount
+from nwdaf_client.app import FlClientRole
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.task_catalog import TaskCatalog
 from nwdaf_ml.training.trainer import Trainer
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.nrf import FL_SERVER_AND_CLIENT
+from nwdaf_server.api.training import HasFlClients
 from nwdaf_server.app import FEDERATION_ROUTERS
 from nwdaf_server.training.hierarchy import AreaTrainer
 from nwdaf_testbed.hosting.role_settings import ClientRoleSettings
 
 
-def create_app(
-    settings: ClientRoleSettings,
-    host: Host | None = None,
-    wrap_trainer: Callable[[Trainer], Trainer] = lambda trainer: trainer,
-) -> FastAPI:
-    assert settings.aggregates
-    if not settings.tacs:
-        raise InputError(f"{settings.name} needs `tacs`: it aggregates the clients in that area")
-    nf = NetworkFunction("NWDAF", settings, host)
-    catalog = TaskCatalog([settings.task], settings, main_is_shared=settings.task_is_shared)
-    area = AreaTrainer(nf, settings.aggregates, settings.tacs)
-    app = mount(
-        nf,
-        settings,
-        catalog,
-        {catalog.main.analytics_id: wrap_trainer(area)},
-        lambda process, analytics_id: area.data_version(process),
-        fl_capability=FL_SERVER_AND_CLIENT,
-        other_routers=FEDERATION_ROUTERS,
-    )
-    app.state.remote_clients_of = area.remote_clients
-    app.state.knows_process = area.knows
-    app.state.status_watches = [area.directory.watch]
-    return app
+class AreaAggregatorApp(FlClientRole, HasFlClients):
+    """An FL client of the server above it, and the FL server of the clients in its area."""
+
+    def __init__(
+        self,
+        settings: ClientRoleSettings,
+        host: Host | None = None,
+        wrap_trainer: Callable[[Trainer], Trainer] | None = None,
+    ) -> None:
+        assert settings.aggregates
+        if not settings.tacs:
+            raise InputError(
+                f"{settings.name} needs `tacs`: it aggregates the clients in that area"
+            )
+        nf = NetworkFunction("NWDAF", settings, host)
+        catalog = TaskCatalog([settings.task], settings, main_is_shared=settings.task_is_shared)
+        area = AreaTrainer(nf, settings.aggregates, settings.tacs)
+        super().__init__(
+            nf,
+            settings,
+            catalog,
+            {catalog.main.analytics_id: wrap_trainer(area) if wrap_trainer else area},
+            lambda ml_corre_id, analytics_id: area.data_version(ml_corre_id),
+            fl_capability=FL_SERVER_AND_CLIENT,
+            other_routers=FEDERATION_ROUTERS,
+        )
+        self.processes = area
+        self.status_watches = [area.directory.watch]

@@ -1,42 +1,102 @@
 """The kinds of NF. Each is imported on first use, so that the NRF loads no learning code."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Awaitable, Callable
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal
-
-from nwdaf_testbed.garbage import collect_garbage_as_usual
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
-
+    from nwdaf_ml.training.trainer import Trainer
+    from nwdaf_sbi.host import Host
+    from nwdaf_sbi.http.app import NfApp
     from nwdaf_sbi.settings import NfSettings
+    from nwdaf_server.training.phases import RoundGate
+
+_Narrow = TypeVar("_Narrow")
 
 Role = Literal["nrf", "server", "client", "consumer", "udm", "pcf"]
 
-ROLES: dict[Role, tuple[str, str]] = {
-    "nrf": ("nrf.settings:NrfSettings", "nrf.app"),
-    "server": ("nwdaf_server.settings:ServerSettings", "nwdaf_server.app"),
-    "client": ("nwdaf_testbed.hosting.role_settings:ClientRoleSettings", "nwdaf_client.app"),
-    "consumer": ("fl_consumer.settings:ConsumerSettings", "fl_consumer.app"),
-    "udm": ("nwdaf_testbed.stand_ins.udm.settings:UdmSettings", "nwdaf_testbed.stand_ins.udm.app"),
-    "pcf": ("nwdaf_testbed.stand_ins.pcf.settings:PcfSettings", "nwdaf_testbed.stand_ins.pcf.app"),
+ROLES: dict[Role, str] = {
+    "nrf": "nrf.settings:NrfSettings",
+    "server": "nwdaf_server.settings:ServerSettings",
+    "client": "nwdaf_testbed.hosting.role_settings:ClientRoleSettings",
+    "consumer": "fl_consumer.settings:ConsumerSettings",
+    "udm": "nwdaf_testbed.stand_ins.udm.settings:UdmSettings",
+    "pcf": "nwdaf_testbed.stand_ins.pcf.settings:PcfSettings",
 }
+
+STARTUP_GC_THRESHOLD = 20_000
+"""At Python's default, garbage collection takes a fifth of the start-up time."""
+_DEFAULT_GC_THRESHOLD = 700
 
 
 def settings_type(role: Role) -> "type[NfSettings]":
-    found: type[NfSettings] = resolve_name(ROLES[role][0])
+    found: type[NfSettings] = resolve_name(ROLES[role])
     return found
 
 
-def create_app(role: Role, settings: "NfSettings", *arguments: Any) -> "FastAPI":
-    """`arguments` are those of the role's own `create_app`, after the settings."""
-    module = (
-        "nwdaf_testbed.hosting.aggregator"
-        if getattr(settings, "aggregates", None)
-        else ROLES[role][1]
-    )
-    create: Callable[..., FastAPI] = resolve_name(f"{module}:create_app")
-    app = create(settings, *arguments)
-    if role != "nrf":
-        collect_garbage_as_usual()
+def checked_cast(expected: type[_Narrow], value: object) -> _Narrow:
+    """Narrow an app or its settings to the class of the role that they are known to have."""
+    if not isinstance(value, expected):
+        raise TypeError(f"expected {expected.__name__}, got {type(value).__name__}")
+    return value
+
+
+def create_app(
+    role: Role,
+    settings: "NfSettings",
+    host: "Host | None" = None,
+    *,
+    gate: "RoundGate | None" = None,
+    wrap_trainer: "Callable[[Trainer], Trainer] | None" = None,
+    start: Callable[[], Awaitable[object]] | None = None,
+) -> "NfApp":
+    """Only a server uses `gate`, only a client `wrap_trainer`, and only a consumer `start`."""
+    app: NfApp
+    match role:
+        case "nrf":
+            from nrf.app import NrfApp
+            from nrf.settings import NrfSettings
+
+            return NrfApp(checked_cast(NrfSettings, settings), host)
+        case "server":
+            from nwdaf_server.app import FlServerApp
+            from nwdaf_server.settings import ServerSettings
+
+            app = FlServerApp(checked_cast(ServerSettings, settings), host, gate)
+        case "client":
+            app = _client_app(settings, host, wrap_trainer)
+        case "consumer":
+            from fl_consumer.app import ConsumerApp
+            from fl_consumer.settings import ConsumerSettings
+
+            app = ConsumerApp(checked_cast(ConsumerSettings, settings), host, start)
+        case "udm":
+            from nwdaf_testbed.stand_ins.udm.app import UdmApp
+            from nwdaf_testbed.stand_ins.udm.settings import UdmSettings
+
+            app = UdmApp(checked_cast(UdmSettings, settings), host)
+        case "pcf":
+            from nwdaf_testbed.stand_ins.pcf.app import PcfApp
+            from nwdaf_testbed.stand_ins.pcf.settings import PcfSettings
+
+            app = PcfApp(checked_cast(PcfSettings, settings), host)
+    # Start-up is over. Except in the NRF, a few objects in a cycle can keep whole models alive.
+    gc.set_threshold(_DEFAULT_GC_THRESHOLD)
     return app
+
+
+def _client_app(
+    settings: "NfSettings",
+    host: "Host | None",
+    wrap_trainer: "Callable[[Trainer], Trainer] | None",
+) -> "NfApp":
+    from nwdaf_client.app import FlClientApp
+    from nwdaf_testbed.hosting.role_settings import ClientRoleSettings
+
+    settings = checked_cast(ClientRoleSettings, settings)
+    if not settings.aggregates:
+        return FlClientApp(settings, host, wrap_trainer)
+    from nwdaf_testbed.hosting.aggregator import AreaAggregatorApp  # It loads the server's code.
+
+    return AreaAggregatorApp(settings, host, wrap_trainer)

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import json_merge_patch
-from fastapi import FastAPI
 from prometheus_client import Info, ProcessCollector
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from nwdaf_ml.errors import InputError
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.http.metrics_port import serving_metrics
 from nwdaf_sbi.http.serving import serving
 from nwdaf_sbi.network_function import NetworkFunction
@@ -21,7 +21,10 @@ from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.telemetry.logs import log_to_stderr
 from nwdaf_testbed.config_file import apply_override, read_mapping, validated
 from nwdaf_testbed.hosting.nf_process import one_line, run_and_exit
-from nwdaf_testbed.hosting.roles import Role, create_app, settings_type
+from nwdaf_testbed.hosting.roles import Role, checked_cast, create_app, settings_type
+
+if TYPE_CHECKING:
+    from fl_consumer.app import ConsumerApp
 
 
 def load_settings(
@@ -50,67 +53,103 @@ def load_settings(
     settings = validated(model, content, base)
     if from_scenario and settings.scheme == "https":
         settings.instance_id = None  # The certificate states it.
-    return settings if role in ("nrf", "udm", "pcf") else _with_checked_task(role, settings, base)
+    _check_tasks_and_data(role, settings, base)
+    return settings
 
 
-def _with_checked_task(role: Role, settings: Any, base: Path) -> NfSettings:
+def _check_tasks_and_data(role: Role, settings: NfSettings, base: Path) -> None:
+    """Each `data` is replaced by its checked form, in which paths start from `base`."""
+    if role not in ("server", "client", "consumer"):
+        return
     from nwdaf_testbed.scenario.task_checks import checked_data, checked_task
 
-    task = checked_task(settings.task, base, "task")
-    if settings.data is not None and not getattr(settings, "aggregates", None):
-        settings.data = checked_data(task, settings.data, base, "data")
-    for index, other in enumerate(getattr(settings, "other_tasks", ())):
-        where = f"other_tasks.{index}"
-        task = checked_task(other.task if role == "client" else other, base, where)
-        if role == "client":
-            other.data = checked_data(task, other.data, base, f"{where}.data")
-    checked: NfSettings = settings
-    return checked
+    if role == "client":
+        from nwdaf_testbed.hosting.role_settings import ClientRoleSettings
+
+        client = checked_cast(ClientRoleSettings, settings)
+        task = checked_task(client.task, base, "task")
+        if not client.aggregates:
+            client.data = checked_data(task, client.data, base, "data")
+        for index, other in enumerate(client.other_tasks):
+            task = checked_task(other.task, base, f"other_tasks.{index}")
+            other.data = checked_data(task, other.data, base, f"other_tasks.{index}.data")
+    elif role == "server":
+        from nwdaf_server.settings import ServerSettings
+
+        server = checked_cast(ServerSettings, settings)
+        task = checked_task(server.task, base, "task")
+        if server.data is not None:
+            server.data = checked_data(task, server.data, base, "data")
+        for index, spec in enumerate(server.other_tasks):
+            checked_task(spec, base, f"other_tasks.{index}")
+    else:
+        from fl_consumer.settings import ConsumerSettings
+
+        consumer = checked_cast(ConsumerSettings, settings)
+        task = checked_task(consumer.task, base, "task")
+        if consumer.data is not None:
+            consumer.data = checked_data(task, consumer.data, base, "data")
 
 
 def serve_until_stopped(
     role: Role,
-    settings: Any,
+    settings: NfSettings,
     before_subscribing: Callable[[NetworkFunction, float], Awaitable[None]] | None = None,
 ) -> NoReturn:
     """Until SIGTERM or Ctrl-C. A consumer also ends with its last model, and prints the result."""
 
     async def main() -> int:
+        async def start() -> None:
+            if consumer and before_subscribing:
+                await before_subscribing(consumer.nf, consumer.settings.patience_s)
+
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        hooks: list[Any] = []
-        if role == "consumer" and before_subscribing:
-            hooks = [None, lambda: before_subscribing(app.state.nf, settings.patience_s)]
-        app: FastAPI = create_app(role, settings, *hooks)
-        nf, procedure = app.state.nf, getattr(app.state, "procedure", None)
-        ProcessCollector(registry=nf.metrics)
-        Info("nwdaf_fl", "Which NF this is", registry=nf.metrics).info(
-            {"nf": nf.name, "role": role, "version": app.version}
-        )
-        async with serving_metrics(app), serving(app):
-            endings = [stop, *([procedure.finished] if procedure else [])]
-            waits = [nf.failure, *(asyncio.create_task(each.wait()) for each in endings)]
-            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-            await nf.outbox.flush()
-        if nf.failure.done():
-            return _failed(one_line(nf.failure.result()))
-        if procedure and procedure.result:
-            return _conclude(asdict(procedure.result), settings)
-        # An evicted Job must not count as done.
-        return _failed("stopped before the result") if procedure and settings.models else 0
+        app = create_app(role, settings, start=start)
+        consumer = _as_consumer(app) if role == "consumer" else None
+        endings = [stop, consumer.procedure.finished] if consumer else [stop]
+        if failure := await _serve_until(endings, role, app):
+            return _failed(one_line(failure))
+        return _print_result(consumer) if consumer else 0
 
     log_to_stderr()
     run_and_exit(main)
 
 
-def _conclude(result: dict[str, Any], settings: Any) -> int:
+async def _serve_until(
+    endings: Iterable[asyncio.Event], role: Role, app: NfApp
+) -> BaseException | None:
+    """Serve until one of the events is set or the NF fails, and return the failure."""
+    nf = app.nf
+    ProcessCollector(registry=nf.metrics)
+    info = Info("nwdaf_fl", "Which NF this is", registry=nf.metrics)
+    info.info({"nf": nf.name, "role": role, "version": app.version})
+    async with serving_metrics(app), serving(app):
+        assert nf.failure
+        waits: list[asyncio.Future[Any]] = [asyncio.create_task(each.wait()) for each in endings]
+        await asyncio.wait([nf.failure, *waits], return_when=asyncio.FIRST_COMPLETED)
+        await nf.outbox.flush()
+    return nf.failure.result() if nf.failure.done() else None
+
+
+def _as_consumer(app: NfApp) -> "ConsumerApp":
+    from fl_consumer.app import ConsumerApp
+
+    return checked_cast(ConsumerApp, app)
+
+
+def _print_result(consumer: "ConsumerApp") -> int:
     from nwdaf_testbed.terminal.screen import Terminal
 
-    Terminal().result(result)
-    if result["model_sha256"]:
-        print(f"Model: {settings.model_path} (SHA-256 {result['model_sha256']})")
-    return _failed(result["reason"]) if result["outcome"] == "failed" else 0
+    result = consumer.procedure.result
+    if result is None:
+        # An evicted Kubernetes Job must not count as done.
+        return _failed("stopped before the result") if consumer.settings.models else 0
+    Terminal().result(asdict(result))
+    if result.model_sha256:
+        print(f"Model: {consumer.settings.model_path} (SHA-256 {result.model_sha256})")
+    return _failed(result.reason) if result.outcome == "failed" else 0
 
 
 def _failed(reason: str) -> int:

@@ -4,9 +4,6 @@ import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
-
-import orjson
 
 from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.errors import SetupError
@@ -14,6 +11,7 @@ from nwdaf_sbi.http.ports import lock_port, reserve_port
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.threads import NO_THREAD
 from nwdaf_testbed.hosting.nf_process import one_line
+from nwdaf_testbed.launcher import commands
 from nwdaf_testbed.launcher.event_feed import EventFeed
 from nwdaf_testbed.launcher.plan import PlannedNf
 from nwdaf_testbed.launcher.processes import ForkServer, Notice, Process
@@ -90,29 +88,29 @@ class Core:
             if nf.process not in self._processes:
                 await self._spawn(nf.process)
             if nf.name == self._scenario.server.name:
-                self.tell(nf.name, "hold", rounds=sorted(self.held_rounds))
-            self._send(nf.process, {"do": "start", "role": nf.role, "settings": nf.settings})
+                self.send(commands.HoldRounds(nf.name, sorted(self.held_rounds)))
+            self._send(nf.process, commands.StartNf(nf.role, nf.settings))
             self.running.add(nf.name)
 
     def go(self) -> None:
         """Let the consumers subscribe and the servers train."""
         self._going = True
         for process in self._processes:
-            self._send(process, {"do": "go"})
+            self._send(process, commands.StartTraining())
 
     def release(self, round: int) -> None:
         self.held_rounds.discard(round)
-        self._send(self.nfs[self._scenario.server.name].process, {"do": "release", "round": round})
+        self._send(self.nfs[self._scenario.server.name].process, commands.ReleaseRound(round))
 
-    def tell(self, name: str, command: str, **arguments: Any) -> None:
-        self._send(self.nfs[name].process, {"do": command, "name": name} | arguments)
+    def send(self, command: commands.NfCommand) -> None:
+        self._send(self.nfs[command.nf].process, command)
 
     def move(self, name: str) -> None:
         """Give an NF that is not running a new address, unless the scenario fixes its port."""
         if self.nfs[name].role == "client" and name in self._movable:
             self._assign_port(self.nfs[name], 0)
             for process in self._processes:
-                self._send(process, {"do": "names", "names": self._addresses})
+                self._send(process, commands.NameAddresses(self._addresses))
 
     async def kill(self, name: str) -> set[str]:
         """SIGKILL the NF's process, and return the NFs that were in it."""
@@ -173,9 +171,9 @@ class Core:
     async def _spawn(self, label: str) -> None:
         process = self._processes[label] = await self._fork_server.fork(label, self._on_notice)
         self._feed.emit("process_started", process=label, pid=process.pid)
-        self._send(label, {"do": "names", "names": self._addresses})
+        self._send(label, commands.NameAddresses(self._addresses))
         if self._going:
-            self._send(label, {"do": "go"})
+            self._send(label, commands.StartTraining())
         self._watchers.start(self._watch(label, process))
 
     async def _watch(self, label: str, process: Process) -> None:
@@ -211,9 +209,9 @@ class Core:
                     process.kill()
         return ended.result(), lacks_threads
 
-    def _send(self, label: str, command: dict[str, Any]) -> None:
+    def _send(self, label: str, command: commands.Command) -> None:
         if process := self._processes.get(label):
-            process.send(orjson.dumps(command))
+            process.send(commands.encode(command))
 
     async def _end(self, process: Process) -> None:
         process.end_input()

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable
 
+from nwdaf_testbed.launcher import commands
 from nwdaf_testbed.launcher.core import Core
 from nwdaf_testbed.launcher.event_feed import LAUNCHER, Event, EventFeed
 from nwdaf_testbed.scenario.schema import EventEntry
@@ -43,24 +44,20 @@ class EventInjector:
                 await self._start(await core.kill(name) | {name})
             case "leave":
                 core.running.discard(name)
-                await self._command(name, "leave", "stopped")
+                await self._send(commands.StopNf(name), "stopped")
             case "stall":
-                await self._command(
-                    name, "stall", "fault_armed", seconds=event.seconds, rounds=event.rounds
-                )
+                await self._send(commands.Stall(name, event.seconds, event.rounds), "fault_armed")
             case "corrupt":
-                await self._command(
-                    name, "corrupt", "fault_armed", how=event.how, rounds=event.rounds
-                )
+                await self._send(commands.Corrupt(name, event.how, event.rounds), "fault_armed")
             case "drift":
                 core.nfs[name].settings |= {"data": event.data, "share": None}
-                await self._command(name, "drift", "data_ready", data=event.data)
+                await self._send(commands.ReplaceData(name, event.data), "data_ready")
             case "withdraw_consent":
                 await self._withdraw_consent(name, event.users)
             case "stop":
                 self._feed.catch_up()
                 if name not in self._finished:
-                    await self._command(name, "stop", "finished")
+                    await self._send(commands.StopConsumer(name), "finished")
 
     async def _start(self, names: set[str]) -> None:
         core = self._core
@@ -79,12 +76,14 @@ class EventInjector:
         # The UDM that starts next must know it too.
         self._core.nfs["udm"].settings["consent"] |= dict.fromkeys(supis, False)
         if "udm" in self._core.running:
-            await self._command("udm", "withdraw_consent", "consent_withdrawn", supis=supis)
+            await self._send(commands.WithdrawConsent("udm", supis), "consent_withdrawn")
 
-    async def _command(self, name: str, command: str, answer: str, **arguments: object) -> None:
-        endings = [self._feed.expect(name, answer), self._feed.expect(LAUNCHER, "process_died")]
-        self._core.tell(name, command, **arguments)
-        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+    async def _send(self, command: commands.NfCommand, answer: str) -> None:
+        """Return when the NF has recorded the event `answer`, or a process has crashed."""
+        answered = self._feed.expect(command.nf, answer)
+        crashed = self._feed.expect(LAUNCHER, "process_died")
+        self._core.send(command)
+        await asyncio.wait([answered, crashed], return_when=asyncio.FIRST_COMPLETED)
 
     def _on_event(self, event: Event) -> None:
         if event["event"] == "finished":

@@ -16,8 +16,8 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from nwdaf_testbed.garbage import collect_garbage_less_often
 from nwdaf_testbed.hosting.nf_process import stop_signals
+from nwdaf_testbed.hosting.roles import STARTUP_GC_THRESHOLD
 
 _STOP_PATIENCE_S = 10
 
@@ -91,7 +91,7 @@ def main() -> None:
     # A signal to every process of the run is for the launcher to act on.
     for number in stop_signals():
         signal.signal(number, lambda *_: None)
-    collect_garbage_less_often()
+    gc.set_threshold(STARTUP_GC_THRESHOLD)
     for name in _SHARED:
         import_module(name)
     # A collection would copy the pages that the processes share.

@@ -10,108 +10,124 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
-
-import orjson
-from fastapi import FastAPI
+from typing import TYPE_CHECKING, Any, NoReturn, assert_never
 
 from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.host import Host
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.http.serving import serving
 from nwdaf_sbi.telemetry.logs import log_to_stderr
 from nwdaf_testbed.hosting.nf_process import one_line, run_and_exit, stop_signals
-from nwdaf_testbed.hosting.roles import Role, create_app, settings_type
+from nwdaf_testbed.hosting.roles import Role, checked_cast, create_app, settings_type
+from nwdaf_testbed.launcher import commands
 from nwdaf_testbed.launcher.externals import await_external_clients
 from nwdaf_testbed.launcher.scored_models import keep_model
 
+if TYPE_CHECKING:
+    from fl_consumer.app import ConsumerApp
+    from nwdaf_server.app import FlServerApp
+    from nwdaf_testbed.hosting.faults import Faults
+
 
 class NfHost:
+    """Serves the NFs of one process, and carries out the launcher's commands on them.
+
+    The code of a role is imported only where it is used, so that a process loads no other.
+    """
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._host = Host(folder)
         for record in (self._host.events, self._host.trace):
             assert record
-            record.on_error = partial(_tell_launcher, "fault")
-        self._apps: dict[str, FastAPI] = {}
+            record.on_error = partial(_notify_launcher, "fault")
+        self._apps: dict[str, NfApp] = {}
         self._serving: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
-        self._faults: dict[str, Any] = {}
-        self._go = asyncio.Event()
+        self._faults: dict[str, Faults] = {}
+        self._training_started = asyncio.Event()
         self._holds: dict[int, asyncio.Event] = {}
         self._held_server: str | None = None
         self._hold_next = False
         self._tasks = BackgroundTasks()
 
-    async def obey(self, commands: asyncio.StreamReader) -> None:
-        while line := await commands.readline():
-            command = orjson.loads(line)
-            getattr(self, f"_on_{command.pop('do')}")(**command)
+    async def run(self, channel: asyncio.StreamReader) -> None:
+        """Carry out commands until the input ends, then stop every NF."""
+        while line := await channel.readline():
+            self._carry_out(commands.decode(line))
             await asyncio.sleep(0)
         for _, stop in self._serving.values():
             stop.set()
         await asyncio.gather(*(task for task, _ in self._serving.values()))
 
-    def _on_names(self, names: dict[str, str]) -> None:
-        self._host.names.update(names)
+    def _carry_out(self, command: commands.Command) -> None:
+        match command:
+            case commands.NameAddresses(names):
+                self._host.names.update(names)
+            case commands.StartNf(role, settings):
+                stop = asyncio.Event()
+                task = asyncio.create_task(self._serve(role, settings, stop))
+                self._serving[settings["name"]] = (task, stop)
+            case commands.StopNf(name):
+                _, stop = self._serving[name]
+                stop.set()
+            case commands.StartTraining():
+                self._training_started.set()
+            case commands.HoldRounds(name, rounds, next_round):
+                self._held_server = name
+                self._hold_next |= next_round
+                for round in rounds:
+                    self._holds.setdefault(round, asyncio.Event())
+            case commands.ReleaseRound(round):
+                if held := self._holds.pop(round, None):
+                    held.set()
+            case commands.Stall(name, seconds, count):
+                self._faults[name].stall(seconds, count)
+                self._record(name, "fault_armed")
+            case commands.Corrupt(name, how, count):
+                self._faults[name].corrupt(how, count)
+                self._record(name, "fault_armed")
+            case commands.ReplaceData(name, data):
+                self._in_background(name, self._replace_data(name, data))
+            case commands.WithdrawConsent(name, supis):
+                self._in_background(name, self._withdraw_consent(name, supis))
+            case commands.AwaitExternalClients(name, own_ids, count):
+                self._in_background(name, self._await_external_clients(name, own_ids, count))
+            case commands.StopConsumer(name):
+                self._consumer(name).procedure.stop()
+            case commands.PreviewBaseline(name):
+                self._consumer(name).procedure.previews_baseline = True
+            case _:
+                assert_never(command)
 
-    def _on_start(self, role: Role, settings: dict[str, Any]) -> None:
-        stop = asyncio.Event()
-        self._serving[settings["name"]] = (
-            asyncio.create_task(self._serve(role, settings, stop)),
-            stop,
-        )
+    def _consumer(self, name: str) -> "ConsumerApp":
+        from fl_consumer.app import ConsumerApp
 
-    def _on_leave(self, name: str) -> None:
-        self._serving[name][1].set()
+        return checked_cast(ConsumerApp, self._apps[name])
 
-    def _on_go(self) -> None:
-        self._go.set()
+    async def _replace_data(self, name: str, data: dict[str, Any]) -> None:
+        from nwdaf_client.app import FlClientApp
 
-    def _on_hold(self, name: str, rounds: list[int], next_round: bool = False) -> None:
-        self._held_server, self._hold_next = name, self._hold_next or next_round
-        for round in rounds:
-            self._holds.setdefault(round, asyncio.Event())
+        app = self._apps[name]
+        owner = app if isinstance(app, FlClientApp) else self._consumer(name)
+        await owner.replace_data(data)
 
-    def _on_release(self, round: int) -> None:
-        if held := self._holds.pop(round, None):
-            held.set()
+    async def _withdraw_consent(self, name: str, supis: list[str]) -> None:
+        from nwdaf_testbed.stand_ins.udm.app import UdmApp
 
-    def _on_stall(self, name: str, seconds: float | None, rounds: int) -> None:
-        self._faults[name].stall(seconds, rounds)
-        self._record(name, "fault_armed")
+        udm = checked_cast(UdmApp, self._apps[name])
+        udm.consent.withdraw(supis)
+        await udm.nf.outbox.flush(patience_s=30)
+        self._record(name, "consent_withdrawn", users=len(supis))
 
-    def _on_corrupt(self, name: str, how: str, rounds: int) -> None:
-        self._faults[name].corrupt(how, rounds)
-        self._record(name, "fault_armed")
+    async def _await_external_clients(self, name: str, own_ids: list[str], count: int) -> None:
+        await await_external_clients(self._apps[name].nf, set(own_ids), count)
+        self._record(name, "externals_listed")
 
-    def _on_withdraw_consent(self, name: str, supis: list[str]) -> None:
-        async def withdraw() -> None:
-            app = self._apps[name]
-            app.state.consent.withdraw(supis)
-            await app.state.nf.outbox.flush(patience_s=30)
-            self._record(name, "consent_withdrawn", users=len(supis))
-
-        self._in_background(name, withdraw())
-
-    def _on_await_externals(self, name: str, own_ids: list[str], count: int) -> None:
-        async def wait() -> None:
-            await await_external_clients(self._apps[name].state.nf, set(own_ids), count)
-            self._record(name, "externals_listed")
-
-        self._in_background(name, wait())
-
-    def _on_drift(self, name: str, data: dict[str, Any]) -> None:
-        self._in_background(name, self._apps[name].state.replace_data(data))
-
-    def _on_stop(self, name: str) -> None:
-        self._apps[name].state.procedure.stop()
-
-    def _on_preview_baseline(self, name: str) -> None:
-        self._apps[name].state.procedure.previews_baseline = True
-
-    def _in_background(self, name: str, work: Any) -> None:
+    def _in_background(self, name: str, work: Awaitable[None]) -> None:
         async def run() -> None:
             try:
                 await work
@@ -125,12 +141,21 @@ class NfHost:
         try:
             settings = settings_type(role).model_validate(content)
             app = self._apps[name] = create_app(
-                role, settings, self._host, *self._hooks(role, name)
+                role,
+                settings,
+                self._host,
+                gate=partial(self._gate, name),
+                wrap_trainer=self._faults_of(name).wrap if role == "client" else None,
+                start=self._training_started.wait,
             )
             if role == "server":
-                app.state.nf.on_event.append(partial(self._after_server_event, app))
+                from nwdaf_server.app import FlServerApp
+
+                server = checked_cast(FlServerApp, app)
+                app.nf.on_event.append(partial(self._after_server_event, server))
             async with serving(app, port_is_locked=True):
-                nf = app.state.nf
+                nf = app.nf
+                assert nf.failure
                 nf.failure.add_done_callback(lambda _: stop.set())
                 await stop.wait()
                 if nf.failure.done():
@@ -139,34 +164,31 @@ class NfHost:
         except Exception as error:
             self._fail(name, error)
 
-    def _after_server_event(self, app: FastAPI, event: str, fields: dict[str, Any]) -> None:
+    def _after_server_event(self, app: "FlServerApp", event: str, fields: dict[str, Any]) -> None:
         # The server stores its state just after the event. The next round's start catches up on a
         # model that a kill in between has left out.
         if event in ("round_finished", "round_started"):
             asyncio.get_running_loop().call_soon(self._keep_scored_models, app)
 
-    def _keep_scored_models(self, app: FastAPI) -> None:
-        models = app.state.nf.settings.state_path / "models"
-        for runner in app.state.processes.runners.values():
+    def _keep_scored_models(self, app: "FlServerApp") -> None:
+        models = app.nf.settings.state_path / "models"
+        for runner in app.processes.runners.values():
             if (scored := runner.state.scored) and scored.round:
                 process = runner.spec.ml_corre_id
                 try:
                     keep_model(self._folder, process, scored.round, models / scored.file.name)
                 except OSError as error:
-                    _tell_launcher("fault", f"cannot keep the model: {error.strerror}")
+                    _notify_launcher("fault", f"cannot keep the model: {error.strerror}")
 
-    def _hooks(self, role: Role, name: str) -> list[Any]:
-        if role == "client":
-            from nwdaf_testbed.hosting.faults import Faults  # The NRF's process does without numpy.
+    def _faults_of(self, name: str) -> "Faults":
+        from nwdaf_testbed.hosting.faults import Faults
 
-            return [self._faults.setdefault(name, Faults()).wrap]
-        if role == "server":
-            return [lambda round: self._gate(name, round)]
-        return [self._go.wait] if role == "consumer" else []
+        return self._faults.setdefault(name, Faults())
 
     async def _gate(self, name: str, round: int) -> bool:
-        waited = not self._go.is_set()
-        await self._go.wait()
+        """Wait until the server may start this round. Return whether it had to wait."""
+        waited = not self._training_started.is_set()
+        await self._training_started.wait()
         if name == self._held_server and self._hold_next:
             self._hold_next = False
             self._holds.setdefault(round, asyncio.Event())
@@ -185,27 +207,27 @@ class NfHost:
         self._host.events.append({"nf": name, "event": event} | fields)
 
 
-def _tell_launcher(kind: str, text: str) -> None:
-    """Through the socket of the commands, which also works on a full disk."""
+def _notify_launcher(kind: str, text: str) -> None:
+    """Write to the command socket, which works even when the disk is full."""
     with suppress(OSError):
         os.write(sys.stdin.fileno(), f"{kind} {text}\n".encode())
 
 
 def _leave_signals_to_launcher() -> None:
-    """It stops the NFs in an order that lets the consumers take and test their models."""
+    """The launcher stops the NFs in an order that lets the consumers take and test their models."""
     for number in stop_signals():
-        signal.signal(number, lambda got, _: _tell_launcher("signal", signal.Signals(got).name))
+        signal.signal(number, lambda got, _: _notify_launcher("signal", signal.Signals(got).name))
         # A task may start workers of its own, and must be able to end them.
         os.register_at_fork(after_in_child=partial(signal.signal, number, signal.SIG_DFL))
 
 
 def main(folder: Path) -> NoReturn:
-    async def obey() -> int:
+    async def run() -> int:
         channel = socket.socket(fileno=sys.stdin.fileno())
-        commands, _writer = await asyncio.open_unix_connection(sock=channel, limit=1 << 28)
-        await NfHost(folder).obey(commands)
+        reader, _writer = await asyncio.open_unix_connection(sock=channel, limit=1 << 28)
+        await NfHost(folder).run(reader)
         return 0
 
     log_to_stderr()
     _leave_signals_to_launcher()
-    run_and_exit(obey)
+    run_and_exit(run)

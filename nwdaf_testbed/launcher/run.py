@@ -13,6 +13,7 @@ from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.errors import SetupError
 from nwdaf_testbed.config_file import to_yaml
 from nwdaf_testbed.hosting.nf_process import one_line
+from nwdaf_testbed.launcher.commands import AwaitExternalClients, StopConsumer
 from nwdaf_testbed.launcher.conclusion import conclude_run
 from nwdaf_testbed.launcher.core import Core
 from nwdaf_testbed.launcher.event_feed import Event, EventFeed
@@ -160,7 +161,7 @@ class Run:
             self.feed.emit("awaiting_externals", clients=wanted)
             own_ids = [nf.settings["instance_id"] for nf in self.core.nfs.values()]
             found = self.feed.expect(asker.name, "externals_listed")
-            self.core.tell(asker.name, "await_externals", own_ids=own_ids, count=wanted)
+            self.core.send(AwaitExternalClients(asker.name, own_ids, wanted))
             try:
                 await asyncio.wait_for(found, self.scenario.consumer.patience_s)
             except TimeoutError:
@@ -238,7 +239,7 @@ class Run:
             self._end(outcome, reason)
             return
         for name in self._unfinished:
-            self.core.tell(name, "stop")
+            self.core.send(StopConsumer(name))
         asyncio.get_running_loop().call_later(_LAST_MODEL_PATIENCE_S, self._end, outcome, reason)
 
     def _end(self, outcome: str, reason: str) -> None:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.config_file import apply_override
+from nwdaf_testbed.launcher.commands import HoldRounds
 from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.plan import PlannedNf, plan
 from nwdaf_testbed.launcher.run import Run
@@ -94,7 +95,7 @@ class LiveControls:
         return scenario.clients[-1], plan(scenario, run.folder, with_consumers=False)[name]
 
     def _hold_next_round(self) -> None:
-        self._run.core.tell(self._run.scenario.server.name, "hold", rounds=[], next_round=True)
+        self._run.core.send(HoldRounds(self._run.scenario.server.name, [], next_round=True))
 
     def _on_event(self, event: Event) -> None:
         if not self.waiting or event["nf"] != self._run.scenario.server.name:

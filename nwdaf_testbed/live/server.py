@@ -17,6 +17,7 @@ from nwdaf_ml.errors import InputError
 from nwdaf_sbi.http.ports import reserve_port
 from nwdaf_sbi.http.serving import listening
 from nwdaf_sbi.security.secrets import new_secret
+from nwdaf_testbed.launcher.commands import PreviewBaseline
 from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.run import Run
 from nwdaf_testbed.live.controls import ControlRequest, LiveControls
@@ -67,7 +68,7 @@ class LivePage:
     def _ask_for_baseline(self, event: Event) -> None:
         """Otherwise it is scored only with the last model, too late for its line."""
         if event["event"] == "core_ready" and (consumer := self._record.consumer):
-            self._run.core.tell(consumer, "preview_baseline")
+            self._run.core.send(PreviewBaseline(consumer))
 
     def _app(self, path: str) -> FastAPI:
         router = APIRouter(prefix=path, dependencies=[Depends(_refuse_other_sites)])

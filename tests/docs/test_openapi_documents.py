@@ -113,14 +113,14 @@ async def test_running_nfs_serve_their_documents_and_keep_to_them(fl_core):
         "consumer": {"max_rounds": 2},
     }.items():
         app = await fl_core.start(role, **settings)
-        urls[role] = app.state.nf.api_root
-    await app.state.procedure.finished.wait()
+        urls[role] = app.nf.api_root
+    await app.procedure.finished.wait()
     for method, path in (
         ("GET", "bootstrapping"),
         *((m, "nnrf-nfm/v1/nf-instances") for m in ("GET", "OPTIONS")),
     ):
         await http.request(method, f"{fl_core.nrf_url}/{path}")
-    form = {"grant_type": "client_credentials", "nfInstanceId": app.state.nf.id, "nfType": "NWDAF"}
+    form = {"grant_type": "client_credentials", "nfInstanceId": app.nf.id, "nfType": "NWDAF"}
     for scope in ("nnrf-disc", "no-such-service"):
         asked = form | {"targetNfType": "NRF", "scope": scope}
         await http.post(f"{fl_core.nrf_url}/oauth2/token", data=asked)

@@ -53,7 +53,7 @@ async def resumed(core):
         replace_ports(core.folder / name / "state.sqlite", ports)
         role = name if name in ("nrf", "server", "consumer") else "client"
         apps[name] = await core.start(role, name, port=ports[nf["port"]], **nf["settings"])
-    await apps["consumer"].state.procedure.finished.wait()
+    await apps["consumer"].procedure.finished.wait()
     return apps
 
 
@@ -62,7 +62,7 @@ async def test_a_training_goes_on_to_the_same_model(stored, case):
     async with empty_core(stored / "state" / case) as core:
         apps = await resumed(core)
     assert [each["round"] for each in core.events("round_finished")] == [4, 5, 6, 7, 8]
-    model = decode_model(apps["consumer"].state.nf.settings.model_path.read_bytes())
+    model = decode_model(apps["consumer"].nf.settings.model_path.read_bytes())
     unbroken = decode_model((core.folder / "unbroken.safetensors").read_bytes())
     # Another processor may round differently.
     np.testing.assert_allclose(model.weights["weights"], unbroken.weights["weights"], atol=1e-9)
@@ -74,7 +74,7 @@ async def test_the_state_of_a_process_is_read_whole(stored):
         with closing(sqlite3.connect(core.folder / "server" / "state.sqlite")) as connection:
             old = dict(connection.execute("SELECT kind, body FROM documents"))
 
-        store = ProcessStore(core.build("server", **settings).state.nf.store)
+        store = ProcessStore(core.build("server", **settings).nf.store)
         ((key, spec),) = store.specs.all().items()
         state, old_state = store.state(key), json.loads(old["process-state"])["state"]
         (subscription,) = store.subscriptions(key).all().values()
@@ -89,7 +89,7 @@ async def test_the_state_of_a_process_is_read_whole(stored):
 async def test_the_privacy_that_was_spent_stays_spent(stored):
     async with empty_core(stored / "state" / "private") as core:
         apps = await resumed(core)
-    assert "epsilon is 5.98" in apps["consumer"].state.procedure.result.reason
+    assert "epsilon is 5.98" in apps["consumer"].procedure.result.reason
     assert [each["round"] for each in core.events("round_finished")] == [4, 5, 6]
 
 

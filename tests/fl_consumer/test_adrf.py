@@ -107,7 +107,7 @@ async def test_a_consumers_model_is_fetched_from_an_adrf(fl_core):
 
 
 async def test_an_adrf_is_held_to_the_rules_of_any_download(fl_core, test_data):
-    nf = (await fl_core.start("udm")).state.nf
+    nf = (await fl_core.start("udm")).nf
     the_set = "set1.adrfset.5gc.mnc001.mcc001"
     await start_adrf(fl_core, {}, nfInstanceName="a", nfSetIdList=[the_set])
     await start_adrf(fl_core, {1: b"outside"}, nfInstanceName="b")

@@ -130,10 +130,10 @@ async def test_predictions_come_with_the_federated_model(bench):
     assert abs((await next_loads(inbox))[smf] - 20) < 5
     await bench.until(lambda infos: infos.get(smf, {}).get("confidence", 0) > 50)
     assert (await bench.ask({"startTs": hence(hours=1)})).status_code == 204
-    assert not bench.app.state.procedure.finished.is_set()
-    bench.app.state.procedure.stop()
-    await bench.app.state.procedure.finished.wait()
-    assert bench.app.state.procedure.result.outcome == "max_rounds"
+    assert not bench.app.procedure.finished.is_set()
+    bench.app.procedure.stop()
+    await bench.app.procedure.finished.wait()
+    assert bench.app.procedure.result.outcome == "max_rounds"
 
 
 async def test_a_threshold_is_reported_once_for_each_crossing_even_across_a_restart(bench):
@@ -145,7 +145,7 @@ async def test_a_threshold_is_reported_once_for_each_crossing_even_across_a_rest
         for load in (79, 80, 95):
             await bench.set_load(load, smf)
         assert await next_loads(inbox) == {smf: 80}
-        await bench.app.state.nf.outbox.flush(60)
+        await bench.app.nf.outbox.flush(60)
     await bench.start()
     for load in (96, 30):
         await bench.set_load(load, smf)
@@ -177,7 +177,7 @@ async def test_a_callback_that_is_gone_ends_its_subscription(bench):
     gone = f"{bench.core.nrf_url}/gone"
     body = {"eventSubscriptions": [{"event": "NF_LOAD"} | threshold(80)], "notificationURI": gone}
     location = (await bench.http.post(bench.subscriptions, json=body)).headers["location"]
-    await bench.app.state.nf.outbox.flush(60)
+    await bench.app.nf.outbox.flush(60)
     assert (await bench.http.delete(location)).status_code == 404
 
 
@@ -244,4 +244,4 @@ async def test_the_load_is_sampled_at_the_period_of_the_training_data(fl_core, t
     consumer = await fl_core.start("consumer", task=TASK, max_rounds=1, analytics={})
     while not fl_core.events("analytics_ready"):  # noqa: ASYNC110
         await asyncio.sleep(0.03)
-    assert consumer.state.analytics.load.period_s == 900
+    assert consumer.analytics.load.period_s == 900

@@ -77,7 +77,7 @@ class Cell:
 
     def next_event(self, kind):
         found = asyncio.get_running_loop().create_future()
-        self.app.state.nf.on_event.append(
+        self.app.nf.on_event.append(
             lambda event, fields: event == kind and not found.done() and found.set_result(fields)
         )
         return found
@@ -209,7 +209,7 @@ async def test_a_fallback_alone_makes_the_server_retrain_and_all_survives_a_rest
     await core.start("server", task=TASK, min_clients=1, retraining=rules)
     await delivered
     for centre, model in ((WEST, "fl-2"), (NORTH, "fl-3")):
-        await client.state.replace_data({"centre": centre})
+        await client.replace_data({"centre": centre})
         delivered = cell.next_event("model_received")
         await cell.see(centre)
         await delivered
@@ -235,7 +235,7 @@ async def test_files_are_served_when_no_mtlf_is_found(cell):
     await cell.start(models=[cell.file("east", EAST)], patience_s=0.01, wait=False)
     if not cell.core.events("serving_without_mtlf"):
         await cell.next_event("serving_without_mtlf")
-    assert await cell.see(EAST) == "east" and not cell.app.state.procedure.finished.is_set()
+    assert await cell.see(EAST) == "east" and not cell.app.procedure.finished.is_set()
 
 
 async def test_bad_requests_are_refused_with_their_cause(cell):
@@ -263,6 +263,6 @@ async def test_bad_settings_stop_the_consumer_with_their_cause(cell):
         ([east | {"file": cell.core.folder / "absent"}], "absent: No such file"),
     ]:
         await cell.start(models=models, wait=False)
-        assert words in str(await cell.app.state.nf.failure)
+        assert words in str(await cell.app.nf.failure)
     with pytest.raises(InputError, match="task line has none"):
         await cell.core.start("consumer", "plain", life_cycle={})

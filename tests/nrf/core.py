@@ -10,10 +10,10 @@ from urllib.parse import quote, urlencode
 import pytest
 from fastapi import Request, Response
 
-from nrf.app import create_app
+from nrf.app import NrfApp
 from nrf.settings import NrfSettings
 from nwdaf_sbi.host import Host
-from nwdaf_sbi.http.app import build_app
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.http.client import PeerError, SbiClient
 from nwdaf_sbi.http.ports import reserve_port
 from nwdaf_sbi.http.routing import OneOrMany, no_content, sbi_json, sbi_router
@@ -38,7 +38,7 @@ router = sbi_router()
 @router.post(TRAINING_SUBSCRIPTIONS)
 async def subscribe(subscription: NwdafMLModelTrainSubsc, request: Request) -> Response:
     authorize(request, [each.mLEvent for each in subscription.mLEventSubscs])
-    request.app.state.callers.append(caller_of(request))
+    request.app.callers.append(caller_of(request))
     return sbi_json(subscription, 201, location=f"{request.url}/1")
 
 
@@ -166,29 +166,29 @@ class Core(AsyncExitStack):
 
     async def nrf(self, **settings):
         chosen = NrfSettings(**{"port": self.port(), "state_dir": self.folder} | settings)
-        self.nrf_app = await self.start(create_app(chosen, self.host))
+        self.nrf_app = await self.start(NrfApp(chosen, self.host))
         return self.api(chosen.api_root, chosen.security)
 
     async def restart_nrf(self, **changes):
-        settings = self.nrf_app.state.nf.settings
+        settings = self.nrf_app.nf.settings
         await self.stop(self.nrf_app)
-        self.nrf_app = await self.start(create_app(settings.model_copy(update=changes), self.host))
+        self.nrf_app = await self.start(NrfApp(settings.model_copy(update=changes), self.host))
 
     def nwdaf(self, name, nrf_url, entries=(), **settings):
         """An NWDAF that offers training. It is wired, and not yet started."""
         given = {"name": name, "port": self.port(), "state_dir": self.folder, "nrf": nrf_url}
         nf = NetworkFunction("NWDAF", NfSettings(**given | settings), self.host)
-        app = build_app(nf, name, [router, nf_status.router])
-        app.state.callers, app.state.status_watches = [], []
-        app.state.registration = Registration(nf)
-        app.state.registration.offer(TRAINING)
-        app.state.registration.set_ml_analytics("client", list(entries))
+        app = NfApp(nf, name, [router, nf_status.router])
+        app.callers, app.status_watches = [], []
+        app.registration = Registration(nf)
+        app.registration.offer(TRAINING)
+        app.registration.set_ml_analytics("client", list(entries))
         return app
 
     async def registered(self, app):
         await self.start(app)
-        await asyncio.wait_for(app.state.nf.wait_until_ready(), 60)
-        return app.state.nf
+        await asyncio.wait_for(app.nf.wait_until_ready(), 60)
+        return app.nf
 
     async def inbox(self, status=204):
         """A callback URI, and a queue of the (HTTP version, body) pairs that it receives."""

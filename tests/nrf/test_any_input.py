@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nrf.app import create_app
+from nrf.app import NrfApp
 from nrf.discovery.query import PARAMETERS
 from nrf.management.conditions import Condition
 from nrf.settings import NrfSettings
@@ -59,7 +59,7 @@ def attributes(names, values=_VALUES):
 @pytest.fixture(scope="module")
 def nrfs(tmp_path_factory):
     def create():
-        app = create_app(NrfSettings(state_dir=tmp_path_factory.mktemp("nrf")))
+        app = NrfApp(NrfSettings(state_dir=tmp_path_factory.mktemp("nrf")))
         return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://nrf")
 
     # Subscriptions get an NRF without profiles, so that it never calls anyone.

@@ -15,7 +15,7 @@ def replace(path, value):
 
 
 def supervise(core, after_s):
-    core.nrf_app.state.nrf.registry.supervise(time.monotonic() + after_s)
+    core.nrf_app.registry.supervise(time.monotonic() + after_s)
 
 
 async def test_returns_every_attribute_and_grants_its_own_timer(core, nrf):

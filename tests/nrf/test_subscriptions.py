@@ -53,7 +53,7 @@ async def test_follows_an_nf_through_every_change_and_a_restart(core, nrf, test_
     assert await next_in(inbox) == ("NF_PROFILE_CHANGED", nf_id, "NF_ADDED")
     await nrf.call("PATCH", f"{INSTANCES}/{nf_id}", HEARTBEAT)
     await nrf.register(nfInstanceId=nf_id, **client)
-    core.nrf_app.state.nrf.registry.supervise(time.monotonic() + 31)
+    core.nrf_app.registry.supervise(time.monotonic() + 31)
     _, suspension = await inbox.get()
     assert suspension["event"] == "NF_PROFILE_CHANGED"
     assert suspension["nfProfile"]["nfStatus"] == "SUSPENDED"
@@ -64,7 +64,7 @@ async def test_follows_an_nf_through_every_change_and_a_restart(core, nrf, test_
     await nrf.call("DELETE", f"{INSTANCES}/{other}")
     assert await next_in(inbox) == ("NF_REGISTERED", other, None)
     assert await next_in(inbox) == ("NF_DEREGISTERED", other, None)
-    await until(lambda: core.nrf_app.state.nf.outbox.idle)
+    await until(lambda: core.nrf_app.nf.outbox.idle)
     assert check_trace(core.trace(), test_data)["callback NotificationData"] == 5
 
 
@@ -162,7 +162,7 @@ async def test_renewal_expiry_and_removal(core, nrf, test_data):
     assert (await nrf.call("DELETE", url)).status == 204
     assert refusal(await nrf.call("DELETE", url)) == (404, "SUBSCRIPTION_NOT_FOUND")
     short, _ = await subscribe(core, nrf, validityTime=in_days(1))
-    core.nrf_app.state.nrf.subscriptions.expire(time.time() + 2 * 86_400)
+    core.nrf_app.subscriptions.expire(time.time() + 2 * 86_400)
     assert (await nrf.call("PATCH", short.location, renewal(in_days(3)))).status == 404
     check_trace(core.trace(), test_data)
 
@@ -171,5 +171,5 @@ async def test_a_subscriber_that_disowns_its_callback_is_dropped(core, nrf):
     created, inbox = await subscribe(core, nrf, status=404)
     await nrf.register()
     await inbox.get()
-    await until(lambda: core.nrf_app.state.nf.outbox.idle)
+    await until(lambda: core.nrf_app.nf.outbox.idle)
     assert (await nrf.call("DELETE", created.location)).status == 404

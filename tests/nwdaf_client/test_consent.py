@@ -43,7 +43,7 @@ async def test_only_the_rows_of_consenting_users_are_used(
     task = TaskSpec(**task).build()
     samples = task.load(task.data_type(**data), DataRequest(1, "client", "train"))
     targets = samples.arrays["target"].ravel()
-    usable = (await client.state.consent.usable(samples)).arrays["target"].ravel()
+    usable = (await client.consent.usable(samples)).arrays["target"].ravel()
     assert usable.tolist() == [target for target in targets if target in (0, 2)]
     assert fl_core.events("users_unlisted", split="train")[0]["dropped"] > 30
 
@@ -67,7 +67,7 @@ def test_a_file_whose_users_are_unknown_ends_the_run(tmp_path, columns, message)
 
 
 async def test_numbered_users_of_a_file_must_all_have_a_supi(fl_core):
-    consent = (await fl_core.start("client", supis=SUPIS)).state.consent
+    consent = (await fl_core.start("client", supis=SUPIS)).consent
     samples = Samples({"x": np.zeros(3)}, users=np.array([0, 1, 2]))
     consent.check_file(Path("a.npz"), "train", samples)
     with pytest.raises(InputError, match="there is no user 3"):

@@ -24,7 +24,7 @@ class Mtlf:
         address = {"mLModelUrl": await core.serve(files) + "/model"}
         self.models = [{"event": "LINE", "mLFileAddr": address}]
         self.http, (self.uri, self.inbox) = await core.http(), await core.inbox()
-        self.url = client.state.nf.api_root + SUBSCRIPTIONS
+        self.url = client.nf.api_root + SUBSCRIPTIONS
         return self
 
     async def subscribe(self, event=None, **rest):
@@ -161,6 +161,6 @@ async def test_probes_are_answered_while_a_job_computes(fl_core):
         )
     )
     http = await fl_core.http()
-    assert (await http.get(client.state.nf.api_root + "/readyz")).status_code == 200
+    assert (await http.get(client.nf.api_root + "/readyz")).status_code == 200
     release.set()
     await job

@@ -46,7 +46,7 @@ async def test_a_server_refuses_the_request_and_stores_nothing(fl_core, task_and
     server = await fl_core.start("server", task=task, max_weights=10**6, wait_for_clients_s=0)
     result = await fl_core.result(task=task | size)
     assert "`max_weights` of 1,000,000" in result.reason
-    assert not len(server.state.processes.ledger.specs)
+    assert not len(server.processes.store.specs)
 
 
 def test_a_scenario_is_refused_when_it_loads(task_and_size):
@@ -63,7 +63,7 @@ async def test_a_client_declines_and_does_not_start_with_such_a_task_of_its_own(
     assert "`max_weights`" in reply.json()["detail"]
     for role in ("client", "server"):
         app = await fl_core.start(role, f"large-{role}", task=task | size, wait=False)
-        assert "`max_weights`" in str(await app.state.nf.failure)
+        assert "`max_weights`" in str(await app.nf.failure)
 
 
 def test_the_header_of_a_model_file_cannot_enlarge_the_module():

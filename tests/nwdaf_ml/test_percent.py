@@ -66,5 +66,5 @@ async def test_the_conformance_suite_asks_for_no_undefined_percentage(tmp_path, 
     checks = [check for check in checks_for("client") if check.name == "accuracy-check"]
     async with own_nfs("client", tmp_path, test_data / "3gpp", task=task) as (apps, config):
         config = config.model_copy(update={"task": TaskSpec(**task)})
-        _, results = await run_checks("client", apps["client"].state.nf.api_root, config, checks)
+        _, results = await run_checks("client", apps["client"].nf.api_root, config, checks)
     assert [result.outcome for result in results] == [Outcome.NOT_REACHED]

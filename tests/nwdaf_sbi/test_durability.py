@@ -28,7 +28,7 @@ async def test_a_file_and_its_folder_entry_are_synced_before_it_can_be_named(tmp
 
 async def test_a_second_process_is_kept_out_of_the_state_folder(fl_core, caplog):
     with caplog.at_level("INFO"):
-        folder = (await fl_core.start("udm")).state.nf.settings.state_path
+        folder = (await fl_core.start("udm")).nf.settings.state_path
     assert str(folder) in caplog.text
 
     options = ["--port", str(fl_core.free_port()), "--state-dir", folder]
@@ -49,7 +49,7 @@ async def test_a_client_whose_files_were_damaged_is_prepared_again(fl_core):
 
     async def gate(round):
         if round == 2 and not fl_core.events("stopped", nf="a"):
-            client.state.nf._shutdown_hooks.clear()
+            client.nf._shutdown_hooks.clear()
             await crashed.aclose()
             for path in fl_core.folder.glob("a/models/*/*"):
                 path.write_bytes(b"")

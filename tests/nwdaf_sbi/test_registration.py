@@ -29,8 +29,8 @@ from tests.support.official_schemas import check_trace
 
 def watching(app):
     changes = asyncio.Queue()
-    watch = StatusWatch(app.state.nf, TRAINING, lambda *change: changes.put_nowait(change))
-    app.state.status_watches.append(watch)
+    watch = StatusWatch(app.nf, TRAINING, lambda *change: changes.put_nowait(change))
+    app.status_watches.append(watch)
     return watch, changes
 
 
@@ -41,7 +41,7 @@ async def hears(changes, expected):
 
 
 def at_nrf(core, nf):
-    instance = core.nrf_app.state.nrf.registry.index.instances.get(nf.id)
+    instance = core.nrf_app.registry.index.instances.get(nf.id)
     return instance.document() if instance else {}
 
 
@@ -55,9 +55,9 @@ async def test_an_nfs_whole_life_is_valid_on_the_wire(core, test_data):
     client = await core.registered(app)
     await hears(changes, (client.id, True))
 
-    (peer,) = await Discovery(server.state.nf).find("NWDAF", TRAINING, ml=ml())
+    (peer,) = await Discovery(server.nf).find("NWDAF", TRAINING, ml=ml())
     assert (peer.id, peer.name, peer.api_root) == (client.id, "client", client.api_root)
-    app.state.registration.set_load(40)
+    app.registration.set_load(40)
     await until(lambda: at_nrf(core, client)["load"] == 40)
     await until(lambda: any(line["method"] == "PATCH" for line in core.trace()))
     await core.stop(app)
@@ -78,15 +78,15 @@ async def test_an_nfs_whole_life_is_valid_on_the_wire(core, test_data):
 async def test_registers_once_its_data_and_the_nrf_are_there(core):
     port = core.port()
     early, waiting = (core.nwdaf(name, f"http://127.0.0.1:{port}") for name in ("early", "waiting"))
-    waiting.state.nf.wait_for("data")
+    waiting.nf.wait_for("data")
     await core.start(waiting)
     await core.start(early)
-    assert (await core.api(early.state.nf.api_root).call("GET", "/readyz")).status == 503
+    assert (await core.api(early.nf.api_root).call("GET", "/readyz")).status == 503
     nrf = await core.nrf(port=port)
-    await early.state.nf.wait_until_ready()
-    assert await nrf.found() == {early.state.nf.id}
-    waiting.state.nf.mark_ready("data")
-    await waiting.state.nf.wait_until_ready()
+    await early.nf.wait_until_ready()
+    assert await nrf.found() == {early.nf.id}
+    waiting.nf.mark_ready("data")
+    await waiting.nf.wait_until_ready()
     assert len(await nrf.found()) == 2
 
 
@@ -104,14 +104,14 @@ async def test_comes_back_to_an_nrf_that_lost_its_state(core):
     _, changes = watching(app)
     nf = await core.registered(app)
     await core.restart_nrf(name="another")
-    await until(lambda: at_nrf(core, nf) and core.nrf_app.state.nrf.subscriptions._by_id)
+    await until(lambda: at_nrf(core, nf) and core.nrf_app.subscriptions._by_id)
     newcomer = await nrf.register(nfServices=[service(TRAINING)])
     await hears(changes, (newcomer, True))
 
 
 async def test_roles_share_one_profile(core, nrf):
     app = core.nwdaf("both", nrf.url, [ml(trackingAreaList=[tai("000001")]), ml(event="NF_LOAD")])
-    nf, registration = await core.registered(app), app.state.registration
+    nf, registration = await core.registered(app), app.registration
     capability = NwdafCapability(mlModelAccuracyChecking=True)
     registration.describe(sNssais=[Snssai(sst=1)], nwdafInfo={"nwdafCapability": capability})
     registration.set_ml_analytics("server", [ml("FL_SERVER")])
@@ -128,7 +128,7 @@ async def test_roles_share_one_profile(core, nrf):
 
 
 async def test_discovery_caches_all_but_empty_results(core, nrf):
-    discovery = Discovery(core.nwdaf("seeker", nrf.url).state.nf)
+    discovery = Discovery(core.nwdaf("seeker", nrf.url).nf)
 
     async def names(**options):
         return [peer.name for peer in await discovery.find("NWDAF", TRAINING, **options)]
@@ -145,7 +145,7 @@ async def test_discovery_caches_all_but_empty_results(core, nrf):
 
 
 async def test_discovery_without_an_nrf_is_a_peer_error(core):
-    nf = core.nwdaf("seeker", f"http://127.0.0.1:{core.port()}").state.nf
+    nf = core.nwdaf("seeker", f"http://127.0.0.1:{core.port()}").nf
     with pytest.raises(PeerError, match="cannot reach"):
         await Discovery(nf).find("NWDAF", TRAINING)
 
@@ -181,7 +181,7 @@ async def test_verifies_free5gc_tokens_and_survives_its_restart(core):
         access = Access(TRAINING, "NWDAF", nf.id, "CSI_FEEDBACK")
         target = nf.api_root + TRAINING_SUBSCRIPTIONS
         await nf.client.call("POST", target, training_subscription(), access=access)
-        assert [caller.nf_id for caller in app.state.callers] == [nf.id]
+        assert [caller.nf_id for caller in app.callers] == [nf.id]
 
     def registrations():
         return [

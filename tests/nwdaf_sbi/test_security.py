@@ -51,7 +51,7 @@ class Secured:
     apps: dict
 
     def nf(self, name):
-        return self.apps[name].state.nf
+        return self.apps[name].nf
 
     async def train(self, caller="server", event="CSI_FEEDBACK", **changes):
         client = self.nf("client")
@@ -74,7 +74,7 @@ async def secured(core):
     for name, vendor in vendors.items():
         entries = [ml(), ml(event="NF_LOAD", vendors=[OURS, THEIRS])] if name == "client" else []
         apps[name] = core.nwdaf(name, nrf.url, entries, security=issued[name], vendor_id=vendor)
-        apps[name].state.watch = watching(apps[name]) if name == "server" else None
+        apps[name].watch = watching(apps[name]) if name == "server" else None
         await core.registered(apps[name])
     return Secured(nrf, apps)
 
@@ -85,9 +85,9 @@ async def test_everything_works_with_one_token_and_no_secret_in_the_trace(core, 
     assert peer.api_root == client.api_root and peer.api_root.startswith("https://")
     await secured.train()
     await secured.train()
-    callers = secured.apps["client"].state.callers
+    callers = secured.apps["client"].callers
     assert [(each.nf_id, each.vendor_id) for each in callers] == [(server.id, OURS)] * 2
-    watch, changes = secured.apps["server"].state.watch
+    watch, changes = secured.apps["server"].watch
     await until(lambda: watch.active)
     await core.stop(secured.apps["rival"])
     await hears(changes, (secured.nf("rival").id, False))
@@ -124,7 +124,7 @@ async def test_tls_needs_a_certificate_from_the_authority_on_both_sides(core, se
 
 
 async def test_a_producer_checks_every_claim(core, secured):
-    client, key = secured.nf("client"), core.nrf_app.state.nrf.issuer.key
+    client, key = secured.nf("client"), core.nrf_app.issuer.key
     api = core.api(client.api_root, secured.nf("server").settings.security)
     good = {"iss": "nrf", "sub": "a", "aud": [client.id], "scope": f"x {TRAINING}"}
     good |= {"exp": int(time.time()) + 600, "analyticsIdList": ["CSI_FEEDBACK"]}
@@ -174,7 +174,7 @@ async def test_vendor_lists_decide_who_gets_a_token(secured):
 
 async def test_an_nf_cannot_act_as_another_at_the_nrf(core, secured):
     victim, rival = secured.nf("client").id, secured.nf("rival").id
-    watch, _ = secured.apps["server"].state.watch
+    watch, _ = secured.apps["server"].watch
     await until(lambda: watch.active)
     for method, path, body in [
         ("PUT", f"{INSTANCES}/{victim}", profile(nfInstanceId=victim)),
@@ -203,7 +203,7 @@ async def test_an_assertion_must_be_signed_by_its_subject(core, secured):
     victim, rival = secured.nf("client"), secured.nf("rival")
     impostor = Identity("nrf", victim.id, "NRF", ["127.0.0.1"])
     foreign = issue(core.folder / "foreign", [impostor])["nrf"]
-    uncertified = core.nwdaf("impostor", secured.nrf.url, security=foreign).state.nf
+    uncertified = core.nwdaf("impostor", secured.nrf.url, security=foreign).nf
 
     async def assertion(holder, signer, **changes):
         genuine = (await holder.tokens.headers(MANAGEMENT_ACCESS))[ASSERTION_HEADER]

@@ -15,7 +15,7 @@ OURS, PARTNER = "032473", "000009"
 async def test_it_does_not_start_at_an_nrf_whose_tokens_name_no_vendor(tmp_path, role, nrf):
     async with nrf() as url, empty_core(tmp_path) as core:
         app = await core.start(role, nrf=url, allowed_vendors=[OURS], wait=False)
-        error = await app.state.nf.failure
+        error = await app.nf.failure
         assert isinstance(error, SetupError)
         assert "`allowed_vendors` cannot be enforced" in str(error)
         assert not core.events("registered")

@@ -148,7 +148,7 @@ async def test_a_scenarios_consumer_asks_for_what_its_server_has_fixed(fl_core):
     }
     for role in ("client", "server", "consumer"):
         app = await start_planned(fl_core, role, scenario)
-    await app.state.procedure.finished.wait()
-    assert app.state.procedure.result.outcome == "max_rounds"
+    await app.procedure.finished.wait()
+    assert app.procedure.result.outcome == "max_rounds"
     model = decode_model((fl_core.folder / "consumer/model.safetensors").read_bytes())
     assert (model.settings["features"], model.settings["learning_rate"]) == (4, 0.2)

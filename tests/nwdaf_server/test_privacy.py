@@ -168,7 +168,7 @@ async def test_a_server_that_stops_amid_the_stages_starts_the_round_again(tmp_pa
         await training.wait()
     await fl_core.start("server", **settings)
     carry_on.set()
-    await consumer.state.procedure.finished.wait()
+    await consumer.procedure.finished.wait()
     calm = await train(tmp_path / "calm", secure_aggregation=True)
     assert delivered(fl_core).tobytes() == delivered(calm).tobytes()
 

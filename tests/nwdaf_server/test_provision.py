@@ -16,7 +16,7 @@ PATH = "/nnwdaf-mlmodelprovision/v1/subscriptions"
 async def trainable(core, **server):
     for name in ("a", "b"):
         await core.start("client", name)
-    return (await core.start("server", **server)).state.nf.api_root + PATH
+    return (await core.start("server", **server)).nf.api_root + PATH
 
 
 def subscription(uri, event=None, **rest):
@@ -31,8 +31,8 @@ async def test_any_start_order_works(tmp_path):
         await core.start("nrf")
         for name in ("a", "b"):
             await core.start("client", name)
-        await consumer.state.procedure.finished.wait()
-        assert consumer.state.procedure.result.outcome == "max_rounds"
+        await consumer.procedure.finished.wait()
+        assert consumer.procedure.result.outcome == "max_rounds"
 
 
 async def test_training_ends_at_the_target(fl_core):
@@ -182,9 +182,9 @@ async def test_a_consumer_gives_up_on_its_dead_server_though_another_is_listed(f
 async def test_a_result_that_comes_before_a_restarted_process_runs_is_not_refused(fl_core):
     """A client takes a 404 to mean that its subscription is over, and drops its state."""
     server = await fl_core.start("server", autostart=True, wait_for_clients_s=600)
-    (spec,) = server.state.processes.store.specs.all().values()
-    server.state.remote_clients_of = lambda process: None
-    nf, http = server.state.nf, await fl_core.http()
+    (spec,) = server.processes.store.specs.all().values()
+    server.processes.remote_clients = lambda process: None
+    nf, http = server.nf, await fl_core.http()
 
     async def notify(process):
         url = f"{nf.api_root}{CALLBACK_PATH}/{process}/a/{callback_secrets(nf, process)('a')}"

@@ -89,7 +89,7 @@ async def test_an_area_is_not_scored_by_a_minority_of_its_clients(fl_core):
 
 async def test_a_client_that_lost_its_state_counts_once(fl_core):
     """The NRF still lists the instance that was killed, at the same address."""
-    client, http = (await fl_core.start("client", "north")).state, await fl_core.http()
+    client, http = await fl_core.start("client", "north"), await fl_core.http()
     killed = client.registration.profile() | {"nfInstanceId": str(uuid.UUID(int=1, version=4))}
     killed["recoveryTime"] = "2020-01-01T00:00:00Z"
     url = f"{fl_core.nrf_url}/nnrf-nfm/v1/nf-instances/{killed['nfInstanceId']}"

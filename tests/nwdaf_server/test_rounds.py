@@ -141,7 +141,7 @@ async def test_the_server_follows_the_nrf_between_rounds(fl_core, change, reason
 
     async def gate(round):
         if round == 2:
-            directory = server.state.status_watches[0]
+            directory = server.status_watches[0]
             notified, original = asyncio.Event(), directory.notified
             directory.notified = lambda news: (original(news), notified.set())
             change(changing)

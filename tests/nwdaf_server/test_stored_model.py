@@ -41,9 +41,9 @@ class Restartable:
             return await self.consume(stack, max_rounds=max_rounds)
 
     async def consume(self, stack, **request):
-        procedure = (await self.start(stack, "consumer", "consumer", **request)).state.procedure
+        procedure = (await self.start(stack, "consumer", "consumer", **request)).procedure
         await procedure.finished.wait()
-        await self.server.state.nf.outbox.flush()
+        await self.server.nf.outbox.flush()
         return procedure.result
 
     async def interrupt(self):
@@ -66,7 +66,7 @@ class Restartable:
             "eventReq": {"immRep": True, "notifMethod": "ONE_TIME"},
             "notifUri": (await self.core.inbox())[0],
         }
-        answer = await http.post(self.server.state.nf.api_root + PATH, json=body)
+        answer = await http.post(self.server.nf.api_root + PATH, json=body)
         return answer.json().get("mLEventNotifs", [None])[0]
 
 
@@ -158,7 +158,7 @@ async def test_a_server_that_trains_by_itself_notices_changed_data_at_its_start(
     for clients in (None, OTHER_DATA):
         async with core.running(server, clients):
             finished = asyncio.Event()
-            core.server.state.nf.on_event.append(
+            core.server.nf.on_event.append(
                 lambda event, _, done=finished: event == "training_finished" and done.set()
             )
             await asyncio.wait_for(finished.wait(), 20)
@@ -205,8 +205,8 @@ async def test_a_consumer_that_restarts_with_another_request_withdraws_the_old_o
     await core.interrupt()
     async with core.running(clients={}, server={"wait_for_clients_s": 600}) as stack:
         consumer = await core.start(stack, "consumer", "consumer", max_rounds=9)
-        await consumer.state.procedure._subscription.open()
-        await consumer.state.nf.outbox.flush()
+        await consumer.procedure._subscription.open()
+        await consumer.nf.outbox.flush()
         assert len(core.server.state.provision.subscriptions) == 1
 
 
@@ -220,7 +220,7 @@ async def test_the_python_api_tells_a_stored_model(core):
 
 async def test_a_model_that_release_0_1_0_stored_is_kept_until_the_data_changes(core):
     first = await core.result()
-    store = core.server.state.nf.store
+    store = core.server.nf.store
     ((key, body),) = store.read_all("process-state").items()
     state = json.loads(body)["state"]
     for newer in ("origin", "data_versions", "last_clients", "awaits_score"):
@@ -238,7 +238,7 @@ async def test_clients_that_were_asked_for_a_subscriber_who_left_are_released(co
         async with AsyncExitStack() as leaving:
             await core.start(leaving, "client", "b")
             await core.consume(stack, max_rounds=1)
-        asked, on_event = asyncio.Event(), core.server.state.nf.on_event
+        asked, on_event = asyncio.Event(), core.server.nf.on_event
         on_event.append(lambda event, _: event == "client_joined" and asked.set())
         async with fl_consumer.connect(core.core.nrf_url, task=LINE_TASK) as anlf:
             await anlf.subscribe()

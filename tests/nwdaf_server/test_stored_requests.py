@@ -23,12 +23,12 @@ async def test_a_stored_request_that_is_not_allowed_fails_alone(fl_core, setting
     uri, inbox = await fl_core.inbox()
     async with AsyncExitStack() as first_life:
         server = await fl_core.start("server", stack=first_life, task=LOAD, autostart=True)
-        store = server.state.processes.store
+        store = server.processes.store
         (own,) = store.specs.all().values()
     # Release 0.1.0 stored any request, and aborted while it built the first model.
     changes = {"task_settings": own.task_settings | settings, "ml_corre_id": "fl-stored"}
     spec = own.model_copy(update=changes)
-    with server.state.nf.store.transaction() as transaction:
+    with server.nf.store.transaction() as transaction:
         store.specs.put(transaction, spec.key, spec)
         store.states.put(transaction, spec.key, StoredState(state=ProcessState("initialise")))
         store.subscriptions(spec.key).put(
@@ -38,4 +38,4 @@ async def test_a_stored_request_that_is_not_allowed_fails_alone(fl_core, setting
     progress = (await inbox.get())[0]["eventNotifs"][0][VENDOR]
     assert progress["outcome"] == "failed"
     assert cause in progress["reason"]
-    assert not server.state.nf.failure.done()
+    assert not server.nf.failure.done()

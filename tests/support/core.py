@@ -22,8 +22,8 @@ class Core:
     def free_port(self):
         return self.stack.enter_context(reserve_port("127.0.0.1")).getsockname()[1]
 
-    def build(self, role, name=None, *hooks, **settings):
-        """An NF's app, by default with the line task."""
+    def build(self, role, name=None, hook=None, **settings):
+        """An NF's app, by default with the line task. `hook` is the one that its role takes."""
         name = name or role
         defaults = {
             "name": name,
@@ -34,19 +34,19 @@ class Core:
         if role not in ("nrf", "udm"):
             defaults["task"] = LINE_TASK
         settings = settings_type(role).model_validate(defaults | settings)
-        return create_app(role, settings, self.host, *hooks)
+        return create_app(role, settings, self.host, gate=hook, wrap_trainer=hook, start=hook)
 
-    async def start(self, role, name=None, *hooks, wait=True, stack=None, **settings):
+    async def start(self, role, name=None, hook=None, wait=True, stack=None, **settings):
         """Start an NF, and return its app once it is registered."""
-        app = self.build(role, name, *hooks, **settings)
+        app = self.build(role, name, hook, **settings)
         await (stack or self.stack).enter_async_context(serving(app))
         if wait:
-            await app.state.nf.wait_until_ready()
+            await app.nf.wait_until_ready()
         return app
 
     async def result(self, name="consumer", **settings):
         """Run a consumer to its end."""
-        procedure = (await self.start("consumer", name, **settings)).state.procedure
+        procedure = (await self.start("consumer", name, **settings)).procedure
         await procedure.finished.wait()
         return procedure.result
 

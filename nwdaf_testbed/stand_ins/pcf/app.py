@@ -2,10 +2,10 @@
 
 from hmac import compare_digest
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 
 from nwdaf_sbi.host import Host
-from nwdaf_sbi.http.app import build_app
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.http.problem import subscription_not_found
 from nwdaf_sbi.http.routing import OneOrMany, no_content, sbi_router
 from nwdaf_sbi.network_function import NetworkFunction
@@ -22,7 +22,8 @@ async def notify_analytics(
     secret: str, body: OneOrMany[NnwdafEventsSubscriptionNotification], request: Request
 ) -> Response:
     """An NWDAF reports statistics or a prediction."""
-    watch: OverloadWatch = request.app.state.watch
+    app: PcfApp = request.app
+    watch = app.watch
     if not compare_digest(secret.encode(), watch.secret.encode()):
         raise subscription_not_found()
     for notification in body:
@@ -31,9 +32,10 @@ async def notify_analytics(
     return no_content()
 
 
-def create_app(settings: PcfSettings, host: Host | None = None) -> FastAPI:
-    nf = NetworkFunction("PCF", settings, host)
-    Registration(nf)
-    app = build_app(nf, "Stand-in PCF", [callbacks])
-    app.state.watch = OverloadWatch(nf, settings)
-    return app
+class PcfApp(NfApp):
+    """A stand-in PCF that subscribes to NF load analytics."""
+
+    def __init__(self, settings: PcfSettings, host: Host | None = None) -> None:
+        super().__init__(NetworkFunction("PCF", settings, host), "Stand-in PCF", [callbacks])
+        Registration(self.nf)
+        self.watch = OverloadWatch(self.nf, settings)

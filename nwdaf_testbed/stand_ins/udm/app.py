@@ -1,9 +1,7 @@
 """Wires the stand-in UDM together."""
 
-from fastapi import FastAPI
-
 from nwdaf_sbi.host import Host
-from nwdaf_sbi.http.app import build_app
+from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.registration import Registration
 from nwdaf_sbi.types.sdm import SDM
@@ -14,9 +12,10 @@ from nwdaf_testbed.stand_ins.udm.settings import UdmSettings
 ROUTERS = (api.router,)
 
 
-def create_app(settings: UdmSettings, host: Host | None = None) -> FastAPI:
-    nf = NetworkFunction("UDM", settings, host)
-    Registration(nf).offer(SDM, "v2", "2.3.7")
-    app = build_app(nf, "Stand-in UDM", ROUTERS)
-    app.state.consent = ConsentRegister(nf, settings.consent)
-    return app
+class UdmApp(NfApp):
+    """A stand-in UDM that holds the users' consent to model training."""
+
+    def __init__(self, settings: UdmSettings, host: Host | None = None) -> None:
+        super().__init__(NetworkFunction("UDM", settings, host), "Stand-in UDM", ROUTERS)
+        Registration(self.nf).offer(SDM, "v2", "2.3.7")
+        self.consent = ConsentRegister(self.nf, settings.consent)

@@ -18,7 +18,7 @@ class Pair:
             shared = {"database_url": database_url, "redis_url": redis.url, "lease_s": 60}
             self.apis.append(await self.core.nrf(**shared))
             self.apps.append(self.core.nrf_app)
-            await self.core.nrf_app.state.nf.wait_until_ready()
+            await self.core.nrf_app.nf.wait_until_ready()
         return self
 
     async def subscribe(self, api):
@@ -61,7 +61,7 @@ async def test_each_change_is_notified_once_and_in_order(pair):
 
 
 async def test_a_patch_that_races_another_replicas_is_applied_on_top_of_it(pair, monkeypatch):
-    mine, theirs = (app.state.nrf.registry for app in pair.apps)
+    mine, theirs = (app.registry for app in pair.apps)
     nf_id = await pair.apis[1].register()
     patched = mine.patched
 
@@ -78,7 +78,7 @@ async def test_a_patch_that_races_another_replicas_is_applied_on_top_of_it(pair,
 
 async def test_a_heartbeat_counts_at_every_replica_and_one_of_them_suspends(pair):
     a, b = pair.apis
-    first, second = (app.state.nrf.registry for app in pair.apps)
+    first, second = (app.registry for app in pair.apps)
     beating, silent = await a.register(), await a.register()
     _, received = await pair.subscribe(b)
     registered = time.monotonic()
@@ -99,7 +99,7 @@ async def test_only_the_last_replica_to_stop_says_its_shutdown_hooks(pair):
         said.append(True)
 
     for app, expected in zip(pair.apps, ([], [True]), strict=True):
-        app.state.nf.on_stop(shutdown_hook)
+        app.nf.on_stop(shutdown_hook)
         await pair.core.stop(app)
         assert said == expected
 
@@ -111,12 +111,12 @@ async def test_an_outage_gives_503_and_loses_nothing(core, redis):
         ids = []
 
         def available(expected):
-            return until(lambda: all(a.state.nf.replicas.available == expected for a in pair.apps))
+            return until(lambda: all(a.nf.replicas.available == expected for a in pair.apps))
 
         for server in (redis, postgres):
             ids.append(await pair.apis[0].register())
             assert await heard(received, 1) == [("NF_REGISTERED", ids[-1])]
-            await until(lambda: all(app.state.nf.outbox.idle for app in pair.apps))
+            await until(lambda: all(app.nf.outbox.idle for app in pair.apps))
             server.stop()
             await available(False)
             for api in pair.apis:

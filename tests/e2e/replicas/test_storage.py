@@ -117,7 +117,7 @@ def test_settings_that_cannot_work_name_the_cause_and_no_password(tmp_path, post
 
 def test_one_process_on_sqlite_loads_no_driver_of_a_server(tmp_path):
     program = (
-        "import sys; from nrf.app import *; create_app(NrfSettings(state_dir=sys.argv[1]));"
+        "import sys; from nrf.app import *; NrfApp(NrfSettings(state_dir=sys.argv[1]));"
         "assert not {'redis', 'psycopg'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True)

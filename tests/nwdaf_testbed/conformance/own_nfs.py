@@ -37,15 +37,15 @@ async def own_nfs(role, folder, spec_dir, *, tls=False, **options):
                 spec_dir=spec_dir,
                 security=security.get(name),
                 **_OPTIONS[name] | (options if name == role else {}),
-                **({"nrf": apps["nrf"].state.nf.api_root} if apps else {}),
+                **({"nrf": apps["nrf"].nf.api_root} if apps else {}),
             )
             apps[name] = create_app(name, settings, host)
             await stack.enter_async_context(serving(apps[name]))
-            while apps[name].state.nf.not_ready:  # noqa: ASYNC110
+            while apps[name].nf.not_ready:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
         authority = {"ca": folder / "certs/ca.crt", "ca_key": folder / "certs/ca.key"}
         config = ConformConfig(
-            nrf=apps["nrf"].state.nf.api_root,
+            nrf=apps["nrf"].nf.api_root,
             task=LINE_TASK,
             spec_dir=spec_dir,
             tls=authority if tls else None,

@@ -50,7 +50,7 @@ async def test_a_failure_shows_its_messages_and_sets_the_exit_code(tmp_path):
             async with listening(faulty, "127.0.0.1", port):
                 url = f"http://127.0.0.1:{port}"
                 result = await command("nrf", url, "--only", "registration/", "--junit", junit)
-        assert not apps["nrf"].state.nrf.registry.index.instances
+        assert not apps["nrf"].registry.index.instances
     assert result.exit_code == 1
     cases = [case for suite in JUnitXml.fromfile(str(junit)) for case in suite]
     (failure,) = next(case for case in cases if case.name.startswith("created:")).result
@@ -69,7 +69,7 @@ async def test_a_client_that_declines_leaves_checks_not_reached(tmp_path):
     over = {"startTime": "2001-01-01T00:00:00Z", "stopTime": "2001-01-02T00:00:00Z"}
     async with own_nfs("client", tmp_path, None, available=over) as (apps, config):
         (tmp_path / "c.yaml").write_text(f"nrf: {config.nrf}\ntask: {LINE_TASK}")
-        url, junit = apps["client"].state.nf.api_root, tmp_path / "junit.xml"
+        url, junit = apps["client"].nf.api_root, tmp_path / "junit.xml"
         arguments = "--config", tmp_path / "c.yaml", "--only", "training-update", "--junit", junit
         result = await command("client", url, *arguments)
     assert result.exit_code == 0
@@ -94,7 +94,7 @@ async def test_a_vendor_gives_its_own_model_and_certificates(tmp_path):
               peers: [{{certificate: certs/tester.crt, private_key: certs/tester.key}}]
             """
         )
-        url = apps["client"].state.nf.api_root
+        url = apps["client"].nf.api_root
         result = await command("client", url, "--config", tmp_path / "c.yaml", "--only", "by-put")
     assert "Checks: 1 passed" in result.output and result.exit_code == 0
 

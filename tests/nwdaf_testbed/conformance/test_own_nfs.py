@@ -19,9 +19,9 @@ async def run_part(part, folder, test_data, tls):
     role, options = ("nrf", {"heartbeat_s": 1}) if part == "suspension" else (part, {})
     checks = [c for c in checks_for(role) if (c.name in SUSPENSION) == (part == "suspension")]
     async with own_nfs(role, folder, test_data / "3gpp", tls=tls, **options) as (apps, config):
-        before = set(apps["nrf"].state.nrf.registry.index.instances)
-        run, results = await run_checks(role, apps[role].state.nf.api_root, config, checks)
-        assert set(apps["nrf"].state.nrf.registry.index.instances) == before
+        before = set(apps["nrf"].registry.index.instances)
+        run, results = await run_checks(role, apps[role].nf.api_root, config, checks)
+        assert set(apps["nrf"].registry.index.instances) == before
     created = {e.location for e in run.wire.log if e.status == 201 and not e.inbound}
     deleted = {e.url for e in run.wire.log if e.method == "DELETE" and e.status in (204, 404)}
     assert created <= deleted and not run.left_behind

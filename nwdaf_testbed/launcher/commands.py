@@ -1,0 +1,137 @@
+"""The commands that the launcher sends to a process of its run, one line of JSON each."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, get_args
+
+import orjson
+
+from nwdaf_testbed.hosting.roles import Role
+
+if TYPE_CHECKING:
+    from nwdaf_testbed.hosting.faults import Corruption
+
+
+@dataclass(frozen=True)
+class NameAddresses:
+    """Name the NF at each `host:port`, for the trace."""
+
+    names: dict[str, str]
+
+
+@dataclass(frozen=True)
+class StartNf:
+    """Build an NF from its settings, and serve it."""
+
+    role: Role
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StopNf:
+    """Deregister an NF, and stop serving it."""
+
+    nf: str
+
+
+@dataclass(frozen=True)
+class StartTraining:
+    """Let the consumers subscribe and the servers train."""
+
+
+@dataclass(frozen=True)
+class HoldRounds:
+    """Make a server wait at the start of these rounds, until `ReleaseRound`."""
+
+    nf: str
+    rounds: list[int]
+    next_round: bool = False
+
+
+@dataclass(frozen=True)
+class ReleaseRound:
+    """Let the server go on with a round that it holds."""
+
+    round: int
+
+
+@dataclass(frozen=True)
+class Stall:
+    """Delay a client's next rounds. Without `seconds` it never answers them."""
+
+    nf: str
+    seconds: float | None
+    rounds: int
+
+
+@dataclass(frozen=True)
+class Corrupt:
+    """Corrupt a client's updates in its next rounds."""
+
+    nf: str
+    how: "Corruption"
+    rounds: int
+
+
+@dataclass(frozen=True)
+class ReplaceData:
+    """Give a client or a consumer other data."""
+
+    nf: str
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class WithdrawConsent:
+    """Make a UDM withdraw these users' consent."""
+
+    nf: str
+    supis: list[str]
+
+
+@dataclass(frozen=True)
+class AwaitExternalClients:
+    """Report when the NRF lists `count` clients besides the run's own NFs."""
+
+    nf: str
+    own_ids: list[str]
+    count: int
+
+
+@dataclass(frozen=True)
+class StopConsumer:
+    """Make a consumer take the last scored model and finish."""
+
+    nf: str
+
+
+@dataclass(frozen=True)
+class PreviewBaseline:
+    """Make a consumer score the baseline before training ends."""
+
+    nf: str
+
+
+NfCommand = (
+    StopNf
+    | HoldRounds
+    | Stall
+    | Corrupt
+    | ReplaceData
+    | WithdrawConsent
+    | AwaitExternalClients
+    | StopConsumer
+    | PreviewBaseline
+)
+"""A command for one NF, which its field `nf` names."""
+Command = NfCommand | NameAddresses | StartNf | StartTraining | ReleaseRound
+
+_BY_NAME: dict[str, type[Command]] = {each.__name__: each for each in get_args(Command)}
+
+
+def encode(command: Command) -> bytes:
+    return orjson.dumps([type(command).__name__, command])
+
+
+def decode(line: bytes) -> Command:
+    name, fields = orjson.loads(line)
+    return _BY_NAME[name](**fields)
