@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.storage.store import Message
 from nwdaf_sbi.subscriptions import Subscription
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif, NwdafMLModelTrainSubsc

@@ -16,6 +16,7 @@ from nwdaf_sbi.errors import SetupError, Unavailable
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.client import PRODUCT, PeerError, SbiClient
 from nwdaf_sbi.http.rate_limit import RateLimit
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.security.authorization import Caller
 from nwdaf_sbi.security.certificates import identity_in
 from nwdaf_sbi.security.keys import Credentials, VerifyingKey, public_key_from, read_pem
@@ -23,7 +24,7 @@ from nwdaf_sbi.security.secrets import new_secret
 from nwdaf_sbi.security.token_check import TokenCheck
 from nwdaf_sbi.security.tokens import Tokens
 from nwdaf_sbi.settings import NfSettings
-from nwdaf_sbi.storage.file_folder import FileFolder, Files, StoredFile
+from nwdaf_sbi.storage.file_folder import FileFolder, Files
 from nwdaf_sbi.storage.outbox import Outbox
 from nwdaf_sbi.storage.replicas import Replicas
 from nwdaf_sbi.storage.state_lock import locked

@@ -1,4 +1,4 @@
-"""A client's side of compressed FL: following the global model by steps, and sending changes."""
+"""A client's side of compressed FL: applying the global model's deltas, and sending its own."""
 
 import asyncio
 from dataclasses import replace
@@ -20,7 +20,7 @@ from nwdaf_sbi.types.provision import MLModelAddr, ModelLocation
 from nwdaf_sbi.types.vendor import FileDigest, ModelStep, RoundRequestExtension
 
 RESIDUAL = "compression/residual"
-"""Its place in the training state, so that a round that did not count takes it back too."""
+"""The residual's key in the training state. It is rolled back if a round does not count."""
 
 
 def compressed_update(
@@ -45,8 +45,8 @@ def compressed_update(
     return change, {RESIDUAL: left_out}
 
 
-class CatchUp:
-    """One attempt to get to the announced model without downloading it."""
+class DeltaUpdate:
+    """One attempt to build the announced model from deltas, instead of downloading all of it."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class CatchUp:
             return model if same and self._digest.blake3 else None
         try:
             for step in steps[starts[-1] :]:
-                model = await self._take(step, model)
+                model = await self._apply(step, model)
             if await asyncio.to_thread(self._is_announced, model):
                 return model
             reason = "the result has another digest"
@@ -82,7 +82,7 @@ class CatchUp:
         self._nf.log.warning("downloading the whole model, since its steps failed: %s", reason)
         return None
 
-    async def _take(self, step: ModelStep, model: Model | None) -> Model:
+    async def _apply(self, step: ModelStep, model: Model | None) -> Model:
         if step.seed is not None:
             model = decode_model(await self._download(step))
             build = self._task.initial_weights

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tenacity import stop_after_delay
 
 from nwdaf_client.emulation.timing import EmulatedTiming
-from nwdaf_client.local_training.compression import RESIDUAL, CatchUp, compressed_update
+from nwdaf_client.local_training.compression import RESIDUAL, DeltaUpdate, compressed_update
 from nwdaf_client.settings import ClientOptions
 from nwdaf_client.state import TrainingSubscription
 from nwdaf_ml.errors import InputError
@@ -27,7 +27,8 @@ from nwdaf_ml.task import AnyTask, TrainingJob
 from nwdaf_ml.training.trainer import CannotContribute, LocalResult, RoundContext, Trainer
 from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.http.retries import with_retries
-from nwdaf_sbi.models.model_files import ModelFiles, StoredFile, fetch_model
+from nwdaf_sbi.models.model_files import ModelFiles, fetch_model
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.offload import offload_if_large
 from nwdaf_sbi.types.provision import MLEventNotif, ModelLocation
@@ -45,13 +46,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ResultNotification:
+    """The result of one request, with the files that must be kept for it."""
+
     notif: NwdafMLModelTrainNotif
     file: StoredFile | None = None
     states: dict[int, StoredFile] | None = None
 
 
 class LocalRounds:
-    """The rounds of one subscription."""
+    """Computes the result of each request of one subscription."""
 
     def __init__(
         self, nf: NetworkFunction, options: ClientOptions, key: str, task: AnyTask, trainer: Trainer
@@ -76,34 +79,38 @@ class LocalRounds:
     async def perform(
         self, subscription: TrainingSubscription, timing: EmulatedTiming
     ) -> ResultNotification:
-        body, report = subscription.body, ClientResultExtension(secureStep=subscription.secure_step)
+        body = subscription.body
+        report = ClientResultExtension(secureStep=subscription.secure_step)
         round_request = self._nf.vendor.read(body, RoundRequestExtension) or RoundRequestExtension()
         deadline_s = body.mLTrainRepInfo.maxResTime if body.mLTrainRepInfo else None
         context = RoundContext(self._key, body.roundInd or 0, self.task, deadline_s)
-        announced, file, states = self.announced_model(subscription), None, None
+        announced = self.announced_model(subscription)
+        file, states = None, None
         if round_request.kind == "statistics":
             await timing.download(0)
             result = await self.trainer.statistics(context)
             file = await self.files.put(encode_arrays(result.arrays))
         elif round_request.kind == "keys" and round_request.secure:
             await timing.download(0)
-            result, file = (
-                LocalResult(0),
-                await self.files.put(await self._masked(round_request.secure)),
-            )
+            result = LocalResult(0)
+            file = await self.files.put(await self._masked(round_request.secure))
         elif announced is None:
             raise CannotContribute("the request names no model")
         else:
-            # Our own server may be restarting, or handing over. It says when to give up.
+            # A server with our extension may be restarting or failing over, so retry. It cancels
+            # the request when it no longer waits.
             download = self.global_model
             if round_request.kind:
                 download = with_retries(stop_after_delay(600))(download)
             held = self._last_model
             model, size = await download(subscription, announced.location, round_request.steps)
-            # The model has arrived only once its emulated link has carried it.
-            fetched, self._last_model = self._last_model, held if size else self._last_model
+            # Keep the model only after its emulated download time, which may be cut short.
+            fetched = self._last_model
+            if size:
+                self._last_model = held
             report.baseModelId = (body.mLModelInfos or [announced])[0].location.modelUniqueId
-            report.downloadBytes, report.downloadSeconds = size, await timing.download(size)
+            report.downloadBytes = size
+            report.downloadSeconds = await timing.download(size)
             self._last_model = fetched
             if round_request.kind == "evaluate":
                 result = await self.trainer.evaluate(context, model)
@@ -123,9 +130,8 @@ class LocalRounds:
         if round_request.secure or private:
             result = LocalResult(0 if private else result.samples)
         assert announced
-        return ResultNotification(
-            self._notif(subscription, result, report, announced), file, states
-        )
+        notif = self._notif(subscription, result, report, announced)
+        return ResultNotification(notif, file, states)
 
     def announced_model(self, subscription: TrainingSubscription) -> MLEventNotif | None:
         models = subscription.body.mLModelInfos or ()
@@ -140,10 +146,10 @@ class LocalRounds:
         """Return the model, and the bytes that had to be downloaded for it."""
         if self._last_model and location.modelUniqueId and self._last_model[0] == location:
             return self._last_model[1], 0
-        catch_up = CatchUp(self._nf, self.task, subscription, location)
-        if reached := await catch_up.run(steps or [], self._last_model):
+        update = DeltaUpdate(self._nf, self.task, subscription, location)
+        if reached := await update.run(steps or [], self._last_model):
             self._last_model = location, reached
-            return reached, catch_up.downloaded
+            return reached, update.downloaded
         self._last_model = None
         content = await fetch_model(
             self._nf,
@@ -158,7 +164,7 @@ class LocalRounds:
         if model.task != self.task.name:
             raise CannotContribute(f"the model is not one of task {self.task.name}")
         self._last_model = location, model
-        return model, catch_up.downloaded + len(content)
+        return model, update.downloaded + len(content)
 
     async def _train(
         self,
@@ -175,7 +181,7 @@ class LocalRounds:
             else {}
         )
         residual = state.pop(RESIDUAL, None)
-        number = round_request.round if round_request.kind else context.exchange
+        number = round_request.round if round_request.kind else context.round_ind
         seed = derive_seed(self._nf.settings.seed, "train", self._nf.name, number)
         job = TrainingJob(
             round_request.round,
@@ -199,7 +205,7 @@ class LocalRounds:
         elif round_request.kind:
             content = await offload_if_large(bytes_in(result.arrays), encode_arrays, result.arrays)
         else:
-            # Any other MTLF gets a whole model back, and the score that it asked for.
+            # A server without our extension gets a whole model, and the score that it asked for.
             trained = replace(model, weights=result.arrays)
             content = await asyncio.to_thread(encode_model, trained)
             if self.task.metric:
@@ -208,20 +214,20 @@ class LocalRounds:
         states = {round_request.lastCounted: counted} if counted else {}
         if result.state and round_request.kind:
             kept = await offload_if_large(bytes_in(result.state), encode_arrays, result.state)
-            states[context.exchange] = await self.files.put(kept)
+            states[context.round_ind] = await self.files.put(kept)
         return result, await self.files.put(content), states
 
     async def _masked(
         self, step: SecureStep, trained: tuple[Arrays, LocalResult] | None = None
     ) -> bytes:
-        def answer() -> bytes:
+        def reply() -> bytes:
             from nwdaf_client.privacy.masking import Masking  # Nothing else here needs Flower.
 
             self._masking = self._masking or Masking()
-            return self._masking.answer(step, trained)
+            return self._masking.reply(step, trained)
 
         # One at a time, and in order: an abandoned stage must not overwrite the next one's keys.
-        return await self._nf.host.compute(answer)
+        return await self._nf.host.compute(reply)
 
     def _notif(
         self,

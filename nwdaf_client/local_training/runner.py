@@ -22,13 +22,15 @@ _WARN_AT_SHARE = 0.7
 
 
 def reason_to_tell(error: Exception) -> str:
-    """The server names a model's address, so it must not learn what that host told this client."""
+    """The server chose the model's URL, so it must not see that host's response body."""
     if isinstance(error, PeerError) and error.status and error.status >= 300:
         return f"the model's address answered {error.status}"
     return str(error)
 
 
 class SubscriptionRunner:
+    """Runs one request at a time in the background, and notifies its result, delay or failure."""
+
     def __init__(
         self,
         nf: NetworkFunction,
@@ -56,7 +58,7 @@ class SubscriptionRunner:
             self._started = time.monotonic()
             self._timing = self.rounds.timing(subscription)
             self._job = self._nf.spawn(self._run(subscription, self._timing))
-        self._disarm()
+        self._cancel_warning()
         limit = subscription.body.mLTrainRepInfo
         if limit and limit.maxResTime:
             wait_s = _WARN_AT_SHARE * limit.maxResTime
@@ -66,12 +68,12 @@ class SubscriptionRunner:
         if self._job:
             self._job.cancel()
         self._job = None
-        self._disarm()
+        self._cancel_warning()
 
     async def _run(self, subscription: TrainingSubscription, timing: EmulatedTiming) -> None:
         current_ml_corre_id.set(subscription.body.mlCorreId)
         try:
-            finished = await self.rounds.perform(subscription, timing)
+            result = await self.rounds.perform(subscription, timing)
         except TooSlow:
             delay = DelayEventNotif(delayEventInd=True, delayCause="NEED_MORE_TIME")
             self._send(subscription, delay, ClientResultExtension(impliedSeconds=timing.implied))
@@ -83,22 +85,22 @@ class SubscriptionRunner:
             self._report_failure(subscription, f"{type(error).__name__} (see the client's log)")
         else:
             self._longest_s = max(self._longest_s, time.monotonic() - self._started)
-            self._report(finished)
+            self._report(result)
         finally:
             if self._job is asyncio.current_task():
                 self._job = None
-                self._disarm()
+                self._cancel_warning()
 
-    def _report(self, finished: ResultNotification) -> None:
+    def _report(self, result: ResultNotification) -> None:
         subscription = self._subscriptions.get(self._key)
         assert subscription, "deleting a subscription cancels its job"
-        subscription.result, subscription.result_file = finished.notif, finished.file
-        if finished.states is not None:
-            subscription.states = finished.states
+        subscription.result, subscription.result_file = result.notif, result.file
+        if result.states is not None:
+            subscription.states = result.states
         with self._nf.store.transaction() as transaction:
             self._subscriptions.put(transaction, self._key, subscription)
-            self._subscriptions.notify(transaction, self._key, subscription.message(finished.notif))
-        self.rounds.files.retain([finished.file, *subscription.states.values()])
+            self._subscriptions.notify(transaction, self._key, subscription.message(result.notif))
+        self.rounds.files.retain([result.file, *subscription.states.values()])
 
     def _report_failure(self, subscription: TrainingSubscription, reason: str) -> None:
         delay = DelayEventNotif(delayEventInd=True, delayCause="ML_MODEL_TRAIN_FAILURE")
@@ -119,7 +121,7 @@ class SubscriptionRunner:
         delay: DelayEventNotif,
         report: ClientResultExtension,
     ) -> None:
-        # The download of a client that then misses the round has cost the network all the same.
+        # The download counts as traffic even if this client then misses the round.
         report.downloadBytes = self._timing.downloaded_bytes if self._timing else 0
         notif = subscription.notif()
         notif.delayEventNotif = delay
@@ -127,6 +129,6 @@ class SubscriptionRunner:
         with self._nf.store.transaction() as transaction:
             self._subscriptions.notify(transaction, self._key, subscription.message(notif))
 
-    def _disarm(self) -> None:
+    def _cancel_warning(self) -> None:
         if self._warning:
             self._warning.cancel()

@@ -31,8 +31,8 @@ class Masking:
         use_whole_seeds(secaggplus_mod)
         self._context = Context(1, 1, {}, RecordDict(), {})
 
-    def answer(self, step: SecureStep, trained: tuple[Arrays, LocalResult] | None = None) -> bytes:
-        """Return the file that answers one stage. `trained` holds the global weights too."""
+    def reply(self, step: SecureStep, trained: tuple[Arrays, LocalResult] | None = None) -> bytes:
+        """Return the reply to one stage, as a file. `trained` holds the global weights too."""
 
         def fit(message: Message, _: Context) -> Message:
             if trained is None:
@@ -42,12 +42,12 @@ class Masking:
 
         try:
             content = decode_record(base64.b64decode(step.message))
-            reply = secaggplus_mod(
+            message = secaggplus_mod(
                 Message(content, step.node, MessageType.TRAIN), self._context, fit
             )
         except Exception as error:  # Flower and its ciphers raise many kinds on a bad message.
             raise CannotContribute(f"secure aggregation failed: {error}") from error
-        return encode_arrays(reply_arrays(reply.content))
+        return encode_arrays(reply_arrays(message.content))
 
     def _summand(self, step: SecureStep, base: Arrays, result: LocalResult) -> Vector:
         """The weighted update and then its weight, all between -1 and 1."""

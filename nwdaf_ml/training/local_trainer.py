@@ -11,6 +11,8 @@ from nwdaf_ml.training.trainer import CannotContribute, LocalResult, RoundContex
 
 
 class LocalTrainer:
+    """A `Trainer` that runs the task on this NF's samples, off the event loop."""
+
     def __init__(
         self,
         data: OwnData,
@@ -22,7 +24,7 @@ class LocalTrainer:
         self._compute = compute
         self._usable = usable
 
-    async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
+    async def prepare(self, training_id: str, task: AnyTask, scope: Scope) -> int:
         return len(await self._samples(task, "train"))
 
     async def statistics(self, context: RoundContext) -> LocalResult:
@@ -52,7 +54,7 @@ class LocalTrainer:
         sums = await self._compute(lambda: context.task.evaluate(model, samples))
         return LocalResult(len(samples), sums=sums)
 
-    async def release(self, process: str) -> None:
+    async def release(self, training_id: str) -> None:
         pass
 
     async def _samples(self, task: AnyTask, split: Split) -> Samples:

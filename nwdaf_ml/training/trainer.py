@@ -12,10 +12,11 @@ Scope = dict[str, Any]
 
 @dataclass(frozen=True)
 class RoundContext:
-    """The exchange that a call belongs to. Repeating it gives the same contribution."""
+    """The request that a call belongs to. Repeating the request gives the same result."""
 
-    process: str
-    exchange: int
+    training_id: str
+    """At an FL client, the ID of the subscription. In local training, the `mlCorreId`."""
+    round_ind: int
     task: AnyTask
     """With the settings that were agreed in preparation."""
     deadline_s: float | None = None
@@ -23,6 +24,8 @@ class RoundContext:
 
 @dataclass(frozen=True)
 class LocalResult:
+    """What a trainer returns for one request."""
+
     samples: int
     arrays: Arrays = field(default_factory=dict)
     """Statistics or trained weights."""
@@ -37,11 +40,13 @@ class LocalResult:
 
 
 class CannotContribute(Exception):
-    """The trainer has nothing to give. The message goes to the server, so it quotes no data."""
+    """The trainer has no result. The message goes to the server, so it quotes no data."""
 
 
 class Trainer(Protocol):
-    async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
+    """Computes an FL client's statistics, updates and scores."""
+
+    async def prepare(self, training_id: str, task: AnyTask, scope: Scope) -> int:
         """Get ready for an FL process, and return the number of training samples."""
 
     async def statistics(self, context: RoundContext) -> LocalResult: ...
@@ -50,5 +55,5 @@ class Trainer(Protocol):
 
     async def evaluate(self, context: RoundContext, model: Model) -> LocalResult: ...
 
-    async def release(self, process: str) -> None:
+    async def release(self, training_id: str) -> None:
         """Forget an FL process that has ended."""

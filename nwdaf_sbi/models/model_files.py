@@ -15,10 +15,10 @@ from nwdaf_sbi.errors import DamagedFile
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.routing import nf_of, sbi_router
 from nwdaf_sbi.models.adrf import NotInAdrf, find_in_adrf
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.offload import INLINE_BYTES, offload_if_large
 from nwdaf_sbi.security.secrets import SECRET_PATTERN, new_secret
-from nwdaf_sbi.storage.file_folder import StoredFile as StoredFile
 from nwdaf_sbi.types.provision import MLEventNotif, MLModelAddr, ModelLocation
 from nwdaf_sbi.types.vendor import FileDigest
 

@@ -5,24 +5,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from blake3 import blake3
-from pydantic import BaseModel
-
-
-class StoredFile(BaseModel, frozen=True):
-    name: str
-    """`<folder>/<secret>`."""
-    size: int
-    blake3: str
-
-    @property
-    def model_id(self) -> int:
-        """A `modelUniqueId` that is unique across the core, and exact in any JSON reader."""
-        return int(self.blake3[:13], 16)
-
-    def has_content(self, content: bytes) -> bool:
-        return blake3(content).hexdigest() == self.blake3
-
 
 def write_durably(path: Path, content: bytes) -> None:
     """The file is whole or unchanged at any moment, and survives a power cut once this returns."""

@@ -19,6 +19,8 @@ _REPLACED = "a newer NF instance has registered at its address"
 
 
 class ClientDirectory:
+    """Finds FL clients at the NRF, and watches for changes to them."""
+
     def __init__(self, nf: NetworkFunction, max_load: int, *, own_area: Sequence[str] = ()) -> None:
         """With `own_area`, the TACs of an aggregator, only clients inside that area suit."""
         self._nf = nf
@@ -57,7 +59,7 @@ class ClientDirectory:
             for key, area in areas.items():
                 if not _inside(area, entries[key], self._own_area):
                     exclusion_reasons[key] = "its profile does not match: service area"
-        namesakes = Counter(peer.name for peer in peers if peer.id in current)
+        name_counts = Counter(peer.name for peer in peers if peer.id in current)
         profiles = {}
         for peer in peers:
             above = (
@@ -66,7 +68,7 @@ class ClientDirectory:
                 if _inside(areas[peer.id], entries[peer.id], areas[aggregator.id])
             )
             described = orjson.dumps([entry.wire() for entry in entries[peer.id]])
-            is_unique = peer.id in current and namesakes[peer.name] == 1
+            is_unique = peer.id in current and name_counts[peer.name] == 1
             profiles[peer.id] = ClientProfile(
                 peer.id,
                 peer.name if is_unique else f"{peer.name} ({peer.id})",

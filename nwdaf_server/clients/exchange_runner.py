@@ -1,4 +1,4 @@
-"""Performs one exchange with the FL clients: the I/O around the machine in `exchange`."""
+"""Performs one exchange with the FL clients: the I/O around `core.exchange`."""
 
 import asyncio
 import time
@@ -42,6 +42,8 @@ _HEADER_ALLOWANCE_BYTES = 1 << 20
 
 
 class ExchangeRunner:
+    """Sends one request to each client, and collects and checks results until the deadline."""
+
     def __init__(
         self,
         nf: NetworkFunction,
@@ -81,7 +83,7 @@ class ExchangeRunner:
         """The clients that refused to go on, and why."""
 
     async def run(self) -> tuple[dict[str, ClientResult], Mapping[str, str], RoundStats]:
-        """Return the answers, the reason for each miss, and the tally."""
+        """Return the results, the reason for each miss, and the statistics of the exchange."""
         for client in self._asked:
             self._start(self._ask(client, self._state.deadline_s))
         try:
@@ -97,7 +99,7 @@ class ExchangeRunner:
         missed = {self._asked[client].name: why for client, why in self._state.missed.items()}
         for client, reason in self._state.missed.items():
             name, moved = self._asked[client].name, self._bytes_of(client)
-            self._record("client_missed", name, reason=reason, started=self._started, **moved)
+            self._log_event("client_missed", name, reason=reason, started=self._started, **moved)
         results = {key: self._results[key] for key in self._asked if key in self._state.answered}
         stats = RoundStats(
             missed=missed,
@@ -145,12 +147,14 @@ class ExchangeRunner:
                     assert notif
                     self._start(self._fetch(effect.client, notif))
                 case machine.Extend():
-                    self._record("deadline_extended", member.name, seconds=round(effect.seconds, 3))
+                    self._log_event(
+                        "deadline_extended", member.name, seconds=round(effect.seconds, 3)
+                    )
                     self._start(self._ask(effect.client, effect.seconds))
                 case machine.Skip():
                     self._nf.spawn(self._skip(member))
                 case machine.Discard():
-                    self._record("result_discarded", member.name, round_ind=effect.round_ind)
+                    self._log_event("result_discarded", member.name, round_ind=effect.round_ind)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(self._nf.spawn(work))
@@ -190,7 +194,7 @@ class ExchangeRunner:
             return
         self.seconds[client] = round(time.time() - self._started, 4)
         implied = client_result.report.impliedSeconds or ImpliedSeconds()
-        self._record(
+        self._log_event(
             "client_answered",
             self._asked[client].name,
             started=self._started,
@@ -250,7 +254,7 @@ class ExchangeRunner:
         down = self._bytes_down[client] + self._downloaded.get(client, 0)
         return {"bytes_down": down, "bytes_up": self._bytes_up[client]}
 
-    def _record(self, event: str, client: str, **fields: Any) -> None:
+    def _log_event(self, event: str, client: str, **fields: Any) -> None:
         self._emit(
             event,
             round=self._round_request.round,

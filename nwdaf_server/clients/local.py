@@ -7,24 +7,31 @@ from nwdaf_ml.model import decode_arrays, encode_arrays
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask, TrainingJob
 from nwdaf_ml.training.trainer import RoundContext, Trainer
-from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.models.model_files import ModelFiles
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Transaction
 from nwdaf_sbi.types.vendor import ClientResultExtension
+from nwdaf_server.clients.interface import Condition
 from nwdaf_server.core.membership import ClientProfile, Member, Members
-from nwdaf_server.core.round import ClientResult, Condition, RoundRequest, RoundResult, RoundStats
+from nwdaf_server.core.round import ClientResult, RoundRequest, RoundResult, RoundStats
 
 
 class LocalClient:
-    """A cohort whose one member is the MTLF itself."""
+    """The `Clients` of a process that trains without FL. Its one member is the MTLF itself."""
 
     min_clients = 1
 
     def __init__(
-        self, nf: NetworkFunction, process: str, task: AnyTask, trainer: Trainer, files: ModelFiles
+        self,
+        nf: NetworkFunction,
+        ml_corre_id: str,
+        task: AnyTask,
+        trainer: Trainer,
+        files: ModelFiles,
     ) -> None:
         self._nf = nf
-        self._process = process
+        self._ml_corre_id = ml_corre_id
         self._task = task
         self._trainer = trainer
         self._files = files
@@ -33,7 +40,7 @@ class LocalClient:
         self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
     ) -> dict[str, Member]:
         nf = self._nf
-        samples = await self._trainer.prepare(self._process, self._task, {})
+        samples = await self._trainer.prepare(self._ml_corre_id, self._task, {})
         profile = ClientProfile(nf.id, nf.name, nf.api_root, "")
         itself = Member(profile, "local", knows_extensions=True, samples=samples)
         return dict(members) or {nf.id: itself}
@@ -42,7 +49,7 @@ class LocalClient:
         self, round_request: RoundRequest, members: Members, chosen: Sequence[str]
     ) -> RoundResult:
         nf, member = self._nf, members[self._nf.id]
-        context = RoundContext(self._process, round_request.round_ind, self._task)
+        context = RoundContext(self._ml_corre_id, round_request.round_ind, self._task)
         if round_request.model is None:
             result = await self._trainer.statistics(context)
         elif round_request.kind == "evaluate":
@@ -59,9 +66,8 @@ class LocalClient:
         report = ClientResultExtension(
             numSamples=result.samples, metrics=result.metrics, sums=result.sums
         )
-        return RoundResult(
-            {nf.id: member}, {nf.id: ClientResult(report, result.arrays.copy)}, RoundStats()
-        )
+        results = {nf.id: ClientResult(report, result.arrays.copy)}
+        return RoundResult({nf.id: member}, results, RoundStats())
 
     async def stop(self, members: Members, round_ind: int, reason: str) -> RoundStats:
         return RoundStats()

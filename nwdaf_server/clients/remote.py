@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.http.client import PeerError
-from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.models.model_files import ModelFiles
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Peer
 from nwdaf_sbi.storage.store import Transaction
@@ -24,6 +25,7 @@ from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_sbi.types.vendor import COMPRESSION, SECURE_AGGREGATION, Participation
 from nwdaf_server.clients.discovery import ClientDirectory
 from nwdaf_server.clients.exchange_runner import MAX_PARALLEL, ExchangeRunner
+from nwdaf_server.clients.interface import Condition
 from nwdaf_server.clients.requests import TrainingRequests
 from nwdaf_server.core.membership import (
     FORGOTTEN,
@@ -31,18 +33,18 @@ from nwdaf_server.core.membership import (
     Member,
     Members,
     active,
-    after_answer,
     after_miss,
+    after_result,
     leave_out,
-    relist,
     to_prepare,
+    with_profiles,
 )
-from nwdaf_server.core.round import Condition, RoundRequest, RoundResult, RoundStats
+from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
 from nwdaf_server.settings import ClientRules
 
 _GONE = "the NRF no longer lists it"
 _LOOK_AGAIN_S = 0.5
-_NRF_PATIENCE_S = 5
+_NRF_TIMEOUT_S = 5
 
 
 def wanted_profile(
@@ -64,12 +66,14 @@ def wanted_profile(
 
 
 class RemoteClients:
+    """The `Clients` of a process that trains on other NWDAFs, over Nnwdaf_MLModelTraining."""
+
     def __init__(
         self,
         nf: NetworkFunction,
         rules: ClientRules,
         directory: ClientDirectory,
-        process: str,
+        ml_corre_id: str,
         task: AnyTask,
         files: ModelFiles,
         event_filter: EventFilter,
@@ -80,8 +84,8 @@ class RemoteClients:
         self._directory = directory
         self._analytics_id = task.analytics_id
         self._wanted = wanted_profile(nf, "FL_CLIENT", task.analytics_id, event_filter, period)
-        self._emit = partial(nf.emit, process=process)
-        self.requests = TrainingRequests(nf, rules, process, task, event_filter, period, files)
+        self._emit = partial(nf.emit, process=ml_corre_id)
+        self.requests = TrainingRequests(nf, rules, ml_corre_id, task, event_filter, period, files)
         self.min_clients = rules.min_clients
         self._peers: dict[str, Peer] = {}
         self._seen_changes = -1
@@ -91,20 +95,24 @@ class RemoteClients:
 
     def make_generic(self, trainer: str) -> None:
         """Plain training by one NWDAF: the same service without `mlCorreId` (TS 29.520)."""
-        self._only, self.min_clients, self.requests.ml_corre_id = trainer, 1, None
+        self._only = trainer
+        self.min_clients = 1
+        self.requests.sends_ml_corre_id = False
 
     async def refresh_clients(
         self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
     ) -> dict[str, Member]:
         give_up = time.monotonic() + self._rules.wait_for_clients_s
         while True:
-            # In this order, so that a leaver who is back at a new address need not rest.
-            before, members = members, self._without_leavers(dict(members), round)
-            members = await self._relisted(members, look_again)
+            # In this order, so that a client that left and has a new address can rejoin at once.
+            before = members
+            members = self._without_leavers(dict(members), round)
+            members = await self._rediscovered(members, look_again)
             # First, so that no unsubscription is queued behind a fresh subscription.
-            self._settle(before, members, round)
-            before, members = members, members | await self._prepared(members, round)
-            self._settle(before, members, round)
+            self._record_changes(before, members, round)
+            before = members
+            members = members | await self._prepared(members, round)
+            self._record_changes(before, members, round)
             enough = until(members) if until else len(active(members)) >= self.min_clients
             if enough or time.monotonic() >= give_up:
                 return members
@@ -119,7 +127,8 @@ class RemoteClients:
         runner = ExchangeRunner(
             self._nf, self._rules, self.requests, round_request, asked, self._emit
         )
-        self._running, lose = runner, partial(runner.lose, reason=_GONE)
+        self._running = runner
+        lose = partial(runner.lose, reason=_GONE)
         self._directory.listeners.add(lose)
         try:
             for client, reason in self._leaving.items():
@@ -135,11 +144,11 @@ class RemoteClients:
                 members[key], round_request.kind, reason, self._rules.max_misses, rests_until
             )
         for key in results:
-            updated[key] = after_answer(members[key], round_request.kind, runner.seconds[key])
+            updated[key] = after_result(members[key], round_request.kind, runner.seconds[key])
             if round_request.file and COMPRESSION in members[key].features:
                 updated[key] = replace(updated[key], holds=round_request.file.model_id)
         updated = self._without_leavers(updated, round_request.round)
-        self._settle(members, updated, round_request.round)
+        self._record_changes(members, updated, round_request.round)
         return RoundResult(updated, results, stats)
 
     async def stop(self, members: Members, round_ind: int, reason: str) -> RoundStats:
@@ -172,19 +181,19 @@ class RemoteClients:
             if self._running:
                 self._running.lose(client, self._leaving[client])
 
-    async def _relisted(self, members: Members, look_again: bool) -> dict[str, Member]:
+    async def _rediscovered(self, members: Members, look_again: bool) -> dict[str, Member]:
         directory = self._directory
-        # What changed before the status subscription stood was never reported.
+        # Changes from before the status subscription became active were never reported.
         changes = directory.changes + directory.watch.active
         changed = look_again or changes != self._seen_changes
         if changed or not directory.watch.active:
             # Training carries on with the known clients while the NRF is down.
             with suppress(PeerError, TimeoutError):
-                async with asyncio.timeout(_NRF_PATIENCE_S if members else None):
+                async with asyncio.timeout(_NRF_TIMEOUT_S if members else None):
                     peers = await directory.find(self._analytics_id, fresh=changed)
                 peers = [peer for peer in peers if self._only in (None, peer.name, peer.id)]
                 self._seen_changes, self._peers = changes, {peer.id: peer for peer in peers}
-                return relist(members, directory.profiles(peers, self._wanted))
+                return with_profiles(members, directory.profiles(peers, self._wanted))
         return dict(members)
 
     def _without_leavers(self, members: dict[str, Member], round: int) -> dict[str, Member]:
@@ -213,7 +222,7 @@ class RemoteClients:
 
     async def _prepare(self, member: Member, rests_until: int) -> Member:
         try:
-            async with asyncio.timeout(max(self._rules.round_deadline_s, _NRF_PATIENCE_S)):
+            async with asyncio.timeout(max(self._rules.round_deadline_s, _NRF_TIMEOUT_S)):
                 reply = await self.requests.prepare(member)
             joined = self._nf.vendor.read(reply.parse(SbiModel), Participation)
             offered, taken = self._rules.features, (joined and joined.features) or ()
@@ -240,7 +249,7 @@ class RemoteClients:
             problem = error.reply.problem
             return leave_out(member, f"declined: {problem.detail or error}", rests_until)
 
-    def _settle(self, before: Members, after: Members, round: int) -> None:
+    def _record_changes(self, before: Members, after: Members, round: int) -> None:
         """Record who joined or was left out, and end the subscriptions of those dropped."""
         for key in sorted(before.keys() | after.keys()):
             old, new = before.get(key), after.get(key)

@@ -11,7 +11,8 @@ from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.http.client import MERGE_PATCH, Access, Reply
 from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.http.retries import with_retries
-from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.models.model_files import ModelFiles
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.outgoing_subscriptions import OutgoingSubscription, subscribe
 from nwdaf_sbi.storage.store import Message, Transaction
@@ -42,9 +43,9 @@ CALLBACK_PATH = "/callbacks/training"
 _retried = with_retries(stop_after_attempt(3), first_wait_s=0.05)
 
 
-def callback_secrets(nf: NetworkFunction, process: str) -> Callable[[str], str]:
+def callback_secrets(nf: NetworkFunction, ml_corre_id: str) -> Callable[[str], str]:
     """Each client has its own, so that none can report for another."""
-    return partial(derived_secret, nf.callback_secret("training"), process)
+    return partial(derived_secret, nf.callback_secret("training"), ml_corre_id)
 
 
 class TrainingRequests:
@@ -54,7 +55,7 @@ class TrainingRequests:
         self,
         nf: NetworkFunction,
         rules: ClientRules,
-        process: str,
+        ml_corre_id: str,
         task: AnyTask,
         event_filter: EventFilter,
         period: TimeWindow | None,
@@ -62,17 +63,19 @@ class TrainingRequests:
     ) -> None:
         self._nf = nf
         self._rules = rules
-        self._process = process
-        self.ml_corre_id: str | None = process
+        self._ml_corre_id = ml_corre_id
+        self.sends_ml_corre_id = True
+        """False in training without FL."""
         self.task = task
         self._filter = event_filter
         self._period = period
         self._files = files
-        self.callback_secret = callback_secrets(nf, process)
+        self.callback_secret = callback_secrets(nf, ml_corre_id)
 
     @_retried
     async def prepare(self, member: Member) -> Reply:
-        client, task, secret = member.profile.id, self.task, self.callback_secret(member.profile.id)
+        client, task = member.profile.id, self.task
+        callback = f"{CALLBACK_PATH}/{self._ml_corre_id}/{client}/{self.callback_secret(client)}"
         event = MLEventSubscription(
             mLEvent=task.analytics_id,
             mLEventFilter=self._filter,
@@ -86,9 +89,9 @@ class TrainingRequests:
         data = DataAvReq(inpEvents=[dict(task.input_event)], minNumSamples=self._rules.min_samples)
         subscription = NwdafMLModelTrainSubsc(
             mLEventSubscs=[self._nf.vendor.attach(event, offer)],
-            notifUri=f"{self._nf.api_root}{CALLBACK_PATH}/{self._process}/{client}/{secret}",
+            notifUri=f"{self._nf.api_root}{callback}",
             notifCorreId=client,
-            mlCorreId=self.ml_corre_id,
+            mlCorreId=self._ml_corre_id if self.sends_ml_corre_id else None,
             suppFeats="0",
             mLPreFlag=True,
             mLModelTrainInfos=[MLModelTrainInfo(dataAvReq=data, timeAvReq=self._interval())],
@@ -98,17 +101,14 @@ class TrainingRequests:
             member.profile.api_root,
             self._access(member),
             subscription,
-            idempotency_key=f"{self._process}-{client}",
+            idempotency_key=f"{self._ml_corre_id}-{client}",
         )
         return reply
 
     def round_patch(self, round_request: RoundRequest, member: Member, seconds: float) -> SbiModel:
         """The request for an exchange. Sent again with other `seconds`, it moves the deadline."""
-        announced = (
-            self._files.announce(self.task.analytics_id, round_request.file)
-            if round_request.file
-            else None
-        )
+        file = round_request.file
+        announced = self._files.announce(self.task.analytics_id, file) if file else None
         patch = NwdafMLModelTrainSubscPatch(
             mLPreFlag=False,
             skipFlInd=False,
@@ -127,12 +127,10 @@ class TrainingRequests:
             updatesOnly=UPDATES_ONLY in member.features or None,
             impliedDeadline=self._rules.implied_deadline_s,
         )
-        if round_request.file and COMPRESSION in member.features:
-            steps = round_request.delta_history.since(member.holds, round_request.file)
-            details.steps, details.coding = (
-                list(map(self._announced, steps)) or None,
-                round_request.coding,
-            )
+        if file and COMPRESSION in member.features:
+            deltas = round_request.delta_history.since(member.holds, file)
+            details.steps = [self._announced(delta) for delta in deltas] or None
+            details.coding = round_request.coding
         return self._nf.vendor.attach(patch, details)
 
     def stop_patch(self, round_ind: int, reason: str) -> SbiModel:
@@ -171,11 +169,11 @@ class TrainingRequests:
         OutgoingSubscription(url=url, access=access).queue_unsubscribe(transaction, queue)
 
     def queue(self, member: Member) -> str:
-        return f"client/{self._process}/{member.profile.id}"
+        return f"client/{self._ml_corre_id}/{member.profile.id}"
 
-    def _announced(self, step: ModelDelta) -> ModelStep:
-        url = self._files.address(step.file).mLModelUrl if step.file else None
-        return ModelStep(baseModelId=step.base, url=url, seed=step.seed, prune=step.prune)
+    def _announced(self, delta: ModelDelta) -> ModelStep:
+        url = self._files.address(delta.file).mLModelUrl if delta.file else None
+        return ModelStep(baseModelId=delta.base, url=url, seed=delta.seed, prune=delta.prune)
 
     def _access(self, member: Member) -> Access:
         return Access(TRAINING, "NWDAF", member.profile.id, self.task.analytics_id)

@@ -1,8 +1,8 @@
-"""The last steps that led to the global model, by which a client gets to it from an older one."""
+"""The last deltas of the global model, with which a client updates an older copy of it."""
 
 from dataclasses import dataclass
 
-from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.models.stored_file import StoredFile
 
 _MOST_DELTAS = 32
 
@@ -30,14 +30,14 @@ class DeltaHistory:
     def extended(
         self, delta: ModelDelta, model: StoredFile, residual: StoredFile | None
     ) -> "DeltaHistory":
-        """Keeps the steps that together are still smaller than the whole model."""
+        """Keeps the newest deltas that together are still smaller than the whole model."""
         deltas = (*self.deltas, delta)[-_MOST_DELTAS:]
         while sum(each.file.size for each in deltas if each.file) > model.size:
             deltas = deltas[1:]
         return DeltaHistory(deltas, residual)
 
     def since(self, held: int | None, model: StoredFile) -> tuple[ModelDelta, ...]:
-        """For a client that holds model `held`. Without any, it downloads the whole model."""
+        """The deltas for a client that holds model `held`. With none, it gets the whole model."""
         if held == model.model_id:
             return ()
         starts = [index for index, delta in enumerate(self.deltas) if delta.base in (held, None)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nwdaf_ml.task import Metric
-from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.core.delta_history import DeltaHistory
 from nwdaf_server.core.membership import Member
@@ -17,6 +17,8 @@ from nwdaf_server.settings import MtlfOptions
 
 @dataclass(frozen=True)
 class Context:
+    """What the state machine needs to know besides the state and the event."""
+
     options: MtlfOptions
     metric: Metric | None
     learns_from_statistics: bool
@@ -24,20 +26,23 @@ class Context:
     """By subscriber."""
     now: float
     is_due: Callable[["NotifyConsumer"], bool]
-    """Whether a subscriber wants to hear a report."""
+    """Whether the subscriber's reporting condition asks for this notification."""
     min_clients: int = 1
 
 
 @dataclass(frozen=True)
 class Started:
-    """The server takes the process up, under its present settings."""
+    """The server starts or resumes the process, under its present settings."""
 
     origin: str
+    """A fingerprint of those settings, and of the code, own data and given model."""
     given: ScoredModel | None = None
 
 
 @dataclass(frozen=True)
 class Damaged:
+    """Stored files that the process needs are missing or corrupt."""
+
     files: dict[str, str]
     """What is wrong with each, by name."""
 
@@ -96,7 +101,7 @@ class Aggregated:
 class Evaluated:
     members: dict[str, Member]
     scores: tuple[Score, ...]
-    """What the answers add up to, the most precise first."""
+    """The clients' combined scores, the most precise first."""
     answered: tuple[str, ...]
     """The names of those who answered, with a score or without."""
     stats: RoundStats
@@ -125,6 +130,8 @@ class LogEvent:
 
 @dataclass(frozen=True)
 class NotifyConsumer:
+    """Tell a subscriber about a model. An `outcome` means that its training has ended."""
+
     subscriber: str
     model: ScoredModel | None
     previous: ScoredModel | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import ExchangeKind
 
 UNREACHABLE = "unreachable"
@@ -12,7 +12,7 @@ FORGOTTEN = "it no longer knows the subscription"
 
 @dataclass(frozen=True)
 class ClientProfile:
-    """What the NRF says about a client."""
+    """The part of a client's NF profile that matters to one FL process."""
 
     id: str
     name: str
@@ -26,6 +26,8 @@ class ClientProfile:
 
 @dataclass(frozen=True)
 class Member:
+    """A client that an FL process knows: whether it takes part, and how it has done so far."""
+
     profile: ClientProfile
     subscription: str | None = None
     """The URL of its training subscription, while it takes part."""
@@ -33,8 +35,9 @@ class Member:
     rests_until: int = 0
     """The first round for which it may be prepared again."""
     knows_extensions: bool = False
+    """Whether it understands our vendor extension."""
     features: tuple[str, ...] = ()
-    """What it took up in preparation."""
+    """The features that it accepted in preparation."""
     holds: int | None = None
     """Under compression, the ID of the last model that it worked on."""
     samples: int | None = None
@@ -45,6 +48,7 @@ class Member:
     missed_scores: int = 0
     """Scorings missed in a row. An update in between does not reset this."""
     last_counted: int = 0
+    """The `roundInd` of its last update that entered the model."""
     last_round: int | None = None
     last_loss: float | None = None
     last_seconds: float | None = None
@@ -66,8 +70,8 @@ def active(members: Members) -> dict[str, Member]:
     return dict(sorted(taking_part, key=lambda item: item[1].name))
 
 
-def relist(members: Members, profiles: Mapping[str, ClientProfile]) -> dict[str, Member]:
-    """Follow the NRF. Whoever it no longer lists is forgotten."""
+def with_profiles(members: Members, profiles: Mapping[str, ClientProfile]) -> dict[str, Member]:
+    """Update the members to the NRF's profiles. A client without a profile is removed."""
     result = {}
     for key, profile in profiles.items():
         member = members.get(key) or Member(profile)
@@ -76,9 +80,9 @@ def relist(members: Members, profiles: Mapping[str, ClientProfile]) -> dict[str,
             # Preparing is safe to repeat, and the client keeps its state through it.
             member = replace(member, subscription=None, rests_until=0, misses=0, missed_scores=0)
         member = replace(member, profile=profile)
-        result[key] = (
-            leave_out(member, profile.exclusion_reason) if profile.exclusion_reason else member
-        )
+        if profile.exclusion_reason:
+            member = leave_out(member, profile.exclusion_reason)
+        result[key] = member
     return result
 
 
@@ -102,7 +106,7 @@ def leave_out(member: Member, reason: str, rests_until: int = 0) -> Member:
     )
 
 
-def after_answer(member: Member, kind: ExchangeKind, seconds: float) -> Member:
+def after_result(member: Member, kind: ExchangeKind, seconds: float) -> Member:
     if kind == "train":
         return replace(member, misses=0, last_seconds=seconds)
     if kind == "evaluate":

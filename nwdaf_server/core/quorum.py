@@ -14,7 +14,7 @@ def accepted_score(
 ) -> Score | None:
     """The first of the scores that a quorum gave, or None if the clients must be asked again.
 
-    A score is optional in a client's answer (`mlModelAcc`, TS 29.520). If so many answer
+    A score is optional in a client's notification (`mlModelAcc`, TS 29.520). If so many answer
     without one that asking again cannot help, the result is the empty score.
     """
     asked = answered + missed

@@ -1,20 +1,17 @@
-"""What an FL process asks of those who hold the data, be they FL clients or the MTLF itself."""
+"""The request that an FL process sends to its clients, and the results that come back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any, Protocol
+from typing import Any
 
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import Metric
 from nwdaf_ml.training.update_vector import Vector
-from nwdaf_sbi.models.model_files import StoredFile
-from nwdaf_sbi.storage.store import Transaction
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import ClientResultExtension, ExchangeKind, SecureStep
 from nwdaf_server.core.delta_history import DeltaHistory
-from nwdaf_server.core.membership import Member, Members
-
-Condition = Callable[[Members], bool]
+from nwdaf_server.core.membership import Member
 
 
 @dataclass(frozen=True)
@@ -29,12 +26,12 @@ class SecureStage:
 
 @dataclass(frozen=True)
 class RoundRequest:
-    """One exchange."""
+    """What the clients are asked to do in one exchange, which is one request and its results."""
 
     kind: ExchangeKind
     round_ind: int
     round: int
-    """The round in the record. It goes on counting through retrainings."""
+    """The round number for logs and reports. It keeps counting through retrainings."""
     schedule: tuple[int, int] = (1, 1)
     """The round and the round limit that local training follows."""
     file: StoredFile | None = None
@@ -57,7 +54,7 @@ class ClientResult:
     load: Callable[[], Arrays] = dict
     """Returns its statistics or its update."""
     percent: int | None = None
-    """The accuracy from a client that does not know the vendor-specific members."""
+    """The accuracy from a client that does not know our vendor extension."""
 
 
 @dataclass(frozen=True)
@@ -90,16 +87,15 @@ class RoundStats:
     bytes_down: int = 0
     bytes_up: int = 0
     implied_s: float = 0.0
-    """By the clients' link and compute settings alone: each exchange waits for its slowest."""
+    """The time by the clients' link and compute settings: the slowest client of each exchange."""
     missed_scoring: dict[str, str] = field(default_factory=dict)
     """Those who were asked to score the round's model and have not answered."""
 
     def __add__(self, later: "RoundStats") -> "RoundStats":
         clients = later.clients or self.clients
         counted = set(clients)
-        missed = {
-            name: why for name, why in (later.missed | self.missed).items() if name not in counted
-        }
+        all_misses = later.missed | self.missed
+        missed = {name: why for name, why in all_misses.items() if name not in counted}
         return RoundStats(
             self.started,
             clients,
@@ -113,6 +109,8 @@ class RoundStats:
 
 @dataclass(frozen=True)
 class RoundResult:
+    """The results of one exchange, and the members as they are after it."""
+
     members: dict[str, Member]
     results: dict[str, ClientResult]
     """By NF instance ID, in the order of the clients' names."""
@@ -120,24 +118,7 @@ class RoundResult:
     mean: Vector | None = None
     """Under privacy, the mean update. The strategy gets nothing else."""
 
-
-class Clients(Protocol):
     @property
-    def min_clients(self) -> int: ...
-
-    async def refresh_clients(
-        self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
-    ) -> dict[str, Member]:
-        """Update the membership, waiting a bounded time for `until`, or else `min_clients`."""
-
-    async def exchange(
-        self, round_request: RoundRequest, members: Members, chosen: Sequence[str]
-    ) -> RoundResult: ...
-
-    async def stop(self, members: Members, round_ind: int, reason: str) -> RoundStats:
-        """Tell the members that training has stopped, and that they are to send no more."""
-
-    def profile_of(self, client: str) -> dict[str, Any] | None: ...
-
-    def release(self, transaction: Transaction, members: Members, model: StoredFile | None) -> None:
-        """Tell the members that the process has ended."""
+    def names(self) -> tuple[str, ...]:
+        """Of the clients that sent a result."""
+        return tuple(self.members[key].name for key in self.results)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.core.delta_history import DeltaHistory
 from nwdaf_server.core.membership import Member
@@ -15,7 +15,7 @@ Phase = Literal["idle", "verify", "select", "initialise", "prune", "train", "eva
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """When one subscriber has had enough."""
+    """When training ends for one subscriber: at a round limit, a target score or a time."""
 
     max_rounds: int | None = None
     target: float | None = None
@@ -24,6 +24,8 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class ScoredModel:
+    """A global model, with the round that made it and its validation score."""
+
     file: StoredFile
     round: int
     score: Score = field(default_factory=Score)
@@ -33,6 +35,8 @@ class ScoredModel:
 
 @dataclass(frozen=True)
 class Delivery:
+    """The final notification that one subscriber got for its request."""
+
     model_request: ModelRequest
     outcome: Outcome
     reason: str
@@ -42,9 +46,11 @@ class Delivery:
 
 @dataclass(frozen=True)
 class ProcessState:
+    """All that an FL process needs to continue after a restart. Field names are stored JSON."""
+
     phase: Phase = "idle"
     round_ind: int = 1
-    """Numbers the exchanges, so that no late answer can pass for another's."""
+    """Numbers the exchanges, so that a late result is not taken for a current one."""
     round: int = 0
     """The last round that produced a model."""
     rounds_before: int = 0
@@ -89,7 +95,7 @@ class ProcessState:
         return self.round - self.rounds_before
 
     @property
-    def rests_on_clients(self) -> bool:
+    def depends_on_clients(self) -> bool:
         """Whether clients' data has entered the model, if only as statistics."""
         return bool(self.round or self.last_clients)
 
@@ -99,11 +105,11 @@ class ProcessState:
         return self.delivered or self.scored
 
     def files(self) -> list[StoredFile | None]:
-        """The retention rule: all that the state does not name is deleted."""
+        """The files to keep. All other files of the process are deleted."""
         return [*self.needed_files(), *self.reported, *self.recent]
 
     def needed_files(self) -> list[StoredFile | None]:
-        """Those without which the process can neither go on nor deliver."""
+        """The files that the process needs to continue training or to deliver a model."""
         models = [self.scored, self.delivered, *(each.model for each in self.deliveries.values())]
         return [
             self.model,

@@ -1,7 +1,6 @@
 """Whether the stored state of an FL process still fits its settings, clients and files.
 
-Part of the state machine in `process`, and so without I/O. What no longer fits is trained anew,
-exactly as at a first start.
+If it does not, training starts again, exactly as at a first start.
 """
 
 from dataclasses import replace
@@ -71,9 +70,9 @@ def changed_data(state: ProcessState, members: Members) -> str | None:
 
 
 def other_data(state: ProcessState, members: Members) -> str | None:
-    """Why a stored model does not stand for these clients' data."""
+    """Why a stored model was not trained on these clients' present data, or None."""
     if not state.data_versions:
-        return None  # Release 0.1.0 stored none. Those of now are noted in their place.
+        return None  # Release 0.1.0 stored none. The present ones are stored instead.
     for key, member in active(members).items():
         if key not in state.data_versions:
             return f"{member.name} had no part in the stored model"

@@ -24,10 +24,10 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.training.update_vector import Vector, vector_size
 from nwdaf_sbi.types.vendor import SecureStep
+from nwdaf_server.clients.interface import Clients
 from nwdaf_server.core.membership import Members
 from nwdaf_server.core.round import (
     ClientResult,
-    Clients,
     RoundRequest,
     RoundResult,
     RoundStats,
@@ -46,6 +46,8 @@ logger = logging.getLogger(__name__)
 
 
 class SecureRound:
+    """Collects the mean of the clients' updates without seeing any single update."""
+
     def __init__(
         self,
         clients: Clients,
@@ -64,21 +66,23 @@ class SecureRound:
         self._members = dict(members)
         self._stats = RoundStats()
         self._nodes: list[str] = []
-        self._left: list[str] = []
+        self._remaining: list[str] = []
         self._trained: dict[str, ClientResult] = {}
 
     async def run(self, chosen: Sequence[str]) -> RoundResult:
-        """Without answers if no sum came of it."""
+        """Returns no results if the sum could not be unmasked."""
         fewest = max(self._settings.fewest_clients, min(self._clients.min_clients, len(chosen)))
-        self._left = list(chosen)
+        self._remaining = list(chosen)
         if len(chosen) < fewest:
             reason = f"secure aggregation needs {fewest} clients in a round"
             self._stats = RoundStats(missed={self._members[key].name: reason for key in chosen})
         # Flower cannot unmask if a client left before it had shared its keys: begin without it.
-        while len(self._left) >= fewest and self._left != self._nodes and not self._trained:
-            self._nodes = self._left
+        while len(self._remaining) >= fewest and self._remaining != self._nodes:
+            self._nodes = self._remaining
             if (mean := await self._attempt(fewest)) is not None:
                 return RoundResult(self._members, self._trained, self._stats, mean)
+            if self._trained:
+                break
         return RoundResult(self._members, {}, self._stats)
 
     async def _attempt(self, fewest: int) -> Vector | None:
@@ -100,7 +104,7 @@ class SecureRound:
         stage = str(messages[0].content.config_records[RECORD_KEY_CONFIGS][Key.STAGE])
         sent = {self._nodes[message.metadata.dst_node_id - 1]: message for message in messages}
         round_result = await self._clients.exchange(
-            self._stage_order(stage, sent), self._members, list(sent)
+            self._stage_request(stage, sent), self._members, list(sent)
         )
         self._members, self._stats = round_result.members, self._stats + round_result.stats
         results = round_result.results
@@ -109,7 +113,7 @@ class SecureRound:
             if len(results) < fewest:
                 return []  # A sum of so few is never unmasked.
         elif stage != Stage.UNMASK and len(results) < len(sent):
-            self._left = list(results)
+            self._remaining = list(results)
             return []
         return await asyncio.to_thread(
             lambda: [
@@ -118,7 +122,7 @@ class SecureRound:
             ]
         )
 
-    def _stage_order(self, stage: str, sent: dict[str, Message]) -> RoundRequest:
+    def _stage_request(self, stage: str, sent: dict[str, Message]) -> RoundRequest:
         identifier = f"{stage}-{secrets.token_hex(8)}"
         # Differential privacy needs equal weights.
         samples = max(self._members[key].samples or 1 for key in self._nodes)

@@ -9,6 +9,8 @@ from nwdaf_server.settings import MtlfOptions
 
 @dataclass(frozen=True)
 class Decision:
+    """How a model is trained: by FL, on own data, by one other NWDAF, or by another server."""
+
     mode: Literal["federate", "local", "generic", "delegate"]
     reason: str
 

@@ -11,6 +11,8 @@ from nwdaf_server.clients.remote import wanted_profile
 
 
 class Delegation:
+    """Passes a consumer's subscription on to an FL server that the NRF knows."""
+
     def __init__(self, nf: NetworkFunction) -> None:
         self._nf = nf
         self._discovery = Discovery(nf)
@@ -36,9 +38,9 @@ class Delegation:
                 handover, reply = await subscribe(
                     nf, server.api_root, access, body, idempotency_key=key
                 )
-                answer = reply.parse(NwdafMLModelProvSubsc)
+                response = reply.parse(NwdafMLModelProvSubsc)
                 nf.emit("delegated", analytics_id=event.mLEvent, server=server.name)
-                return handover, answer
+                return handover, response
             except PeerError as error:
                 refusal = error
         raise refusal

@@ -119,7 +119,7 @@ class Monitoring:
         self, spec: ProcessSpec, trained: Score, info: MLModelAccuracyInfo
     ) -> tuple[Metric, float, float] | None:
         """The report's value and its limit: exact if the consumer can, else in whole percents."""
-        metric, rules = self._processes.task_of(spec).metric, self._rules
+        metric, rules = self._processes.planner.task_of(spec).metric, self._rules
         exact = self._nf.vendor.read(info, ExactAccuracy)
         # The threshold is in the metric's unit, which a percentage shares only with a fraction.
         threshold_applies = metric and (exact or metric.is_fraction)

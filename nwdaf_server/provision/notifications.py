@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 
 from nwdaf_ml.task import AnyTask
-from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.models.model_files import ModelFiles
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.security.secrets import new_secret
 from nwdaf_sbi.storage.store import Message
@@ -22,19 +23,17 @@ def queue_of(subscription_id: str) -> str:
     return f"consumer/{subscription_id}"
 
 
-def is_due(report: NotifyConsumer, subscription: ProcessSubscription) -> bool:
-    if report.outcome or report.degraded:
+def is_due(effect: NotifyConsumer, subscription: ProcessSubscription) -> bool:
+    if effect.outcome or effect.degraded:
         return True
-    if subscription.report_when is None or report.model is None or subscription.one_time:
+    if subscription.report_when is None or effect.model is None or subscription.one_time:
         return False
-    every, threshold = (
-        subscription.report_when.mlTrainRound,
-        subscription.report_when.mlAccuracyThreshold,
-    )
-    if every and report.model.round % every == 0:
+    every = subscription.report_when.mlTrainRound
+    threshold = subscription.report_when.mlAccuracyThreshold
+    if every and effect.model.round % every == 0:
         return True
-    now = report.model.score.percent
-    before = report.previous.score.percent if report.previous else 0
+    now = effect.model.score.percent
+    before = effect.previous.score.percent if effect.previous else 0
     if threshold is None or now is None:
         return False
     # A crossing counts in either direction.
@@ -45,14 +44,14 @@ def event_notif(
     nf: NetworkFunction,
     spec: ProcessSpec,
     task: AnyTask,
-    report: NotifyConsumer,
+    effect: NotifyConsumer,
     subscription: ProcessSubscription,
     sequence: int,
 ) -> MLEventNotif:
-    model, metric = report.model, task.metric
-    # Even a failure needs an address.
-    nowhere = StoredFile(name=f"{spec.ml_corre_id}/{new_secret()}", size=0, blake3="0")
-    file = model.file if model else nowhere
+    model, metric = effect.model, task.metric
+    # The schema requires an address even if there is no model.
+    placeholder = StoredFile(name=f"{spec.ml_corre_id}/{new_secret()}", size=0, blake3="0")
+    file = model.file if model else placeholder
     address = ModelFiles(nf, spec.ml_corre_id).address(file)
     notif = MLEventNotif(
         event=spec.analytics_id, notifCorreId=subscription.notif_corre_id, mLFileAddr=address
@@ -63,7 +62,7 @@ def event_notif(
             mLFileAddr=address,
             modelMetric=metric.name.upper() if metric else None,
             accMLModel=model.score.percent,
-            mlDegradInd=report.degraded or None,
+            mlDegradInd=effect.degraded or None,
         )
         notif.modelUniqueId = file.model_id
         notif.addModelInfo = [
@@ -77,11 +76,11 @@ def event_notif(
         metric=metric.name if metric else None,
         metrics=model.score.metrics if model else {},
         spread=model.score.spread if model else {},
-        outcome=report.outcome,
-        reason=report.reason,
+        outcome=effect.outcome,
+        reason=effect.reason,
         hasModel=model is not None,
         trainedAt=datetime.fromtimestamp(trained_at, UTC) if trained_at else None,
-        stored=report.stored,
+        stored=effect.stored,
     )
     return nf.vendor.attach(notif, progress)
 

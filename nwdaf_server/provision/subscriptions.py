@@ -60,7 +60,7 @@ class ProvisionSubscriptions:
     async def put(
         self, key: str, body: NwdafMLModelProvSubsc, subscriber: Subscriber
     ) -> NwdafMLModelProvSubsc:
-        """Create or replace a subscription, and return the answer to the consumer."""
+        """Create or replace a subscription, and return the response to the consumer."""
         consumers = (event.nfConsumerInfo for event in body.mLEventSubscs)
         self._vendors.check(subscriber.vendor_id, *consumers)
         await self._nf.wait_until_ready(ignore="registration")
@@ -102,12 +102,12 @@ class ProvisionSubscriptions:
             FailureEventInfoForMLModel(event=event, failureCode="UNAVAILABLE_ML_MODEL")
             for event, _ in failures
         ]
-        answer = {
+        response = {
             "suppFeats": f"{common_features(body.suppFeats, _FEATURES):X}",
             "mLEventNotifs": models or None,
             "failEventReports": failed or None,
         }
-        return body.model_copy(update=answer)
+        return body.model_copy(update=response)
 
     def delete(self, key: str, subscription: ProvisionSubscription | None = None) -> None:
         subscription = subscription or self.subscriptions.get(key)
@@ -121,18 +121,18 @@ class ProvisionSubscriptions:
             self._processes.wake(process_key)
 
     async def _specify(self, event: MLEventSubscription) -> ProcessSpec:
-        if event.mLEvent not in self._processes.tasks:
-            known = ", ".join(self._processes.tasks)
+        if event.mLEvent not in self._processes.planner.tasks:
+            known = ", ".join(self._processes.planner.tasks)
             raise InputError(f"this MTLF has no model for {event.mLEvent}, only for {known}")
         wanted = self._nf.vendor.read(event, ModelRequestExtension) or ModelRequestExtension()
-        task = await self._processes.agreed_task(event.mLEvent, wanted.taskSettings or {})
+        task = await self._processes.planner.agreed_task(event.mLEvent, wanted.taskSettings or {})
         if event.modelInterInfo not in (None, task.interoperability):
             raise InputError(f"its models for {event.mLEvent} are {task.interoperability}")
         if wanted.target is not None and task.metric is None:
             raise InputError(f"task {task.name} has no score, so it can have no target")
         if wanted.target is not None and not self._gets_scores:
             raise InputError("a target needs the scores that differential privacy stops")
-        return self._processes.specify(task, event.mLEventFilter, event.mLTargetPeriod)
+        return self._processes.planner.specify(task, event.mLEventFilter, event.mLTargetPeriod)
 
     async def _delegate(
         self,
@@ -147,10 +147,10 @@ class ProvisionSubscriptions:
         if earlier is None:
             reason = spec.decision.reason
             self._nf.emit("decision", analytics_id=event.mLEvent, mode="delegate", reason=reason)
-        new.handovers[spec.key], answer = await self._delegation.hand_over(
+        new.handovers[spec.key], response = await self._delegation.hand_over(
             key, body, event, new.subscriber.vendor_id, earlier
         )
-        return answer.mLEventNotifs or []
+        return response.mLEventNotifs or []
 
     def _subscription(
         self, body: NwdafMLModelProvSubsc, event: MLEventSubscription, subscriber: Subscriber
@@ -193,7 +193,7 @@ class ProvisionSubscriptions:
             [report.model.file]
         ):
             return []
-        task = self._processes.task_of(spec)
+        task = self._processes.planner.task_of(spec)
         return [
             notifications.event_notif(self._nf, spec, task, report, subscription, state.reports)
         ]

@@ -1,4 +1,4 @@
-"""From the clients' answers to one result: summed statistics, an aggregated model or a score."""
+"""Combines the clients' results into summed statistics, an aggregated model or a score."""
 
 import asyncio
 from collections import Counter
@@ -17,9 +17,7 @@ from nwdaf_server.core.round import RoundRequest, RoundResult, Score
 
 def sample_counts(round_result: RoundResult) -> dict[str, int]:
     """By client. One that cannot report its count weighs as much as the average of the others."""
-    counts = {
-        key: client_result.report.numSamples for key, client_result in round_result.results.items()
-    }
+    counts = {key: result.report.numSamples for key, result in round_result.results.items()}
     average = round(fmean([count for count in counts.values() if count] or [1]))
     return {key: count or average for key, count in counts.items()}
 
@@ -41,13 +39,15 @@ async def aggregated(
 ) -> tuple[Arrays, dict[str, Member]]:
     """Return the new global weights, and the members with their updates marked as counted."""
     assert round_request.model
-    members, counts, updates = dict(round_result.members), sample_counts(round_result), []
-    for key, client_result in round_result.results.items():
-        metrics = client_result.report.metrics
-        updates.append(Update(members[key].name, counts[key], metrics, client_result.load))
+    members = dict(round_result.members)
+    counts = sample_counts(round_result)
+    updates = []
+    for key, result in round_result.results.items():
+        metrics = result.report.metrics
+        updates.append(Update(members[key].name, counts[key], metrics, result.load))
         members[key] = replace(
             members[key],
-            samples=client_result.report.numSamples,
+            samples=result.report.numSamples,
             last_counted=round_request.round_ind,
             last_round=round_request.round,
             last_loss=metrics.get("loss"),
@@ -63,7 +63,7 @@ async def aggregated(
 
 def mean_metrics(round_result: RoundResult) -> dict[str, float]:
     """The training metrics that all clients reported, weighted by their samples."""
-    reported = [client_result.report.metrics for client_result in round_result.results.values()]
+    reported = [result.report.metrics for result in round_result.results.values()]
     weights = list(sample_counts(round_result).values())
     shared = sorted(set.intersection(*map(set, reported)))
     return {name: fmean([each[name] for each in reported], weights) for name in shared}
@@ -87,9 +87,9 @@ def scores(task: AnyTask, round_result: RoundResult) -> tuple[Score, ...]:
         across = spread(per_client, metric.higher_is_better)
         found.append(Score(metrics, task.percent(metrics), across, tuple(sums)))
     percents = {
-        round_result.members[key].name: client_result.percent
-        for key, client_result in round_result.results.items()
-        if client_result.percent is not None
+        round_result.members[key].name: result.percent
+        for key, result in round_result.results.items()
+        if result.percent is not None
     }
     if percents:
         mean = fmean(percents.values())

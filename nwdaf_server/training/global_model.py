@@ -1,6 +1,6 @@
-"""Makes each next global model, and under compression the step that leads the clients to it.
+"""Stores each new global model and, under compression, the delta from the previous one.
 
-The global model is always exactly what the clients can rebuild. What a step leaves out is added
+The global model is always exactly what the clients can rebuild. What a delta leaves out is added
 to the next one (error feedback).
 """
 
@@ -17,13 +17,16 @@ from nwdaf_ml.model import (
     encode_arrays,
     encode_model,
 )
-from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.models.model_files import ModelFiles
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.offload import offload_if_large
 from nwdaf_server.compression_settings import Compression
 from nwdaf_server.core.delta_history import DeltaHistory, ModelDelta
 
 
 class GlobalModels:
+    """Writes the global models of one process, and keeps the last one in memory."""
+
     def __init__(self, files: ModelFiles, compression: Compression | None) -> None:
         self._files = files
         self._compression = compression
@@ -39,8 +42,8 @@ class GlobalModels:
         file = await self._store(model)
         if self._compression is None:
             return file, DeltaHistory()
-        frame = await self._files.put(encode_model(replace(model, weights={})))
-        return file, DeltaHistory((ModelDelta(None, frame, seed),))
+        without_weights = await self._files.put(encode_model(replace(model, weights={})))
+        return file, DeltaHistory((ModelDelta(None, without_weights, seed),))
 
     async def next(
         self, base: StoredFile, delta_history: DeltaHistory, weights: Arrays, *, keep_zeros: bool
@@ -51,13 +54,11 @@ class GlobalModels:
             return await self._store(replace(model, weights=weights)), DeltaHistory()
 
         def compress() -> tuple[bytes, bytes, Arrays]:
-            owed = (
-                decode_arrays(self._files.read(delta_history.residual))
-                if delta_history.residual
-                else {}
-            )
+            residual = None
+            if delta_history.residual:
+                residual = decode_arrays(self._files.read(delta_history.residual))["residual"]
             change, rest = encode_change(
-                model.weights, weights, compression, owed.get("residual"), keep_zeros=keep_zeros
+                model.weights, weights, compression, residual, keep_zeros=keep_zeros
             )
             return change, encode_arrays({"residual": rest}), apply_change(model.weights, change)
 
@@ -72,13 +73,11 @@ class GlobalModels:
         model = await self.load(base)
         weights = await asyncio.to_thread(pruned, model.weights, share)
         file = await self._store(replace(model, weights=weights))
-        return file, delta_history.extended(
-            ModelDelta(base.model_id, prune=share), file, delta_history.residual
-        )
+        delta = ModelDelta(base.model_id, prune=share)
+        return file, delta_history.extended(delta, file, delta_history.residual)
 
     async def _store(self, model: Model) -> StoredFile:
-        file = await self._files.put(
-            await offload_if_large(bytes_in(model.weights), encode_model, model)
-        )
+        content = await offload_if_large(bytes_in(model.weights), encode_model, model)
+        file = await self._files.put(content)
         self._last = file, model
         return file

@@ -1,38 +1,43 @@
-"""An FL server that is another's client: it aggregates its own area and answers as one."""
+"""An aggregator: it is the FL server of the clients in its area, and one client of its server."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from nwdaf_ml.aggregation import Aggregator
 from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.model import Model, encode_model
 from nwdaf_ml.task import AnyTask, TrainingJob, add_by_name
 from nwdaf_ml.training.trainer import CannotContribute, LocalResult, RoundContext, Scope
 from nwdaf_sbi.http.idempotency import derived_secret
-from nwdaf_sbi.models.model_files import ModelFiles, StoredFile
+from nwdaf_sbi.models.model_files import ModelFiles
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Documents
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_server.clients.discovery import ClientDirectory
 from nwdaf_server.clients.remote import RemoteClients
-from nwdaf_server.core.membership import Member, active
+from nwdaf_server.core.membership import Member, Members, active
 from nwdaf_server.core.quorum import accepted_score
 from nwdaf_server.core.round import RoundRequest, RoundResult, Score
 from nwdaf_server.settings import ClientRules
 from nwdaf_server.training import combining
 from nwdaf_server.training.migration import VersionedDocument
+from nwdaf_server.training.rounds import Rounds
 
 _COUNTED = "counted/"
-# The rest is for aggregating, so that one stalled client does not cost its whole area.
+# The area's clients get this share of the server's deadline. If one of them stalls, there is
+# still time to aggregate the others.
 _SHARE_OF_DEADLINE = 0.8
 
 
 class _Area(VersionedDocument):
+    """What is stored about the FL process in the area."""
+
     members: dict[str, Member] = Field(default_factory=dict)
     round: int = 1
     mLEventFilter: EventFilter = EventFilter()
@@ -40,22 +45,24 @@ class _Area(VersionedDocument):
 
 
 @dataclass
-class _Process:
-    key: str
+class _AreaProcess:
+    """The FL process in the area. There is one for each process of the server above."""
+
+    ml_corre_id: str
     remote_clients: RemoteClients
     files: ModelFiles
     last_model: tuple[Model, StoredFile] | None = None
 
 
 class AreaTrainer:
-    """A `Trainer`. Each exchange from above becomes one below, under the same `roundInd`."""
+    """A `Trainer` that passes each request on to its area's clients, under the same `roundInd`."""
 
     def __init__(self, nf: NetworkFunction, rules: ClientRules, tacs: list[str]) -> None:
         self._nf = nf
         self._rules = rules
         self.directory = ClientDirectory(nf, rules.max_load, own_area=tacs)
         self._areas = Documents(nf.store, "area", _Area)
-        self._processes: dict[str, _Process] = {}
+        self._processes: dict[str, _AreaProcess] = {}
 
     def remote_clients(self, ml_corre_id: str) -> RemoteClients | None:
         found = self._processes.get(ml_corre_id)
@@ -64,103 +71,104 @@ class AreaTrainer:
     def knows(self, ml_corre_id: str) -> bool:
         return self._areas.get(ml_corre_id) is not None
 
-    def data_version(self, process: str) -> str:
-        """Made of its clients' versions, so that a change below shows above."""
-        area = self._areas.get(_key_below(process)) or _Area()
+    def data_version(self, training_id: str) -> str:
+        """Derived from the clients' versions, so that the server sees a change in their data."""
+        area = self._areas.get(_area_corre_id(training_id)) or _Area()
         versions = {key: member.data_version for key, member in active(area.members).items()}
         series = fingerprint({key: each.partition(".")[0] for key, each in versions.items()})
         revision = fingerprint(versions, self._rules.strategy, self._nf.settings.seed)
         return f"{series[:16]}.{revision[:16]}"
 
-    async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
-        if self._areas.get(key := _key_below(process)) is None:
+    async def prepare(self, training_id: str, task: AnyTask, scope: Scope) -> int:
+        key = _area_corre_id(training_id)
+        if self._areas.get(key) is None:
             with self._nf.store.transaction() as transaction:
                 self._areas.put(transaction, key, _Area.model_validate(scope))
-        members = await self._refresh_clients(self._process(process, task), None)
+        members = await self._refresh_clients(self._process(training_id, task), None)
         return sum(member.samples or 1 for member in active(members).values())
 
     async def statistics(self, context: RoundContext) -> LocalResult:
-        process = self._process(context.process, context.task)
+        process = self._process(context.training_id, context.task)
         members = await self._refresh_clients(process, None)
-        asked = [key for key, member in active(members).items() if member.knows_extensions]
-        round_request = RoundRequest("statistics", context.exchange, 1)
-        round_result = await self._ask(context, round_request, members, asked)
-        arrays = await asyncio.to_thread(combining.summed_statistics, round_result)
+        rounds = self._rounds(process, context)
+        arrays, round_result = await rounds.statistics(context.round_ind, 1, members)
         return _local_result(round_result, arrays=arrays)
 
     async def train(self, context: RoundContext, model: Model, job: TrainingJob) -> LocalResult:
-        process = self._process(context.process, context.task)
-        # What counted below is part of this NF's own state, so a round missed above rolls it back.
+        process = self._process(context.training_id, context.task)
+        members = await self._refresh_clients(process, job.round)
+        # Which updates counted is kept in the job's state. If the server did not count this NF's
+        # last update, that state is rolled back, and so the clients roll back theirs.
         members = {
             key: replace(member, last_counted=int(job.state.get(_COUNTED + key, 0)))
-            for key, member in (await self._refresh_clients(process, job.round)).items()
+            for key, member in members.items()
         }
-        stored = job.state["strategy"].tobytes() if "strategy" in job.state else None
-        aggregator = Aggregator(self._rules.strategy, stored)
-        names = {member.name: key for key, member in active(members).items()}
-        own = aggregator.configure(job.round, model.weights, list(names), self._nf.settings.seed)
-        configs = {name: config | dict(job.config) for name, config in own.items()}
         file = await self._file(process, model)
-        round_request = RoundRequest(
-            "train", context.exchange, job.round, (job.round, job.rounds), file, model, configs
+        schedule = (job.round, job.rounds)
+        trained = await self._rounds(process, context).train(
+            RoundRequest("train", context.round_ind, job.round, schedule, file, model),
+            members,
+            list(active(members)),
+            strategy_state=job.state["strategy"].tobytes() if "strategy" in job.state else None,
+            extra_config=job.config,
         )
-        round_result = await self._ask(
-            context, round_request, members, [names[name] for name in configs]
-        )
-        weights, members = await combining.aggregated(aggregator, round_request, round_result)
-        state = {_COUNTED + key: np.array(each.last_counted) for key, each in members.items()}
-        state["strategy"] = np.frombuffer(aggregator.state(), np.uint8)
+        round_result = trained.round_result
+        state = {
+            _COUNTED + key: np.array(member.last_counted)
+            for key, member in round_result.members.items()
+        }
+        state["strategy"] = np.frombuffer(trained.strategy_state, np.uint8)
         metrics = combining.mean_metrics(round_result)
-        return _local_result(round_result, arrays=weights, metrics=metrics, state=state)
+        return _local_result(round_result, arrays=trained.weights, metrics=metrics, state=state)
 
     async def evaluate(self, context: RoundContext, model: Model) -> LocalResult:
-        process = self._process(context.process, context.task)
-        area, file = self._area(process), await self._file(process, model)
+        process = self._process(context.training_id, context.task)
+        area = self._area(process)
+        file = await self._file(process, model)
         members, needed = area.members, self._rules.min_clients
         if len(active(members)) < needed:
             members = await self._refresh_clients(process, None)
-        round_request = RoundRequest(
-            "evaluate", context.exchange, area.round, file=file, model=model
-        )
-        round_result = await self._ask(context, round_request, members, list(members))
-        # Only sums can be passed on, so whole percents make no quorum here.
+        request = RoundRequest("evaluate", context.round_ind, area.round, file=file, model=model)
+        round_result = await self._rounds(process, context).collect(request, members, list(members))
+        # Only sums can be passed on to the server, so a score in whole percents does not count.
         sums = combining.reported_sums(round_result)
         answered, missed = len(round_result.results), len(round_result.stats.missed)
         score = accepted_score([Score(clients=tuple(sums))], answered, missed, needed)
         if score is None:
             raise CannotContribute("too few clients of its area scored the model")
         names = list(score.clients)
-        self._nf.emit("area_scored", process=process.key, round=area.round, scored_by=names)
+        self._nf.emit("area_scored", process=process.ml_corre_id, round=area.round, scored_by=names)
         return _local_result(round_result, sums=add_by_name(sums[name] for name in names))
 
-    async def release(self, process: str) -> None:
-        if found := self._processes.pop(_key_below(process), None):
+    async def release(self, training_id: str) -> None:
+        if found := self._processes.pop(_area_corre_id(training_id), None):
             members = active(self._area(found).members)
             with self._nf.store.transaction() as transaction:
                 found.remote_clients.release(transaction, members, None)
-                self._areas.delete(transaction, found.key)
+                self._areas.delete(transaction, found.ml_corre_id)
             found.files.retain([])
 
-    def _process(self, above: str, task: AnyTask) -> _Process:
-        key = _key_below(above)
+    def _process(self, training_id: str, task: AnyTask) -> _AreaProcess:
+        key = _area_corre_id(training_id)
         if key not in self._processes:
-            files, area = ModelFiles(self._nf, key), self._areas.get(key) or _Area()
+            files = ModelFiles(self._nf, key)
+            area = self._areas.get(key) or _Area()
             scope = area.mLEventFilter, area.mLTargetPeriod
             remote_clients = RemoteClients(
                 self._nf, self._rules, self.directory, key, task, files, *scope
             )
-            self._processes[key] = _Process(key, remote_clients, files)
+            self._processes[key] = _AreaProcess(key, remote_clients, files)
         return self._processes[key]
 
-    def _area(self, process: _Process) -> _Area:
-        return self._areas.get(process.key) or _Area()
+    def _area(self, process: _AreaProcess) -> _Area:
+        return self._areas.get(process.ml_corre_id) or _Area()
 
-    def _save(self, process: _Process, members: dict[str, Member], round: int) -> None:
+    def _save(self, process: _AreaProcess, members: dict[str, Member], round: int) -> None:
         with self._nf.store.transaction() as transaction:
             area = self._area(process).model_copy(update={"members": members, "round": round})
-            self._areas.put(transaction, process.key, area)
+            self._areas.put(transaction, process.ml_corre_id, area)
 
-    async def _refresh_clients(self, process: _Process, round: int | None) -> dict[str, Member]:
+    async def _refresh_clients(self, process: _AreaProcess, round: int | None) -> dict[str, Member]:
         area = self._area(process)
         round = round or area.round
         members = await process.remote_clients.refresh_clients(area.members, round, look_again=True)
@@ -169,23 +177,17 @@ class AreaTrainer:
             raise CannotContribute("its area has too few clients")
         return members
 
-    async def _ask(
-        self,
-        context: RoundContext,
-        round_request: RoundRequest,
-        members: dict[str, Member],
-        asked: list[str],
-    ) -> RoundResult:
-        process = self._process(context.process, context.task)
-        if context.deadline_s:
-            round_request = replace(round_request, within_s=_SHARE_OF_DEADLINE * context.deadline_s)
-        round_result = await process.remote_clients.exchange(round_request, members, asked)
-        self._save(process, round_result.members, round_request.round)
-        if len(round_result.results) < max(1, min(self._rules.min_clients, len(asked))):
-            raise CannotContribute("too few clients of its area answered")
-        return round_result
+    def _rounds(self, process: _AreaProcess, context: RoundContext) -> Rounds:
+        async def send(request: RoundRequest, members: Members, ids: Sequence[str]) -> RoundResult:
+            if context.deadline_s:
+                request = replace(request, within_s=_SHARE_OF_DEADLINE * context.deadline_s)
+            round_result = await process.remote_clients.exchange(request, members, ids)
+            self._save(process, round_result.members, request.round)
+            return round_result
 
-    async def _file(self, process: _Process, model: Model) -> StoredFile:
+        return Rounds(send, self._rules.min_clients, self._rules.strategy, self._nf.settings.seed)
+
+    async def _file(self, process: _AreaProcess, model: Model) -> StoredFile:
         if process.last_model is None or process.last_model[0] is not model:
             file = await process.files.put(await asyncio.to_thread(encode_model, model))
             process.files.retain([file])
@@ -198,5 +200,6 @@ def _local_result(round_result: RoundResult, **content: Any) -> LocalResult:
     return LocalResult(samples, implied_s=round_result.stats.implied_s, **content)
 
 
-def _key_below(above: str) -> str:
-    return "area-" + derived_secret(above)[-16:]
+def _area_corre_id(training_id: str) -> str:
+    """The `mlCorreId` that the area's clients see, given the ID of the server's subscription."""
+    return "area-" + derived_secret(training_id)[-16:]

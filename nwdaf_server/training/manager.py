@@ -1,37 +1,27 @@
-"""All the training processes of one MTLF."""
+"""Keeps the FL processes of one MTLF running."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from nwdaf_ml.errors import InputError
-from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.task import AnyTask
-from nwdaf_ml.task_catalog import TaskCatalog, adjusted
 from nwdaf_ml.training.local_trainer import LocalTrainer
-from nwdaf_ml.training.own_data import OwnData
 from nwdaf_sbi.http.problem import check_room
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Transaction
 from nwdaf_sbi.telemetry.logs import current_ml_corre_id
-from nwdaf_sbi.types.common import TimeWindow
-from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_server.clients.discovery import ClientDirectory
+from nwdaf_server.clients.interface import Clients
 from nwdaf_server.clients.local import LocalClient
 from nwdaf_server.clients.remote import RemoteClients
-from nwdaf_server.core.events import Started
-from nwdaf_server.core.round import Clients
-from nwdaf_server.core.state import ProcessState, ScoredModel
+from nwdaf_server.core.state import ProcessState
 from nwdaf_server.core.stored_model import on_started
 from nwdaf_server.privacy.stored_budget import StoredBudget
-from nwdaf_server.provision.decision import Decision, decide
 from nwdaf_server.settings import ServerSettings
-from nwdaf_server.training.given_model import store_given_model
-from nwdaf_server.training.origin import settings_fingerprint
 from nwdaf_server.training.phases import RoundGate
+from nwdaf_server.training.planner import ProcessPlanner
 from nwdaf_server.training.runner import ProcessRunner
 from nwdaf_server.training.store import ProcessSpec, ProcessStore, ProcessSubscription
 
@@ -39,83 +29,45 @@ _LOCAL_CONFIGURATION = "local-configuration"
 
 
 class ProcessManager:
+    """Adds and removes stored FL processes, and runs each of them on one replica."""
+
     def __init__(
         self, nf: NetworkFunction, settings: ServerSettings, gate: RoundGate | None
     ) -> None:
         self._nf = nf
         self._settings = settings
         self._gate = gate
-        specs = [settings.task, *settings.other_tasks]
-        self._catalog = TaskCatalog(specs, settings, main_is_shared=settings.task_is_shared)
-        self.tasks = self._catalog.tasks
-        self._main_task = self._catalog.main
         self.store = ProcessStore(nf.store)
+        self.planner = ProcessPlanner(nf, settings, self.store)
         has_clients = settings.fl_server or settings.trained_by
         self.directory = ClientDirectory(nf, settings.max_load) if has_clients else None
-        self._data = OwnData(
-            settings.data or {},
-            ("train", "validation"),
-            seed=settings.seed,
-            owner=nf.name,
-            share=None,
-            compute=nf.host.compute,
-            emit=nf.emit,
-        )
         self.runners: dict[str, ProcessRunner] = {}
         """Of the processes that this replica owns."""
         self._running: dict[str, tuple[ProcessSpec, asyncio.Task[None]]] = {}
-        """Of all processes: each task runs its process, or stands by for it."""
-        self._fingerprints = {
-            task.analytics_id: settings_fingerprint(settings, task, index)
-            for index, task in enumerate(self.tasks.values())
-        }
-        self._data_fingerprint: str | None = None
-        self._given: dict[str, ScoredModel] = {}
-        """By the key of the process that starts from it."""
-        self._broken: asyncio.Queue[BaseException] = asyncio.Queue()
+        """A task for every process. It runs the process, or waits while another replica does."""
+        self._runner_errors: asyncio.Queue[BaseException] = asyncio.Queue()
         self.on_change: Callable[[], None] = lambda: None
         nf.wait_for("stored processes")
         nf.background(self._run)
         nf.replicas.listen("training", self._on_notification)
-        nf.replicas.listen("wake", lambda key: self._follow(key, self.store.specs.get(key)))
-
-    async def agreed_task(
-        self, analytics_id: str, wanted: Mapping[str, Any], *, under_way: bool = False
-    ) -> AnyTask:
-        """The task with a consumer's settings, if the operator allows them and their size."""
-        task = self._catalog.agreed(analytics_id, wanted, under_way=under_way)
-        if task is not self.tasks[analytics_id]:
-            await self._nf.host.compute(task.check_size)
-        return task
-
-    def specify(
-        self, task: AnyTask, event_filter: EventFilter, period: TimeWindow | None
-    ) -> ProcessSpec:
-        """Describe the process that would serve a request, and decide how it would train."""
-        spec = ProcessSpec(
-            analytics_id=task.analytics_id,
-            event_filter=event_filter,
-            period=period,
-            task_settings=task.settings.model_dump(mode="json"),
-            decision=self._decide(task, event_filter),
-        )
-        stored = self.store.specs.get(spec.key)
-        return stored.model_copy(update={"decision": spec.decision}) if stored else spec
+        nf.replicas.listen("wake", lambda key: self._sync(key, self.store.specs.get(key)))
 
     def state_of(self, spec: ProcessSpec) -> ProcessState:
-        """As it is under the present settings, even if its runner has not started yet."""
-        return on_started(self.store.state(spec.key), self._started(spec))[0]
+        """The process's state under the present settings, even before its runner has started."""
+        state, _ = on_started(self.store.state(spec.key), self.planner.start_event(spec))
+        return state
 
     def make_room(self, specs: list[ProcessSpec]) -> None:
-        """Forget finished processes that nobody follows, as far as new ones need their place."""
-        known, wanted = self.store.specs.all(), {spec.key for spec in specs}
+        """Delete idle processes without subscribers, until these specs fit in `max_processes`."""
+        known = self.store.specs.all()
+        wanted = {spec.key for spec in specs}
         limit = self._settings.max_processes
         for key in list(known):
             if len(known.keys() | wanted) <= limit:
                 return
             unused = key not in wanted and not len(self.store.subscriptions(key))
             if unused and self.store.state(key).phase == "idle":
-                self._forget(known.pop(key))
+                self._delete(known.pop(key))
         check_room(len(known.keys() | wanted) - 1, limit, "training processes")
 
     def add(
@@ -125,8 +77,8 @@ class ProcessManager:
         subscriber: str,
         subscription: ProcessSubscription,
     ) -> None:
-        """Write a wish down. Call `wake` once the transaction is committed."""
-        # Another replica may just have begun the same process, under its own correlation ID.
+        """Store a subscription to a process. Call `wake` once the transaction is committed."""
+        # Another replica may just have begun the same process, under its own `mlCorreId`.
         if self.store.specs.get(spec.key) is None:
             self.store.specs.put(transaction, spec.key, spec)
         self.store.subscriptions(spec.key).put(transaction, subscriber, subscription)
@@ -139,13 +91,11 @@ class ProcessManager:
         return {
             spec.analytics_id
             for key, (spec, _) in self._running.items()
-            if spec.decision.mode == "federate"
-            and (self.runners[key].state if key in self.runners else self.store.state(key)).phase
-            != "idle"
+            if spec.decision.mode == "federate" and self._state(key).phase != "idle"
         }
 
-    def task_of(self, spec: ProcessSpec) -> AnyTask:
-        return adjusted(self.tasks[spec.analytics_id], spec.task_settings)
+    def _state(self, key: str) -> ProcessState:
+        return self.runners[key].state if key in self.runners else self.store.state(key)
 
     def remote_clients(self, ml_corre_id: str) -> RemoteClients | None:
         for runner in self.runners.values():
@@ -158,28 +108,20 @@ class ProcessManager:
         specs = self.store.specs.all().values()
         return any(spec.ml_corre_id == ml_corre_id for spec in specs)
 
-    def _on_notification(self, process: str, client: str, wire: object, size: int) -> None:
-        """Another replica took it. Without an owner it is lost, and the next one asks again."""
-        if remote_clients := self.remote_clients(process):
-            remote_clients.on_notification(
-                client, NwdafMLModelTrainNotif.model_validate(wire), size
-            )
+    def _on_notification(self, ml_corre_id: str, client: str, wire: object, size: int) -> None:
+        """Handle a notification that another replica received.
+
+        If no replica runs the process, it is dropped: the next runner asks the client again.
+        """
+        if remote_clients := self.remote_clients(ml_corre_id):
+            notif = NwdafMLModelTrainNotif.model_validate(wire)
+            remote_clients.on_notification(client, notif, size)
 
     async def _run(self) -> None:
         states = self.store.states.all().values()
         StoredBudget(self._nf.store).migrate(stored.state.privacy_loss for stored in states)
-        for task in self.tasks.values():
-            await self._nf.host.compute(task.check_size)
-        settings, task = self._settings, self._main_task
-        if settings.data is not None:
-            train = await self._data.samples(task, "train")
-            validation = await self._data.samples(task, "validation")
-            self._data_fingerprint = await self._nf.host.compute(fingerprint, train, validation)
-        spec = self.specify(task, EventFilter(), None)
-        if settings.autostart and spec.decision.mode == "delegate":
-            raise InputError("`autostart` needs an MTLF that can train: this one would delegate")
-        if settings.model:
-            self._given[spec.key] = await store_given_model(self._nf, settings.model, task)
+        settings = self._settings
+        spec = await self.planner.load()
         with self._nf.store.transaction() as transaction:
             # An earlier start may have asked for another model.
             for key in self.store.specs.all():
@@ -188,64 +130,39 @@ class ProcessManager:
                 self.add(transaction, spec, _LOCAL_CONFIGURATION, ProcessSubscription())
             elif settings.model and self.store.specs.get(spec.key) is None:
                 self.store.specs.put(transaction, spec.key, spec)
-        self._follow_all()
-        self._nf.replicas.on_tick.append(self._follow_all)
+        self._sync_all()
+        self._nf.replicas.on_tick.append(self._sync_all)
         self._nf.mark_ready("stored processes")
-        raise await self._broken.get()
+        raise await self._runner_errors.get()
 
-    def _follow_all(self) -> None:
+    def _sync_all(self) -> None:
         specs = self.store.specs.all()
         for key in specs.keys() | self._running.keys():
-            self._follow(key, specs.get(key))
+            self._sync(key, specs.get(key))
         self.on_change()
 
-    def _follow(self, key: str, spec: ProcessSpec | None) -> None:
-        """Start, wake or drop a process, by what the ledger has under its key."""
-        known = self._running.get(key)
-        if known and known[0].ml_corre_id != (spec and spec.ml_corre_id):
-            self.runners.pop(key, None)
-            self._running.pop(key)[1].cancel()
+    def _sync(self, key: str, spec: ProcessSpec | None) -> None:
+        """Start, wake or drop a process, to match the spec that is stored under its key."""
+        if key in self._running:
+            running_spec, running = self._running[key]
+            if spec is None or spec.ml_corre_id != running_spec.ml_corre_id:
+                self.runners.pop(key, None)
+                del self._running[key]
+                running.cancel()
         if key in self.runners:
             self.runners[key].wake()
-        elif spec and key not in self._running and (spec := self._runnable(spec)):
-            own = partial(self._own, spec)
-            running = self._nf.spawn(self._nf.replicas.alone(f"process/{spec.ml_corre_id}", own))
+        elif spec and key not in self._running and (spec := self.planner.runnable(spec)):
+            run = partial(self._run_process, spec)
+            running = self._nf.spawn(self._nf.replicas.alone(f"process/{spec.ml_corre_id}", run))
             running.add_done_callback(self._on_runner_end)
             self._running[key] = spec, running
 
-    def _decide(self, task: AnyTask, event_filter: EventFilter) -> Decision:
-        has_data = self._settings.data is not None and type(task) is type(self._main_task)
-        return decide(self._settings, task.analytics_id, event_filter, has_data=has_data)
-
-    def _runnable(self, spec: ProcessSpec) -> ProcessSpec | None:
-        """A stored process with its decision made again, unless the settings now rule it out."""
-        if spec.analytics_id not in self.tasks:
-            return None
-        decision = self._decide(self.tasks[spec.analytics_id], spec.event_filter)
-        if decision.mode == "delegate":
-            return None
-        return spec.model_copy(update={"decision": decision})
-
-    def _started(self, spec: ProcessSpec) -> Started:
-        mode, given = spec.decision.mode, self._given.get(spec.key)
-        data = self._data_fingerprint if mode == "local" else None
-        own = self._fingerprints[spec.analytics_id]
-        return Started(fingerprint(own, mode, data, given and given.file.blake3), given)
-
-    async def _stored_task(self, spec: ProcessSpec) -> tuple[AnyTask, str | None]:
-        """The request may be from before today's settings. Then: the own task, and why."""
-        try:
-            task = await self.agreed_task(spec.analytics_id, spec.task_settings, under_way=True)
-        except InputError as error:
-            return self.tasks[spec.analytics_id], f"the request is no longer allowed: {error}"
-        return task, None
-
-    async def _own(self, spec: ProcessSpec) -> None:
+    async def _run_process(self, spec: ProcessSpec) -> None:
         current_ml_corre_id.set(spec.ml_corre_id)
-        task, refusal = await self._stored_task(spec)
+        task, refusal = await self.planner.task_or_refusal(spec)
         decision, options = spec.decision, self._settings
         if decision.mode == "local":
-            # No update travels.
+            # No update is sent anywhere, so there is nothing to compress or to mask.
             options = options.model_copy(update={"compression": None, "secure_aggregation": None})
         runner = self.runners[spec.key] = ProcessRunner(
             self._nf,
@@ -257,7 +174,8 @@ class ProcessManager:
             lambda: self.on_change(),
             refusal,
         )
-        if runner.state == ProcessState() and spec.key not in self._given:
+        started = self.planner.start_event(spec)
+        if runner.state == ProcessState() and started.given is None:
             self._nf.emit(
                 "decision",
                 process=spec.ml_corre_id,
@@ -266,7 +184,7 @@ class ProcessManager:
                 reason=decision.reason,
             )
         try:
-            await runner.run(self._started(spec))
+            await runner.run(started)
         finally:
             if self.runners.get(spec.key) is runner:
                 del self.runners[spec.key]
@@ -274,21 +192,23 @@ class ProcessManager:
     def _on_runner_end(self, running: asyncio.Task[None]) -> None:
         # A runner that cannot store its state must take the NF down, not leave a process hanging.
         if not running.cancelled() and (error := running.exception()):
-            self._broken.put_nowait(error)
+            self._runner_errors.put_nowait(error)
 
     def _clients(self, spec: ProcessSpec, task: AnyTask) -> Clients:
-        nf, process = self._nf, spec.ml_corre_id
-        files = ModelFiles(nf, process)
+        nf, ml_corre_id = self._nf, spec.ml_corre_id
+        files = ModelFiles(nf, ml_corre_id)
         if spec.decision.mode == "local" or self.directory is None:
-            return LocalClient(nf, process, task, LocalTrainer(self._data, nf.host.compute), files)
+            trainer = LocalTrainer(self.planner.own_data, nf.host.compute)
+            return LocalClient(nf, ml_corre_id, task, trainer, files)
+        scope = spec.event_filter, spec.period
         remote_clients = RemoteClients(
-            nf, self._settings, self.directory, process, task, files, spec.event_filter, spec.period
+            nf, self._settings, self.directory, ml_corre_id, task, files, *scope
         )
         if spec.decision.mode == "generic" and self._settings.trained_by:
             remote_clients.make_generic(self._settings.trained_by)
         return remote_clients
 
-    def _forget(self, spec: ProcessSpec) -> None:
+    def _delete(self, spec: ProcessSpec) -> None:
         with self._nf.store.transaction() as transaction:
             if len(self.store.subscriptions(spec.key)):
                 return  # Another replica has just taken a subscription to it.

@@ -1,17 +1,16 @@
-"""The work of each phase of an FL process. Each ends in one event for the machine in `process`."""
+"""The I/O of each phase of an FL process. Each phase ends in one event for `core.process`."""
 
-import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from nwdaf_ml.aggregation import Aggregator
 from nwdaf_ml.compression import KEEP_ZEROS
-from nwdaf_ml.model import Model
+from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_server.clients.interface import Clients
 from nwdaf_server.core.events import (
     Aggregated,
     Evaluated,
@@ -25,9 +24,10 @@ from nwdaf_server.core.events import (
 )
 from nwdaf_server.core.fine_tuning import is_saturated, scheduled_round
 from nwdaf_server.core.membership import Member, Members, active
-from nwdaf_server.core.round import Clients, RoundRequest, RoundResult, RoundStats
+from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.core.stored_model import absent_clients, other_data
+from nwdaf_server.privacy.budget import PrivacyLoss
 from nwdaf_server.privacy.noise import noised
 from nwdaf_server.privacy.secure_round import SecureRound
 from nwdaf_server.privacy.statistics import model_without_statistics
@@ -36,12 +36,15 @@ from nwdaf_server.selection import Candidate, choose_clients
 from nwdaf_server.settings import MtlfOptions
 from nwdaf_server.training import combining
 from nwdaf_server.training.global_model import GlobalModels
+from nwdaf_server.training.rounds import Rounds, TooFewResultsError, clients_with_statistics
 
 RoundGate = Callable[[int], Awaitable[bool]]
-"""Awaited before each round. It returns whether it held the round, so that things have changed."""
+"""Awaited before each round. Returns True if it delayed the round: clients may have changed."""
 
 
 class Phases:
+    """Does the work of the phase that a process is in, and reports the result as an event."""
+
     def __init__(
         self,
         nf: NetworkFunction,
@@ -62,6 +65,7 @@ class Phases:
         self._budget = StoredBudget(nf.store)
         self._selection = options.selection.build() if options.selection else None
         self._models = GlobalModels(files, options.compression)
+        self._rounds = Rounds(self._send, clients.min_clients, options.strategy, nf.settings.seed)
 
     async def perform(self, state: ProcessState) -> Event:
         work = {
@@ -72,7 +76,10 @@ class Phases:
             "train": self._train,
             "evaluate": self._evaluate,
         }
-        return await work[state.phase](state)
+        try:
+            return await work[state.phase](state)
+        except TooFewResultsError as error:
+            return TooFewResults(error.round_result.members, error.round_result.stats)
 
     async def _verify(self, state: ProcessState) -> Event:
         def is_decided(members: Members) -> bool:
@@ -86,15 +93,14 @@ class Phases:
             state.members, state.round + 1, look_again=True, until=is_decided
         )
         needed = self._clients.min_clients
-        return Verified(
-            members, _too_few(members, needed) if len(active(members)) < needed else None
-        )
+        too_few = _too_few(members, needed) if len(active(members)) < needed else None
+        return Verified(members, too_few)
 
     async def _select(self, state: ProcessState) -> Event:
         round = state.round + 1
-        held = await self._gate(round) if self._gate else False
+        delayed = await self._gate(round) if self._gate else False
         started = time.time()
-        members = await self._clients.refresh_clients(state.members, round, look_again=held)
+        members = await self._clients.refresh_clients(state.members, round, look_again=delayed)
         eligible = active(members)
         if len(eligible) < self._clients.min_clients:
             return Failed(members, _too_few(members, self._clients.min_clients))
@@ -108,21 +114,18 @@ class Phases:
         return Selected(members, chosen, started)
 
     async def _initialise(self, state: ProcessState) -> Event:
-        members, statistics, stats = state.members, {}, RoundStats()
+        members, stats = state.members, RoundStats()
+        statistics: Arrays = {}
         seed = derive_seed(self._nf.settings.seed, "model", self._task.analytics_id)
         if self._options.differential_privacy:
             model = await self._nf.host.compute(model_without_statistics, self._task, seed)
             file, delta_history = await self._models.first(model, seed)
             return Initialised(members, file, stats, delta_history)
-        # The standard has no such exchange, so only clients that know our members are asked.
-        asked = [key for key, member in active(members).items() if member.knows_extensions]
-        if self._task.needs_statistics and asked:
-            round_request = RoundRequest("statistics", state.round_ind, state.round + 1)
-            round_result = await self._clients.exchange(round_request, members, asked)
+        if self._task.needs_statistics and clients_with_statistics(members):
+            statistics, round_result = await self._rounds.statistics(
+                state.round_ind, state.round + 1, members
+            )
             members, stats = round_result.members, round_result.stats
-            if len(round_result.results) < min(self._clients.min_clients, len(asked)):
-                return TooFewResults(members, stats)
-            statistics = await asyncio.to_thread(combining.summed_statistics, round_result)
         model = await self._nf.host.compute(self._task.initial_model, statistics, seed)
         if columns := self._task.input_names(model):
             self._nf.emit("model_inputs", analytics_id=self._task.analytics_id, columns=columns)
@@ -139,55 +142,52 @@ class Phases:
 
     async def _train(self, state: ProcessState) -> Event:
         assert state.model
-        model, number = await self._global_model(state), scheduled_round(state, self._options)
-        compression, privacy = self._options.compression, self._options.differential_privacy
+        model = await self._global_model(state)
+        privacy = self._options.differential_privacy
         if privacy:
             await self._budget.check(privacy)
-        # Made anew from the stored state, exactly as after a restart.
-        stored = self._files.read(state.strategy) if state.strategy else None
-        aggregator = Aggregator(self._options.strategy, stored)
-        names = {state.members[key].name: key for key in state.chosen}
-        configs = await asyncio.to_thread(
-            aggregator.configure, number, model.weights, list(names), self._nf.settings.seed
-        )
-        if fine_tuning := state.pruned_after is not None:
-            configs = {name: config | {KEEP_ZEROS: True} for name, config in configs.items()}
-        schedule = (number, state.round_limit)
-        round_request = RoundRequest(
-            "train", state.round_ind, state.round + 1, schedule, state.model, model, configs
-        )
-        if compression:
-            round_request = replace(
-                round_request, delta_history=state.delta_history, coding=compression.coding
-            )
-        round_result = await self._updates(
-            round_request, state.members, [names[n] for n in configs]
-        )
-        if len(round_result.results) < max(1, min(self._clients.min_clients, len(configs))):
-            return TooFewResults(round_result.members, round_result.stats)
-        privacy_loss = None
-        if privacy:
-            privacy_loss = await self._budget.spend(privacy)
-            round_result = await self._nf.host.compute(noised, privacy, model.weights, round_result)
-        weights, members = await combining.aggregated(aggregator, round_request, round_result)
-        stats = replace(
-            round_result.stats, clients=tuple(members[k].name for k in round_result.results)
-        )
-        strategy = await self._files.put(aggregator.state())
-        file, delta_history = await self._models.next(
-            state.model, state.delta_history, weights, keep_zeros=fine_tuning
-        )
-        return Aggregated(members, file, strategy, stats, delta_history, privacy_loss)
+        privacy_loss: PrivacyLoss | None = None
 
-    async def _updates(
-        self, round_request: RoundRequest, members: dict[str, Member], keys: list[str]
+        async def add_noise(round_result: RoundResult) -> RoundResult:
+            nonlocal privacy_loss
+            assert privacy
+            privacy_loss = await self._budget.spend(privacy)
+            return await self._nf.host.compute(noised, privacy, model.weights, round_result)
+
+        fine_tuning = state.pruned_after is not None
+        trained = await self._rounds.train(
+            self._training_request(state, model),
+            state.members,
+            state.chosen,
+            strategy_state=self._files.read(state.strategy) if state.strategy else None,
+            extra_config={KEEP_ZEROS: True} if fine_tuning else {},
+            before_aggregation=add_noise if privacy else None,
+        )
+        round_result = trained.round_result
+        stats = replace(round_result.stats, clients=round_result.names)
+        strategy = await self._files.put(trained.strategy_state)
+        file, delta_history = await self._models.next(
+            state.model, state.delta_history, trained.weights, keep_zeros=fine_tuning
+        )
+        return Aggregated(round_result.members, file, strategy, stats, delta_history, privacy_loss)
+
+    def _training_request(self, state: ProcessState, model: Model) -> RoundRequest:
+        schedule = (scheduled_round(state, self._options), state.round_limit)
+        request = RoundRequest(
+            "train", state.round_ind, state.round + 1, schedule, state.model, model
+        )
+        if compression := self._options.compression:
+            return replace(request, delta_history=state.delta_history, coding=compression.coding)
+        return request
+
+    async def _send(
+        self, request: RoundRequest, members: Members, asked: Sequence[str]
     ) -> RoundResult:
-        if secure := self._options.secure_aggregation:
+        secure = self._options.secure_aggregation
+        if secure and request.kind == "train":
             privacy = self._options.differential_privacy
-            return await SecureRound(self._clients, secure, privacy, round_request, members).run(
-                keys
-            )
-        return await self._clients.exchange(round_request, members, keys)
+            return await SecureRound(self._clients, secure, privacy, request, members).run(asked)
+        return await self._clients.exchange(request, members, asked)
 
     async def _evaluate(self, state: ProcessState) -> Event:
         model = await self._global_model(state)
@@ -201,8 +201,7 @@ class Phases:
         )
         round_result = await self._clients.exchange(round_request, state.members, state.chosen)
         scores = combining.scores(self._task, round_result)
-        answered = tuple(round_result.members[key].name for key in round_result.results)
-        return Evaluated(round_result.members, scores, answered, round_result.stats)
+        return Evaluated(round_result.members, scores, round_result.names, round_result.stats)
 
     async def _global_model(self, state: ProcessState) -> Model:
         assert state.model

@@ -11,6 +11,8 @@ from nwdaf_sbi.errors import DamagedFile, Unavailable
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Transaction
+from nwdaf_server.clients.interface import Clients
+from nwdaf_server.core.delivery import open_model_requests
 from nwdaf_server.core.events import (
     Context,
     Damaged,
@@ -23,8 +25,7 @@ from nwdaf_server.core.events import (
     SubscribersChanged,
     UnsubscribeClients,
 )
-from nwdaf_server.core.process import advance, open_model_requests
-from nwdaf_server.core.round import Clients
+from nwdaf_server.core.process import advance
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.privacy.budget import BudgetSpent
 from nwdaf_server.provision import notifications
@@ -34,6 +35,8 @@ from nwdaf_server.training.store import ProcessSpec, ProcessStore, ProcessSubscr
 
 
 class ProcessRunner:
+    """Feeds events to one process's state machine, and commits each new state with its effects."""
+
     def __init__(
         self,
         nf: NetworkFunction,
@@ -65,7 +68,7 @@ class ProcessRunner:
         self._woken = asyncio.Event()
 
     def wake(self) -> None:
-        """Have it look at the ledger again."""
+        """Make the runner read the stored subscriptions again."""
         self._woken.set()
 
     async def run(self, started: Started) -> None:
@@ -75,7 +78,7 @@ class ProcessRunner:
         while True:
             if self.state.phase == "idle" and self._has_open_model_requests():
                 await self._check_files()
-            self._review()
+            self._check_subscribers()
             if self.state.phase == "idle":
                 await self._woken.wait()
             elif event := await self._perform_while_wanted():
@@ -91,11 +94,11 @@ class ProcessRunner:
     async def _check_files(self) -> None:
         if damage := await self._files.damage(self.state.needed_files()):
             if (given := self.state.given) and given.file.name in damage:
-                # Training cannot bring it back. The next start copies it again.
+                # Training cannot restore the given model. The next start copies it again.
                 raise DamagedFile(damage[given.file.name])
             self._apply(Damaged(damage))
 
-    def _review(self) -> None:
+    def _check_subscribers(self) -> None:
         self._woken.clear()
         degradation = self._store.degradations.get(self._key)
         self._apply(SubscribersChanged(degradation.at if degradation else 0.0))
@@ -109,7 +112,7 @@ class ProcessRunner:
                 await self._woken.wait()
                 if work.done():
                     return work.result()
-                self._review()
+                self._check_subscribers()
                 if self.state.phase == "idle":
                     return None
         finally:
@@ -127,7 +130,7 @@ class ProcessRunner:
         except (InputError, CannotContribute, DamagedFile) as error:
             return Failed(state.members, str(error))
         except Exception as error:
-            # A user's task, selection or a full disk: the consumer must still hear of it.
+            # The cause may be a user's task or selection, or a full disk. The consumer is told.
             self._nf.log.exception("phase %s failed", state.phase)
             return Failed(state.members, f"{state.phase} failed: {error!r}")
 
@@ -137,14 +140,14 @@ class ProcessRunner:
             key: subscription.model_request for key, subscription in subscriptions.items()
         }
         # Under differential privacy the clients release neither scores nor statistics.
-        hears_of_data = self._options.differential_privacy is None
+        gets_scores = self._options.differential_privacy is None
         context = Context(
             self._options,
-            self.task.metric if hears_of_data else None,
-            self.task.needs_statistics and hears_of_data,
+            self.task.metric if gets_scores else None,
+            self.task.needs_statistics and gets_scores,
             model_requests,
             time.time(),
-            lambda report: notifications.is_due(report, subscriptions[report.subscriber]),
+            lambda effect: notifications.is_due(effect, subscriptions[effect.subscriber]),
             self.clients.min_clients,
         )
         state, effects = advance(self.state, event, context)
@@ -156,7 +159,7 @@ class ProcessRunner:
             for effect in effects:
                 self._perform_effect(transaction, effect, state, subscriptions)
         self.state, self._version = state, self._version + 1
-        # A review can come while a phase holds files that no state names yet.
+        # Subscribers can change during a phase, whose new files the state does not name yet.
         if not isinstance(event, SubscribersChanged) or state.phase == "idle":
             self._files.retain(state.files())
         self._on_change()

@@ -1,6 +1,7 @@
-"""What the API writes down for the FL processes, and what they write down for it.
+"""The stored documents of the FL processes.
 
-Only a process's runner changes its state. Everyone else leaves a document and wakes it.
+Only a process's runner changes its state. Other code stores a subscription or a degradation, and
+then wakes the runner.
 """
 
 import hashlib
@@ -37,7 +38,7 @@ class ProcessSpec(VersionedDocument):
 
 
 class ProcessSubscription(VersionedDocument):
-    """One subscription's interest in one process. Local configuration's has no `notif_uri`."""
+    """What one subscriber wants of one process. That of `autostart` has no `notif_uri`."""
 
     model_request: ModelRequest = ModelRequest()
     notif_uri: str | None = None
@@ -53,11 +54,13 @@ class StoredState(VersionedDocument):
 
 
 class Degradation(BaseModel):
+    """When consumers last reported that the delivered model has become too inaccurate."""
+
     at: float
 
 
 class ProcessStore:
-    """Each kind of document is keyed by `ProcessSpec.key`."""
+    """The documents of all processes, each keyed by `ProcessSpec.key`."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -56,8 +56,8 @@ class _FaultyTrainer:
         self._trainer = trainer
         self._faults = faults
 
-    async def prepare(self, process: str, task: AnyTask, scope: Scope) -> int:
-        return await self._trainer.prepare(process, task, scope)
+    async def prepare(self, training_id: str, task: AnyTask, scope: Scope) -> int:
+        return await self._trainer.prepare(training_id, task, scope)
 
     async def statistics(self, context: RoundContext) -> LocalResult:
         return await self._trainer.statistics(context)
@@ -70,5 +70,5 @@ class _FaultyTrainer:
     async def evaluate(self, context: RoundContext, model: Model) -> LocalResult:
         return await self._trainer.evaluate(context, model)
 
-    async def release(self, process: str) -> None:
-        await self._trainer.release(process)
+    async def release(self, training_id: str) -> None:
+        await self._trainer.release(training_id)

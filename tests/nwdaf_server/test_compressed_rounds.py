@@ -8,7 +8,7 @@ import pytest
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_model
-from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_server.core.delta_history import DeltaHistory, ModelDelta
 from nwdaf_testbed.scenario.loading import load_scenario, scenario_from
 from tests.nwdaf_server.matrix_task import SIZE

@@ -8,12 +8,13 @@ from nwdaf_ml.compression import KEEP_ZEROS, pruned
 from nwdaf_ml.data import DataRequest
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task import Metric, TrainingJob
-from nwdaf_sbi.models.model_files import StoredFile
-from nwdaf_server.core import process
+from nwdaf_sbi.models.stored_file import StoredFile
+from nwdaf_server.core import events, process
 from nwdaf_server.core.delta_history import DeltaHistory, ModelDelta
 from nwdaf_server.core.fine_tuning import scheduled_round
 from nwdaf_server.core.membership import ClientProfile, Member
 from nwdaf_server.core.round import RoundStats, Score
+from nwdaf_server.core.state import ModelRequest, ProcessState
 from nwdaf_server.settings import MtlfOptions
 from nwdaf_server.training.store import StoredState
 from tests.support.runs import ROOT
@@ -28,32 +29,32 @@ def test_a_process_prunes_once_and_fine_tunes_to_the_end_of_the_schedule(limit, 
         saturation={"rounds": 2},
         max_misses=100,
     )
-    model_requests = {"consumer": process.Goal(limit)}
-    context = process.Context(options, Metric("m"), False, model_requests, 0, lambda _: True)
-    state, _ = process.advance(process.ProcessState(), process.Reviewed(), context)
+    model_requests = {"consumer": ModelRequest(limit)}
+    context = events.Context(options, Metric("m"), False, model_requests, 0, lambda _: True)
+    state, _ = process.advance(ProcessState(), events.SubscribersChanged(), context)
     schedule, prunings = [], []
     while state.phase != "idle":
         file = StoredFile(name=f"p/{state.round_ind}", size=1, blake3=f"{state.round_ind:013x}")
         delta_history = DeltaHistory((ModelDelta(file=file, seed=1),))
         if state.phase == "select":
-            event = process.Selected(MEMBERS, ("a",), 0)
+            event = events.Selected(MEMBERS, ("a",), 0)
         elif state.phase == "initialise":
-            event = process.Initialised(MEMBERS, file, RoundStats(), delta_history)
+            event = events.Initialised(MEMBERS, file, RoundStats(), delta_history)
         elif state.phase == "prune":
             prunings.append(len(schedule))
-            event = process.Pruned(MEMBERS, file, RoundStats(), delta_history, "")
+            event = events.Pruned(MEMBERS, file, RoundStats(), delta_history, "")
         elif state.phase == "train" and data.draw(st.integers(0, 7)) == 7:
-            event = process.TooFewAnswers(MEMBERS, RoundStats())
+            event = events.TooFewResults(MEMBERS, RoundStats())
         elif state.phase == "train":
             schedule.append(scheduled_round(state, options))
-            event = process.Aggregated(
+            event = events.Aggregated(
                 MEMBERS, file, None, RoundStats(clients=("a",)), delta_history
             )
         else:
             score = Score({"m": data.draw(st.floats(0, 1))}, clients=("a",))
-            event = process.Evaluated(MEMBERS, (score,), ("a",), RoundStats())
+            event = events.Evaluated(MEMBERS, (score,), ("a",), RoundStats())
             if data.draw(st.integers(0, 7)) == 7:
-                event = process.Evaluated(MEMBERS, (), (), RoundStats(missed={"a": "deadline"}))
+                event = events.Evaluated(MEMBERS, (), (), RoundStats(missed={"a": "deadline"}))
         state, _ = process.advance(state, event, context)
         stored = StoredState(state=state).model_dump_json(exclude_none=True)
         assert StoredState.model_validate_json(stored).state == state

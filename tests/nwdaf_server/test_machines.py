@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nwdaf_ml.task import Metric
-from nwdaf_sbi.models.model_files import StoredFile
+from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_server.core import events as process_events
 from nwdaf_server.core import exchange, process
 from nwdaf_server.core import state as process_state
-from nwdaf_server.core.membership import ClientProfile, Member, after_answer, after_miss
+from nwdaf_server.core.membership import ClientProfile, Member, after_miss, after_result
 from nwdaf_server.core.quorum import accepted_score
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.settings import MtlfOptions
@@ -80,9 +80,9 @@ def test_a_score_needs_a_quorum_and_is_waived_only_where_none_can_come(
 def test_a_client_is_dropped_when_it_misses_scorings_in_a_row_though_it_trains(scorings):
     member, in_a_row = MEMBERS["a"], 0
     for scores in scorings:
-        member = after_answer(member, "train", 1)
+        member = after_result(member, "train", 1)
         if scores:
-            member, in_a_row = after_answer(member, "evaluate", 1), 0
+            member, in_a_row = after_result(member, "evaluate", 1), 0
         else:
             member, in_a_row = after_miss(member, "evaluate", "deadline", 3, 9), in_a_row + 1
         assert (member.subscription is None) == (in_a_row == 3)

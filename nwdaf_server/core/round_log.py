@@ -1,0 +1,39 @@
+"""The log event that describes a finished round."""
+
+from nwdaf_server.core.events import (
+    Context,
+    Effect,
+    LogEvent,
+)
+from nwdaf_server.core.round import RoundStats, Score
+from nwdaf_server.core.state import ProcessState
+
+
+def round_finished(state: ProcessState, score: Score, context: Context) -> Effect:
+    stats = state.stats
+    assert state.model
+    fields = {
+        "round": state.round,
+        "clients": list(stats.clients),
+        "missed": misses_by_name(stats),
+        "scored_by": list(score.clients),
+        "validation": score.value(context.metric),
+        "bytes_down": stats.bytes_down,
+        "bytes_up": stats.bytes_up,
+        "seconds": round(context.now - stats.started, 4),
+        "implied_seconds": round(stats.implied_s, 6),
+        "model_id": state.model.model_id,
+        "metrics": score.metrics,
+        "spread": score.spread,
+    }
+    if state.privacy_loss:
+        fields["privacy"] = {
+            "epsilon": state.privacy_loss.epsilon,
+            "delta": state.privacy_loss.delta,
+        }
+    return LogEvent("round_finished", fields)
+
+
+def misses_by_name(stats: RoundStats) -> dict[str, str]:
+    scoring = {name: f"no score: {why}" for name, why in stats.missed_scoring.items()}
+    return dict(sorted((scoring | stats.missed).items()))
