@@ -8,6 +8,7 @@ from blake3 import blake3
 from pydantic import BaseModel
 
 from nwdaf_ml.data import Samples
+from nwdaf_ml.data.files import file_digest
 
 
 def fingerprint(*parts: object) -> str:
@@ -26,7 +27,8 @@ def _as_json(value: object) -> object:
         content = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
         return value.dtype.str, value.shape, blake3(content.data).hexdigest()
     if isinstance(value, Path) and value.is_file():
-        return blake3().update_mmap(value).hexdigest()
+        # Servers store fingerprints, so another algorithm would invalidate their stored models.
+        return file_digest(value, blake3)
     if isinstance(value, set | frozenset):
         return sorted(map(str, value))
     return str(value)

@@ -1,8 +1,10 @@
 """The files that an NF's `data` names, and their content's digest."""
 
 import hashlib
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -24,10 +26,15 @@ def content_digest(path: Path) -> str:
         listing = [(str(each.relative_to(path)), content_digest(each)) for each in files]
         return hashlib.sha256(repr(listing).encode()).hexdigest()
     status = path.stat()
-    return _file_digest(path, status.st_size, status.st_ctime_ns)
+    return _cached_digest(path, status.st_size, status.st_ctime_ns)
+
+
+def file_digest(path: Path, algorithm: Callable[[], Any] = hashlib.sha256) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 @lru_cache(maxsize=4096)
-def _file_digest(path: Path, size: int, changed_at: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _cached_digest(path: Path, size: int, changed_at: int) -> str:
+    """The size and the time are part of the cache's key, so that a changed file is read again."""
+    return file_digest(path)

@@ -1,13 +1,13 @@
 """Completes a run's folder once its NFs have ended: the models, the summary and the report."""
 
 import filecmp
-import hashlib
 import json
 import shutil
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from nwdaf_ml.data.files import file_digest
 from nwdaf_sbi.telemetry.record_file import RecordFile
 from nwdaf_testbed.launcher.event_feed import LAUNCHER, Event
 from nwdaf_testbed.launcher.scored_models import SCORED_FOLDER, KeptModel, kept_models, link_or_copy
@@ -43,8 +43,7 @@ def _supply(record: RunRecord, consumer: str, file: Path) -> Event | None:
         link_or_copy(kept.path, file)
     if not file.exists():
         return None
-    with file.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    digest = file_digest(file)
     results = (each for each in record.in_order("model_received", "finished"))
     if any(each["nf"] == consumer and each["model_sha256"] == digest for each in results):
         return None
