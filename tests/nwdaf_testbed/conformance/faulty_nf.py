@@ -75,7 +75,7 @@ class FaultyNf:
             place = tuple(
                 f"{frame.f_code.co_name}:{frame.f_lineno}"
                 for frame in frames
-                if "nwdaf_testbed" in frame.f_code.co_filename
+                if frame.f_globals["__name__"].startswith("nwdaf_testbed.")
             )
             self._demands.append((place, expected, evidence))
             require(session, holds, expected, *evidence)
