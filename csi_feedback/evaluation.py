@@ -5,13 +5,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
 from csi_feedback.codebook import ETypeII, codebook_name
 from csi_feedback.geometry import Geometry
 from csi_feedback.kpis import Scores, codebook_at, mean_and_margin, transmit
 from nwdaf_ml.data import Samples
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, errors_in
 from nwdaf_ml.model import Model, decode_model
 
 if TYPE_CHECKING:
@@ -24,19 +22,15 @@ _NMSE_FLOOR = 1e-12
 
 def open_model(path: Path, search: int | None = None) -> tuple["CsiFeedbackTask", Model]:
     """Read a model file. The weights suit any `search`, so the UE may choose its own."""
-    from csi_feedback.settings import CsiSettings, first_problem
+    from csi_feedback.settings import CsiSettings, validated
     from csi_feedback.task import CsiFeedbackTask
 
     changes = {} if search is None else {"search": search}
-    try:
+    with errors_in(path):
         model = decode_model(path.read_bytes())
         if model.task != CsiFeedbackTask.name:
             raise InputError(f"it is a model of the task {model.task!r}, not of CSI feedback")
-        return CsiFeedbackTask(CsiSettings.model_validate(model.settings | changes)), model
-    except ValidationError as error:
-        raise InputError(f"{path}: {first_problem(error)}") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        return CsiFeedbackTask(validated(CsiSettings, model.settings | changes)), model
 
 
 def codebook_report(samples: Samples, codebook: ETypeII) -> Report:

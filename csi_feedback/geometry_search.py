@@ -14,7 +14,7 @@ from csi_feedback.geometry import Geometry
 from csi_feedback.kpis import transmit
 from csi_feedback.samples import Eigenvectors, csi_samples, vectors_name
 from nwdaf_ml.data import Samples
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, errors_in
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 1024
 # Below this share of the power in one beam, no arrangement looks like an antenna panel.
@@ -31,10 +31,8 @@ _Samples = TypeVar("_Samples", bound=Samples)
 
 def with_geometry(samples: _Samples, array: tuple[int, int] | None, source: object) -> _Samples:
     """A whole file with its geometry in `info`, so that all its parts have the same one."""
-    try:
+    with errors_in(source):
         return replace(samples, info=samples.info | {"geometry": geometry_in(samples, array)})
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
 
 
 def geometry_in(

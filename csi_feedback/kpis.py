@@ -49,6 +49,11 @@ class Scores:
         return np.asarray((shares * self.subband_sgcs).sum(1).mean(1))
 
 
+def subband_sgcs(estimates: NDArray[Any], targets: NDArray[Any]) -> NDArray[np.float64]:
+    """The squared generalized cosine similarity of unit vectors on the last axis: 0 to 1."""
+    return np.asarray(np.minimum(np.abs((estimates.conj() * targets).sum(-1)) ** 2, 1), float)
+
+
 def transmit(codec: Codec, samples: Samples) -> Scores:
     """Encode, and score what the decoder makes of the bits."""
     targets = samples.arrays["eigenvectors"]
@@ -56,8 +61,8 @@ def transmit(codec: Codec, samples: Samples) -> Scores:
     for at in range(0, len(targets), _SAMPLES_AT_ONCE):
         block = targets[at : at + _SAMPLES_AT_ONCE]
         bits = codec.encode(block)
-        scores[at : at + len(block)] = np.abs((codec.decode(bits).conj() * block).sum(-1)) ** 2
-    return Scores(bits.shape[1], np.minimum(scores, 1))
+        scores[at : at + len(block)] = subband_sgcs(codec.decode(bits), block)
+    return Scores(bits.shape[1], scores)
 
 
 def best_mix(points: Mapping[_Key, tuple[float, float]], bits: float) -> dict[_Key, float]:

@@ -48,6 +48,13 @@ def check_shape(
             raise InputError(f"{source} has {size} {noun}, but {user} has {wanted}")
 
 
+def check_no_zero_vector(eigenvectors: Eigenvectors) -> None:
+    zeros = np.argwhere(~eigenvectors.any(-1))
+    if len(zeros):
+        sample, layer, subband = zeros[0]
+        raise InputError(f"sample {sample} is zero in subband {subband} of layer {layer + 1}")
+
+
 def unit_norm(vectors: NDArray[Any]) -> NDArray[np.complex64]:
     """Normalise the last axis, at any scale that the input's type can hold. Zero stays zero."""
     peak = np.abs(vectors).max(-1, keepdims=True)

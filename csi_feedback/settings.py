@@ -1,14 +1,15 @@
 """The keys of a scenario's `task` and `data` for CSI feedback."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
-from pydantic import Field, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, Field, PositiveInt, ValidationError, model_validator
 
 from csi_feedback.data.generation import Channel, Deployment
 from csi_feedback.data.layouts import parse_layout
 from csi_feedback.data.reading import DEFAULT_SUBBANDS
 from csi_feedback.geometry import MAX_RANK, PORTS, SUBBANDS, Geometry
+from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import DataSettings
 from nwdaf_ml.torch_task import TorchSettings
 
@@ -22,6 +23,7 @@ _MODEL_SETTINGS = (
 )
 
 Backbone = Literal["mlp", "transformer", "cnn"]
+_Settings = TypeVar("_Settings", bound=BaseModel)
 
 
 class CsiSettings(TorchSettings):
@@ -146,6 +148,14 @@ class CsiData(DataSettings):
         if self.layout is not None:
             parse_layout(self.layout)
         return self
+
+
+def validated(kind: type[_Settings], values: dict[str, Any]) -> _Settings:
+    """Validate settings, and report the first problem as an `InputError`."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error
 
 
 def first_problem(error: ValidationError) -> str:

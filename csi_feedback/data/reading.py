@@ -20,7 +20,13 @@ from csi_feedback.data.layouts import (
     name_axes,
 )
 from csi_feedback.geometry import MAX_RANK, PORTS, SUBBANDS
-from csi_feedback.samples import CsiSamples, csi_samples, dominant_eigenvectors, unit_norm
+from csi_feedback.samples import (
+    CsiSamples,
+    check_no_zero_vector,
+    csi_samples,
+    dominant_eigenvectors,
+    unit_norm,
+)
 from nwdaf_ml.errors import InputError
 
 DEFAULT_SUBBANDS = 13
@@ -198,9 +204,7 @@ def _checked(samples: CsiSamples, rank: int | None) -> CsiSamples:
     vectors = np.empty(source.shape, np.complex64)
     for rows in _blocks(source):
         vectors[rows] = unit_norm(source[rows])
-    if len(zero := np.argwhere(~vectors.any(-1))):
-        sample, layer, subband = zero[0]
-        raise InputError(f"sample {sample} is zero in subband {subband} of layer {layer + 1}")
+    check_no_zero_vector(vectors)
     return CsiSamples(arrays | {"eigenvectors": vectors}, samples.users, samples.info)
 
 

@@ -10,7 +10,7 @@ from csi_feedback.life_cycle.features import channel_features
 from csi_feedback.model.codec import LearnedCodec
 from csi_feedback.model.cost import cost_of
 from csi_feedback.port_order import in_port_order
-from csi_feedback.samples import Eigenvectors, check_shape, unit_norm
+from csi_feedback.samples import Eigenvectors, check_no_zero_vector, check_shape, unit_norm
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.two_sided import Scheme, SchemeCost, TwoSided, Values
@@ -44,9 +44,7 @@ class CsiSides(TwoSided):
 
     def checked(self, values: Values) -> Values:
         vectors = unit_norm(values[..., 0] + 1j * values[..., 1])
-        if len(zero := np.argwhere(~vectors.any(-1))):
-            sample, layer, subband = zero[0]
-            raise InputError(f"sample {sample} is zero in subband {subband} of layer {layer + 1}")
+        check_no_zero_vector(vectors)
         return _real(vectors)
 
     def scores(self, inputs: Values, outputs: Values) -> Values:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from csi_feedback.bits import Bits, pack, unpack
-from csi_feedback.kpis import Scores
+from csi_feedback.kpis import Scores, subband_sgcs
 from csi_feedback.samples import Eigenvectors
 from csi_feedback.temporal.tracker import Tracker
 
@@ -93,7 +93,3 @@ def transmit_sequences(
             known[~parted] = network.receive(bits, missed)[~parted]
             scores[rows, slot] = subband_sgcs(known, vectors)
     return Scores(bits.shape[1], scores.reshape(count * slots, layers, -1))
-
-
-def subband_sgcs(estimates: NDArray[Any], targets: NDArray[Any]) -> NDArray[np.float64]:
-    return np.asarray(np.minimum(np.abs((estimates.conj() * targets).sum(-1)) ** 2, 1), float)

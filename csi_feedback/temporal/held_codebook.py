@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from csi_feedback.codebook import legal_codebooks
 from csi_feedback.geometry import Geometry
-from csi_feedback.kpis import Codec, Scores, best_mix
-from csi_feedback.temporal.codec import Mask, subband_sgcs
+from csi_feedback.kpis import Codec, Scores, best_mix, subband_sgcs
+from csi_feedback.temporal.codec import Mask
 
 PERIODS = (1, 2, 4, 8)
 

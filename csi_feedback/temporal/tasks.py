@@ -7,17 +7,16 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import ValidationError
 from torch import Tensor, nn
 
 from csi_feedback.codebook import codebook_name
 from csi_feedback.data.generation import Progress
 from csi_feedback.geometry_search import with_geometry
-from csi_feedback.kpis import Scores, codebook_at
+from csi_feedback.kpis import Scores, codebook_at, subband_sgcs
 from csi_feedback.samples import check_shape
-from csi_feedback.settings import first_problem
+from csi_feedback.settings import validated
 from csi_feedback.task import CsiFeedbackTask, fitted, geometry_of, take_by_user
-from csi_feedback.temporal.codec import subband_sgcs, transmit_sequences
+from csi_feedback.temporal.codec import transmit_sequences
 from csi_feedback.temporal.held_codebook import HeldCodebook
 from csi_feedback.temporal.predictors import Predictor
 from csi_feedback.temporal.sequences import Motion, generate_sequences, read_sequences, slot_by_slot
@@ -30,7 +29,7 @@ from csi_feedback.temporal.settings import (
 )
 from csi_feedback.temporal.tracker import Tracker
 from nwdaf_ml.data import DataRequest, Samples, joined
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, errors_in
 from nwdaf_ml.model import Arrays, Model, decode_model
 from nwdaf_ml.task import Baseline, Metric, Sums
 from nwdaf_ml.torch_task import Batch, TorchTask
@@ -49,15 +48,11 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
     @classmethod
     def open(cls, path: Path) -> tuple[Self, Model]:
         """A model file, and the task with its settings."""
-        try:
+        with errors_in(path):
             model = decode_model(path.read_bytes())
             if model.task != cls.name:
                 raise InputError(f"it is a model of the task {model.task!r}, not of {cls.name!r}")
-            return cls(cast(_Settings, cls.settings_type.model_validate(model.settings))), model
-        except ValidationError as error:
-            raise InputError(f"{path}: {first_problem(error)}") from error
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
+            return cls(cast(_Settings, validated(cls.settings_type, model.settings))), model
 
     @property
     def metric(self) -> Metric:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from csi_feedback.data.generation import Channel
 from csi_feedback.evaluation import open_model
 from csi_feedback.geometry import REL16_PANELS, Geometry
-from csi_feedback.settings import MAX_SAMPLES, CsiData, CsiSettings, first_problem
+from csi_feedback.settings import MAX_SAMPLES, CsiData, CsiSettings, validated
 from csi_feedback.studies.common.sources import Source, Split
 from csi_feedback.task import geometry_of
 from nwdaf_ml.errors import InputError
@@ -72,10 +72,7 @@ class ModelOptions(StudyOptions):
             geometry = geometry_of(model.info)
             shape = {"array": (geometry.columns, geometry.rows), "subbands": model.info["subbands"]}
             own = model.settings | shape
-        try:
-            settings = CsiSettings.model_validate(own | self.set | fixed)
-        except ValidationError as error:
-            raise InputError(first_problem(error)) from error
+        settings = validated(CsiSettings, own | self.set | fixed)
         if "learning_rate" in settings.model_fields_set:
             return settings
         # In a short schedule the task's rate can throw a wide model off. More layers steady it.
@@ -88,10 +85,7 @@ class ModelOptions(StudyOptions):
         chosen = {"file": file} | ({} if file else {"channel": self.channel}) | data
         if chosen["file"] or not (self.data or self.test_data):
             chosen |= {"layout": self.layout, "key": self.key}
-        try:
-            described = CsiData.model_validate(chosen)
-        except ValidationError as error:
-            raise InputError(first_problem(error)) from error
+        described = validated(CsiData, chosen)
         count = self.samples if split == "train" else self.test_samples
         source = Source.of(described, settings, split, count, self.seed)
         # The panel of the user's model says nothing about a file's.

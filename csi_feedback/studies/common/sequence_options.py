@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from csi_feedback.data.generation import Channel
-from csi_feedback.settings import first_problem
+from csi_feedback.settings import validated
 from csi_feedback.studies.common.base import StudyOptions
 from csi_feedback.studies.common.sources import held_out
 from csi_feedback.studies.common.workers import Workers
@@ -17,7 +17,7 @@ from csi_feedback.temporal.sequences import check_size
 from csi_feedback.temporal.settings import MAX_SLOTS, MAX_USERS, TemporalData
 from csi_feedback.temporal.tasks import SequenceTask
 from nwdaf_ml.data import Samples
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, errors_in
 from nwdaf_ml.seeds import derive_seed
 
 _TEST_SHARE = 0.2
@@ -46,7 +46,7 @@ class SequenceOptions(StudyOptions):
         fixed["slots"] = self.slots
         if clash := sorted(fixed.keys() & self.set.keys()):
             raise InputError(f"--set {clash[0]}: this study sets `{clash[0]}` from its own flags")
-        return _validated(kind, self.set | fixed)
+        return validated(kind, self.set | fixed)
 
     def sequences(self, task: SequenceTask[Any], workers: Workers) -> tuple[Samples, Samples]:
         """For training and for testing. No user is in both."""
@@ -54,7 +54,7 @@ class SequenceOptions(StudyOptions):
             raise InputError(f"--test-slots must be at least {task.settings.fewest_slots}")
         keys = {} if self.data else {key: getattr(self, key) for key in _GENERATED}
         keys |= {"file": self.data, "layout": self.layout, "key": self.key}
-        data = _validated(TemporalData, keys)
+        data = validated(TemporalData, keys)
         tester = changed(task, slots=self.test_slots)
         if self.data:
             return self._from_file(task.read(data), tester.read(data))
@@ -75,10 +75,8 @@ class SequenceOptions(StudyOptions):
     def _from_file(self, short: Samples, long: Samples) -> tuple[Samples, Samples]:
         """The same recordings, cut to the length for training and to that for testing."""
         assert short.users is not None and long.users is not None
-        try:
+        with errors_in(self.data):
             test = held_out(long, _TEST_SHARE, derive_seed(self.seed, "test users"))[1]
-        except InputError as error:
-            raise InputError(f"{self.data}: {error}") from error
         train = short.select(~np.isin(short.users, np.asarray(test.users)))
         if len(train) == 0:
             raise InputError(f"{self.data}: no user is left to train on; lower --slots")
@@ -94,13 +92,6 @@ class SequenceOptions(StudyOptions):
 
 def slot_count(sequences: Samples) -> int:
     return len(sequences) * int(sequences.arrays["sequences"].shape[1])
-
-
-def _validated(kind: type[_Settings], values: dict[str, Any]) -> _Settings:
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from error
 
 
 def _joined(blocks: list[Samples]) -> Samples:

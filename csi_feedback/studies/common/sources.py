@@ -16,7 +16,7 @@ from csi_feedback.samples import CsiSamples, check_shape
 from csi_feedback.settings import CsiData, CsiSettings
 from csi_feedback.studies.common.workers import Workers
 from nwdaf_ml.data import Samples
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, errors_in
 from nwdaf_ml.seeds import derive_seed
 
 Split = Literal["train", "test"]
@@ -87,10 +87,8 @@ class Source:
         check_shape(samples, self.subbands, self.ports, str(file), "the study")
         samples = with_geometry(samples, self.array, file)
         if not self.whole_file:
-            try:
+            with errors_in(file):
                 rest, tested = held_out(samples, _TEST_SHARE, derive_seed(self.seed, "test users"))
-            except InputError as error:
-                raise InputError(f"{file}: {error}") from error
             samples = tested if self.split == "test" else rest
         random = np.random.default_rng(derive_seed(self.seed, "order"))
         return samples.select(random.permutation(len(samples))[: self.count])

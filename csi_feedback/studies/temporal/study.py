@@ -44,7 +44,7 @@ from csi_feedback.temporal.settings import TemporalData, TemporalSettings
 from csi_feedback.temporal.tasks import TemporalTask
 from csi_feedback.temporal.tracker import Tracker
 from nwdaf_ml.data import Samples
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import errors_in
 from nwdaf_ml.model import Model, decode_model
 from nwdaf_ml.seeds import derive_seed
 
@@ -129,10 +129,8 @@ def run(options: Options, workers: Workers) -> Findings:
 
 
 def _own_model(path: Path, setting: _Setting) -> partial[list[Outcome]]:
-    try:
+    with errors_in(path):
         is_temporal = decode_model(path.read_bytes()).task == TemporalTask.name
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     task, model = (TemporalTask.open if is_temporal else open_model)(path)
     setting = replace(setting, test=fitted(setting.test, model))
     if isinstance(task, TemporalTask):

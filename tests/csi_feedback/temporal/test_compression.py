@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csi_feedback.geometry import Geometry
-from csi_feedback.kpis import codebook_at
+from csi_feedback.kpis import codebook_at, subband_sgcs
 from csi_feedback.studies.training import first_model, train
-from csi_feedback.temporal.codec import NetworkEnd, UeEnd, subband_sgcs, transmit_sequences
+from csi_feedback.temporal.codec import NetworkEnd, UeEnd, transmit_sequences
 from csi_feedback.temporal.sequences import slot_by_slot
 from csi_feedback.temporal.settings import TemporalData, TemporalSettings
 from csi_feedback.temporal.tasks import TemporalTask
