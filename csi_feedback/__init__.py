@@ -1,1 +1,4 @@
-"""The CSI feedback task: channels, the Rel-16 codebook and the autoencoder."""
+"""CSI feedback: a UE compresses its channel's eigenvectors, and the base station restores them.
+
+Start at `task`. `model` is the autoencoder, `codebook` the 3GPP baseline, and `kpis` the scores.
+"""

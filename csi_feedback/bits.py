@@ -11,7 +11,7 @@ Bits = NDArray[np.uint8]
 
 
 def width_of(choices: int) -> int:
-    """The bits that name one of so many choices."""
+    """The number of bits needed to index so many choices."""
     return (choices - 1).bit_length()
 
 

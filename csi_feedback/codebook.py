@@ -49,6 +49,8 @@ class _Layers(NamedTuple):
 
 @dataclass(frozen=True)
 class ETypeII:
+    """One paramCombination of the codebook, as a codec between eigenvectors and bit strings."""
+
     combination: int
     geometry: Geometry
     subbands: int
@@ -75,23 +77,24 @@ class ETypeII:
 
     @property
     def beams(self) -> int:
-        """L"""
+        """L: the number of spatial beams."""
         return int(self.parameters[0])
 
     @property
     def delays(self) -> int:
-        """M"""
-        return math.ceil(self.parameters[1 + (self.rank > 2)] * self.subbands)
+        """M: the number of delays (frequency-domain basis vectors)."""
+        _, share_to_rank_2, share_above, _ = self.parameters
+        return math.ceil((share_above if self.rank > 2 else share_to_rank_2) * self.subbands)
 
     @property
     def layer_coefficients(self) -> int:
-        """K0: the most that one layer may have."""
+        """K0: the most non-zero coefficients in one layer."""
         beams, share, _, beta = self.parameters
         return math.ceil(2 * beams * math.ceil(share * self.subbands) * beta)
 
     @property
     def coefficients(self) -> int:
-        """The most in all layers together. Every layer has at least its strongest."""
+        """The most non-zero coefficients in all layers together, and at least one per layer."""
         return max(self.layer_coefficients * min(self.rank, 2), self.rank)
 
     @property
@@ -106,8 +109,8 @@ class ETypeII:
         flat = grids.reshape(-1, self._elements)
         power = ((flat.conj() @ covariance) * flat).sum(-1).real.reshape(count, len(grids), -1)
         strongest = np.sort(power)[..., -self.beams :]
-        # Rotations tie when their beams span the same space. The one with a dominant beam wins,
-        # since rounding, and so an eigenvector's phase, would decide otherwise.
+        # Rotations tie when their beams span the same space. Prefer the one with the strongest
+        # single beam. Otherwise rounding, which depends on the eigenvector's phase, would decide.
         rotation = (strongest.sum(-1) + _DOMINANCE * strongest[..., -1]).argmax(1)
         beams = np.sort(np.argsort(power[np.arange(count), rotation])[:, -self.beams :])
         target = ports @ grids[rotation[:, None], beams].conj().mT
@@ -150,7 +153,11 @@ class ETypeII:
         return np.exp(2j * np.pi * np.outer(places, places) / self.subbands).astype(np.complex64)
 
     def _search(self, target: Array) -> _Layers:
-        """A subband's phase is free: align it to the wideband eigenvector, then to each attempt."""
+        """Quantize several times, and keep the best attempt.
+
+        SGCS ignores a subband's phase. So the subbands are first aligned to the wideband
+        eigenvector, and then to the previous attempt.
+        """
         guide = np.linalg.eigh(target.mT @ target.conj())[1][..., None, :, -1]
         attempts, scores = [], []
         for _ in range(1 + _REALIGNMENTS):
@@ -188,7 +195,7 @@ class ETypeII:
         weaker = self._in_weaker_polarisation(strongest)
         reference = np.round(4 * np.where(weaker & bitmap, level, 9).min(-1)).clip(0, 14)
         steps = self._steps_per_halving * (level - weaker * reference[..., None] / 4)
-        # Below half the smallest amplitude, nothing is closer than something.
+        # A coefficient below half the smallest amplitude is closer to zero, so drop it.
         bitmap = is_strongest | (bitmap & (steps < self._weakest + self._steps_per_halving))
         amplitudes = np.round(steps).clip(0, self._weakest).astype(int)
         turns = 2**self.phase_bits
@@ -227,7 +234,7 @@ class ETypeII:
         return [width for count, width in self._fields() for _ in range(count)]
 
     def _sent_places(self, bitmap: Array, strongest: Array) -> Array:
-        """Where in the grids the reported amplitudes and phases belong; unused fields come last."""
+        """The grid indices of the reported amplitudes and phases. Unused fields come last."""
         sent = bitmap & (np.arange(bitmap.shape[-1]) != strongest[..., None])
         order = np.argsort(~sent.reshape(len(sent), -1), kind="stable")
         return order[:, : self.coefficients - self.rank]
@@ -274,7 +281,7 @@ def legal_codebooks(geometry: Geometry, subbands: int, rank: int) -> list[ETypeI
 
 
 def codebook_name(geometry: Geometry) -> str:
-    """On a panel that Rel-16 lacks, its formulas give a codebook that is not the standard's."""
+    """Rel-16 does not define every panel. On the others the codebook is called extended."""
     return "eType II" if geometry.array in REL16_PANELS else "extended eType II"
 
 

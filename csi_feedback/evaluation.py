@@ -21,7 +21,7 @@ _NMSE_FLOOR = 1e-12
 
 
 def open_model(path: Path, search: int | None = None) -> tuple["CsiFeedbackTask", Model]:
-    """Read a model file. The weights suit any `search`, so the UE may choose its own."""
+    """Read a model file. `search` overrides the UE's search width, which needs no retraining."""
     from csi_feedback.settings import CsiSettings, validated
     from csi_feedback.task import CsiFeedbackTask
 

@@ -1,5 +1,6 @@
 """What a run's report shows of a CSI model."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,8 +18,8 @@ _EXAMPLES = {"Good": 0.9, "Median": 0.5, "Poor": 0.1}
 
 
 def csi_figures(model: Codec, bits: int, geometry: Geometry, samples: Samples) -> list[Figure]:
-    """Beside the nearer setting of the best eType II mix: a mix sends no reports to show."""
-    samples = samples.select(slice(None, None, -(-len(samples) // _MOST_SAMPLES)))
+    """Compare the model with the eType II setting of the baseline that is nearest in bits."""
+    samples = samples.select(slice(None, None, math.ceil(len(samples) / _MOST_SAMPLES)))
     codebook = min(best_codebooks(bits, geometry, samples), key=lambda each: abs(each.bits - bits))
     codecs: dict[str, Codec] = {
         f"Model, {bits} bits": model,
@@ -35,7 +36,7 @@ def _channels(codecs: Mapping[str, Codec], examples: Samples) -> Figure:
     rebuilt = {label: codec.decode(codec.encode(vectors))[:, 0] for label, codec in codecs.items()}
     images = []
     for at, (quality, original) in enumerate(zip(_EXAMPLES, vectors[:, 0], strict=True)):
-        # A subband's common phase means nothing, so all are turned alike.
+        # A subband's phase is arbitrary. Align all images to the same one, so that they compare.
         original = original * np.exp(-1j * np.angle(original[:, :1]))
         scale = np.abs(original).max()
         row = [_image(f"Original\n{quality.lower()} case", original / scale)]

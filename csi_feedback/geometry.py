@@ -16,7 +16,7 @@ class Geometry:
     columns: int
     rows: int
     order: tuple[int, ...] | None = None
-    """The data's port at each place of the standard order: polarisation, column, row."""
+    """For each port in the standard order (polarisation, column, row), its index in the data."""
 
     @classmethod
     def usual(cls, ports: int) -> "Geometry":

@@ -21,16 +21,16 @@ _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 1024
 _LEAST_BEAM_POWER = 0.25
 # Orders that are mirror images of each other differ by less than this share.
 _ROUNDING = 1e-4
-# A panel that gathers this much more of the power contradicts the one that the user gave.
+# The panel that the user gave is rejected if another has this much more power in one beam.
 _CONTRADICTION = 0.05
-# Panels within this share of the power are told apart by the codebook, given this lead in SGCS.
+# If panels' powers are this close, the codebook's SGCS decides. A rival needs this lead in it.
 _CLOSE_POWER, _CLEAR_SGCS = 0.01, 0.002
 
 _Samples = TypeVar("_Samples", bound=Samples)
 
 
 def with_geometry(samples: _Samples, array: tuple[int, int] | None, source: object) -> _Samples:
-    """A whole file with its geometry in `info`, so that all its parts have the same one."""
+    """Add the geometry to `info`. Do so before splitting a file, so that all its parts agree."""
     with errors_in(source):
         return replace(samples, info=samples.info | {"geometry": geometry_in(samples, array)})
 
@@ -93,7 +93,7 @@ def _search(samples: Samples, given: Geometry | None) -> Geometry | None:
     some = covariance[::4] if len(covariance) > 512 else covariance
 
     def merit(panel: Geometry) -> float:
-        # One row of ports also passes for several, and then needs a bonus to win.
+        # A single row of ports also fits panels of several rows, so it needs a bonus to win.
         bonus = 0.02 * (panel.order is None) + 0.01 * (panel == usual) + 0.025 * (panel.rows == 1)
         is_given = given is not None and panel.array == given.array
         return _beam_power(some, panel) + bonus + (_CONTRADICTION + 0.025) * is_given
@@ -114,7 +114,7 @@ def _search(samples: Samples, given: Geometry | None) -> Geometry | None:
 
 
 def _first_best(merits: dict[Geometry, float]) -> Geometry:
-    """Of equal orders the first is the plainest: it neither mirrors nor transposes the panel."""
+    """The first of the best orders. Later ones that tie only mirror or transpose the panel."""
     enough = max(merits.values()) - _ROUNDING
     return next(geometry for geometry, merit in merits.items() if merit >= enough)
 
@@ -122,7 +122,7 @@ def _first_best(merits: dict[Geometry, float]) -> Geometry:
 def _best_for_the_codebook(
     vectors: Eigenvectors, favourite: Geometry, rivals: list[Geometry]
 ) -> Geometry:
-    """One beam cannot tell panels apart if the paths are near the horizon. Four beams can."""
+    """Choose by the codebook's SGCS. Its four beams tell apart panels that one beam cannot."""
     samples = csi_samples(vectors[:, None])
 
     def sgcs(geometry: Geometry) -> float:
@@ -136,7 +136,7 @@ def _some_vectors(samples: Samples) -> Eigenvectors:
     """(samples, subbands, ports) of the first layer, for an even selection of samples or slots."""
     layer = samples.arrays[vectors_name(samples)][..., 0, :, :]
     count = math.prod(layer.shape[:-2])
-    chosen = np.arange(0, count, -(-count // _MOST_SAMPLES))
+    chosen = np.arange(0, count, math.ceil(count / _MOST_SAMPLES))
     return layer[np.unravel_index(chosen, layer.shape[:-2])]
 
 
@@ -157,7 +157,7 @@ def _beam_power(covariance: NDArray[Any], panel: Geometry) -> float:
 
 
 def _reorderings(covariance: NDArray[Any], panel: Geometry) -> Iterator[Geometry]:
-    """The three axes in any sequence, and the order that neighbouring ports give away."""
+    """Candidate port orders: each permutation of the axes, and those that correlations suggest."""
     sizes, ports = (2, panel.columns, panel.rows), np.arange(panel.ports)
     orders = [
         ports.reshape([sizes[axis] for axis in axes]).transpose(np.argsort(axes))
@@ -167,8 +167,10 @@ def _reorderings(covariance: NDArray[Any], panel: Geometry) -> Iterator[Geometry
         lines = _chains(covariance, ports[:, None], first)
         if (planes := _chains(covariance, lines, second)).size == panel.ports:
             grid = planes.reshape(2, second, first)
-            orders += [grid.mT] if first == panel.columns else []
-            orders += [grid] if second == panel.columns else []
+            if first == panel.columns:
+                orders.append(grid.mT)
+            if second == panel.columns:
+                orders.append(grid)
     return (Geometry(panel.columns, panel.rows, tuple(each.ravel().tolist())) for each in orders)
 
 
@@ -188,7 +190,7 @@ def _chains(covariance: NDArray[Any], groups: NDArray[Any], length: int) -> NDAr
     step = products[:, (np.abs(products) ** 2).mean(0).argmax()]
     products = products - products.mean(0)
     follows = np.zeros(0)
-    for _ in range(3):  # All the pairs found give a cleaner step than the first one.
+    for _ in range(3):  # Refine the step by averaging over all the pairs that match it.
         follows = (step.conj() @ products).real
         step = products[:, np.argsort(follows)[count // length - count :]].mean(1)
 

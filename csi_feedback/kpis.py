@@ -21,6 +21,8 @@ _Key = TypeVar("_Key")
 
 
 class Codec(Protocol):
+    """Turns eigenvectors into bit strings and back: the codebook, or a learned model."""
+
     def encode(self, eigenvectors: Eigenvectors) -> Bits: ...
 
     def decode(self, bits: Bits) -> Eigenvectors: ...
@@ -28,6 +30,8 @@ class Codec(Protocol):
 
 @dataclass(frozen=True)
 class Scores:
+    """How well a codec restored each sample, and in how many bits."""
+
     bits: int
     """The length of one report, over all layers."""
     subband_sgcs: NDArray[np.float64]
@@ -55,7 +59,7 @@ def subband_sgcs(estimates: NDArray[Any], targets: NDArray[Any]) -> NDArray[np.f
 
 
 def transmit(codec: Codec, samples: Samples) -> Scores:
-    """Encode, and score what the decoder makes of the bits."""
+    """Encode the samples, decode the bits, and score the result."""
     targets = samples.arrays["eigenvectors"]
     scores = np.empty(targets.shape[:-1])
     for at in range(0, len(targets), _SAMPLES_AT_ONCE):
@@ -66,10 +70,10 @@ def transmit(codec: Codec, samples: Samples) -> Scores:
 
 
 def best_mix(points: Mapping[_Key, tuple[float, float]], bits: float) -> dict[_Key, float]:
-    """The shares of one or two settings that score the most in a mean of at most `bits`.
+    """The mix of one or two settings with the best score at a mean of at most `bits`.
 
-    Each point is a setting's (bits, score). A larger setting is not always a better one, so any
-    two may be mixed. Below all of them, the smallest is taken.
+    Each point is a setting's (bits, score). Any two may be mixed, since more bits do not always
+    score better. If `bits` is below every setting, the smallest one is used.
     """
     budget = max(bits, min(size for size, _ in points.values()))
     mixes = [{key: 1.0} for key, (size, _) in points.items() if size <= budget]
@@ -107,7 +111,7 @@ def codebook_at(bits: int, geometry: Geometry, samples: Samples) -> Scores:
 def mean_and_margin(
     values: NDArray[Any], users: NDArray[Any] | None = None
 ) -> tuple[float, float | None]:
-    """The mean, and half its 95 % confidence interval. A user's samples count as one draw."""
+    """The mean, and half its 95 % confidence interval. Samples of one user are not independent."""
     groups = np.arange(len(values)) if users is None else np.unique(users, return_inverse=True)[1]
     deviations = np.bincount(groups, values - values.mean())
     if (count := len(deviations)) < 2:

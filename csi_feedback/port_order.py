@@ -1,4 +1,4 @@
-"""Puts samples into the port order of a model or of other samples, on the same panel."""
+"""Reorders the ports of samples to match a model or other samples with the same panel."""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -15,7 +15,7 @@ _Samples = TypeVar("_Samples", bound=Samples)
 
 
 def in_port_order(samples: _Samples, wanted: Geometry, owner: str) -> _Samples:
-    """The samples with their ports as `owner` has them. Another panel is refused."""
+    """Reorder the ports to `wanted`. Another panel is an error, whose message names `owner`."""
     own = geometry_in(samples, default=wanted)
     is_stated = bool(samples.info.get("array"))
     if own.array != wanted.array:
@@ -26,7 +26,7 @@ def in_port_order(samples: _Samples, wanted: Geometry, owner: str) -> _Samples:
     if own.port_order == wanted.port_order:
         return samples
     info = samples.info | {"geometry": wanted}
-    # A search cannot tell an order from its mirror image, so it must not overrule an equal one.
+    # The search cannot tell an order from its mirror image. If both fit, leave the data alone.
     if not is_stated and fits_as_well(samples, wanted, own):
         return replace(samples, info=info)
     sources = np.array(own.port_order)[np.argsort(wanted.port_order)]

@@ -15,10 +15,10 @@ Eigenvectors = NDArray[np.complex64]
 
 @dataclass(frozen=True)
 class CsiSamples(Samples):
-    """`eigenvectors`, and where they are known `eigenvalues` (samples, layers, subbands)."""
+    """Samples with `eigenvectors`, and if known `eigenvalues` (samples, layers, subbands)."""
 
     prepared: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
-    """What a fixed front end made of these samples, kept so that it runs once and not per round."""
+    """A cache of the front end's outputs, so that it runs once and not in every round."""
 
 
 def csi_samples(

@@ -1,5 +1,6 @@
 """CSI feedback as a task of federated learning."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any, ClassVar, cast
@@ -32,6 +33,8 @@ _MOST_VALIDATION_SAMPLES = 256
 
 
 class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
+    """The `csi-feedback` task: trains an autoencoder, and compares it with eType II."""
+
     name = "csi-feedback"
     settings_type = CsiSettings
     data_type = CsiData
@@ -54,7 +57,9 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         if data.file is None:
             count = data.samples
             if request.split in ("validation", "monitor"):
-                count = data.validation_samples or min(-(-count // 10), _MOST_VALIDATION_SAMPLES)
+                count = data.validation_samples or min(
+                    math.ceil(count / 10), _MOST_VALIDATION_SAMPLES
+                )
             deployment = data.deployment(settings)
             return generate_cached(deployment, count, request.stream_seed, request.progress)
         samples = read_csi(
@@ -73,7 +78,7 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         return client_data.model_copy(update={"samples": _CONSUMER_SAMPLES})
 
     def statistics(self, samples: Samples) -> Arrays:
-        """The number of samples, named after their subbands, panel and port order."""
+        """The sample count, under a key that encodes the subbands, the panel and the port order."""
         geometry = geometry_in(samples, self.settings.array)
         subbands = samples.arrays["eigenvectors"].shape[2]
         numbers = (subbands, geometry.columns, geometry.rows, *geometry.port_order)
@@ -150,7 +155,7 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
 
 
 def geometry_of(info: dict[str, Any]) -> Geometry:
-    """The geometry in a model's `info`, which may come from anywhere."""
+    """The geometry in a model's `info`. It is validated, since a peer may have written it."""
     match info:
         case {"subbands": int(subbands), "array": [int(n1), int(n2)], "port_order": list(order)}:
             geometry = Geometry(n1, n2, tuple(order))
@@ -177,7 +182,7 @@ def _shape_named(name: str) -> dict[str, Any]:
 
 
 def take_by_user(samples: Samples, request: DataRequest) -> Samples:
-    """A user's samples resemble each other, so they all go to one split."""
+    """Take the requested split by user, since one user's samples resemble each other."""
     if samples.users is None:
         return request.take(samples)
     users = np.unique(samples.users)

@@ -68,6 +68,7 @@ def stored_arrays(path: Path) -> dict[str, StoredArray]:
 
 @contextmanager
 def _naming_damage(path: Path) -> Iterator[None]:
+    """Report a reader's exceptions as an `InputError`."""
     try:
         yield
     except _DAMAGE as error:

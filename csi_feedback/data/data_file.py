@@ -18,7 +18,7 @@ _ARRAYS = (FORMAT_KEY, "eigenvectors", "eigenvalues", "users", "array")
 
 
 def write_data_file(path: Path, samples: Samples) -> None:
-    """Write in one step. A .npy file holds the eigenvectors alone, without a lone layer's axis."""
+    """Write atomically. A .npy file gets only the eigenvectors, with no layer axis at rank 1."""
     vectors = samples.arrays["eigenvectors"]
     content: dict[str, Any] = {name: array[:, None] for name, array in samples.arrays.items()}
     content |= {FORMAT_KEY: FORMAT_VERSION, "users": samples.users, "array": samples.info["array"]}
@@ -39,7 +39,7 @@ def read_data_file(path: Path) -> CsiSamples:
 
 
 def from_data_file(stored: Mapping[str, StoredArray]) -> CsiSamples:
-    """Each slot becomes a sample of its own, under its user."""
+    """Read the file's arrays. Each slot becomes one sample, which keeps its user's number."""
     arrays = {name: stored[name].read() for name in _ARRAYS if name in stored}
     version = np.ravel(arrays.get(FORMAT_KEY, [])).tolist()
     if version != [FORMAT_VERSION]:

@@ -28,6 +28,8 @@ _GENERATOR_VERSION = 1
 
 @dataclass(frozen=True)
 class Deployment:
+    """The TR 38.901 scenario and the antenna set-up for which channels are generated."""
+
     channel: Channel = "UMa"
     geometry: Geometry = field(default_factory=lambda: Geometry(8, 2))
     subbands: int = 13
@@ -45,7 +47,7 @@ class Deployment:
 def generate(
     deployment: Deployment, count: int, seed: int, progress: Progress = lambda done, total: None
 ) -> CsiSamples:
-    """Each sample is a drop of its own. A larger count extends a smaller one of the same seed."""
+    """Generate one drop per sample. With the same seed, a larger count only appends samples."""
     progress(0, count)
     import torch
 
@@ -86,7 +88,7 @@ def generate_cached(
 def cached(
     make: Callable[[], CsiSamples], deployment: Deployment, count: int, *rest: object
 ) -> CsiSamples:
-    """A missing, damaged or read-only cache costs time and nothing else."""
+    """Read samples from the cache, or make and store them. Cache errors are ignored."""
     key = hashlib.sha256(repr((_GENERATOR_VERSION, deployment, count, *rest)).encode()).hexdigest()
     path = cache_folder() / f"{deployment.channel}-{count}-{key[:24]}.npz"
     with suppress(InputError):

@@ -19,7 +19,7 @@ NAMED_LAYOUTS = {
     "deepmimo": "samples, rx, ports, subcarriers",
     "sionna": "samples, samples, rx, samples, ports, symbols, subcarriers",
 }
-# The axes that `arrange` merges into each of its own, slowest first.
+# `arrange` merges each group into one axis. The first name in a group varies slowest.
 _GROUPS = (
     ("samples", "slots"),
     ("layers", "rx", "symbols"),
@@ -105,7 +105,7 @@ def arrange(array: NDArray[Any], axes: list[str]) -> NDArray[Any]:
 
 
 def guess_layout(array: NDArray[Any], name: str) -> str:
-    """The one layout that fits. Where none or several do, the user must say."""
+    """Return the only layout that fits the array. If none or several do, ask for `layout`."""
     head = np.nan_to_num(array[:SAMPLES_INSPECTED])
     real = array.dtype.kind != "c"
     cost2100_shaped = real and array.shape[1:] in ((2048,), (2, 32, 32))
@@ -144,13 +144,13 @@ def _fits(shape: tuple[int, ...], layout: str) -> bool:
 
 
 def _sizes(shape: tuple[int, ...], layout: str) -> tuple[int, int]:
-    """The frequencies and the ports that a guessed layout reads into a shape."""
+    """The numbers of frequencies and of ports that a shape has under a layout."""
     lengths = dict(zip(layout.split(", "), shape, strict=True))
     return lengths.get("subbands") or lengths["subcarriers"], lengths["ports"]
 
 
 def _could_be_swapped(shape: tuple[int, ...], layout: str) -> bool:
-    """Whether the shape leaves open that another axis holds the ports."""
+    """Whether the frequency axis and the port axis could be the other way round."""
     frequencies, ports = _sizes(shape, layout)
     if "symbols" in layout:  # Only Sionna writes so many axes.
         return False
@@ -161,7 +161,7 @@ def _could_be_swapped(shape: tuple[int, ...], layout: str) -> bool:
 
 
 def _has_eigenvectors(head: NDArray[Any], layout: str) -> bool:
-    """Layers are orthogonal, unlike receive antennas. A lone layer shows by its equal norms."""
+    """Whether the data looks like eigenvectors: orthogonal layers, or one with equal norms."""
     if is_raw_channel(layout.split(", ")):
         return False
     vectors = arrange(*name_axes(head, layout)).swapaxes(1, 2)
@@ -177,7 +177,7 @@ def _has_eigenvectors(head: NDArray[Any], layout: str) -> bool:
 
 
 def _ambiguity(shape: tuple[int, ...], layouts: list[str]) -> str:
-    """Say what each reading means, so that nobody picks a wrong one for the sake of a result."""
+    """An error message that lists the possible layouts, each with the ports that it implies."""
     frequencies, ports = _sizes(shape, layouts[0])
     too_few = (
         f"{frequencies} ports and {ports} subcarriers, but {PORTS[0]} to {PORTS[-1]} ports are "

@@ -40,7 +40,7 @@ def panel(rows: int, columns: int, pattern: str) -> Any:
 
 @contextmanager
 def own_sionna_settings() -> Iterator[None]:
-    """Sionna's seed, device and precision belong to the process: put them back afterwards."""
+    """Run Sionna on the CPU in single precision, and restore its global settings afterwards."""
     before = config.seed, config.device, config.precision
     with torch.random.fork_rng(), torch.no_grad():
         config.device, config.precision = "cpu", "single"
@@ -65,7 +65,7 @@ def stock_channel(deployment: "Deployment", bs_array: Any, pathloss: bool = Fals
 
 
 def port_channel(deployment: "Deployment", pathloss: bool = False) -> Any:
-    """The same model from the antenna ports. Sionna draws the rays; `_sum_rays` adds them up."""
+    """Like `stock_channel`, but per antenna port and faster: `_sum_rays` replaces one step."""
     channel = stock_channel(deployment, panel(1, 1, "38.901"), pathloss)
     sampler = channel._cir_sampler
     sampler._step_11 = partial(_sum_rays, sampler, deployment)

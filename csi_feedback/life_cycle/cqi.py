@@ -11,7 +11,7 @@ from csi_feedback.samples import Eigenvectors
 _MODULATIONS = np.repeat([2, 4, 6, 8], [3, 3, 5, 4])
 _CODE_RATES = (78, 193, 449, 378, 490, 616, 466, 567, 666, 772, 873, 711, 797, 885, 948)
 _EFFICIENCIES = _MODULATIONS * _CODE_RATES / 1024
-# The standard asks for a block error rate of 10 %. A code this far from capacity stands for that.
+# The standard asks for a block error rate of 10 %. It is modelled as this gap to capacity.
 _GAP_DB = 3
 
 

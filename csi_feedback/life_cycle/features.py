@@ -25,7 +25,7 @@ def channel_features(eigenvectors: Eigenvectors, geometry: Geometry) -> NDArray[
     polarisations, columns, rows = (_neighbours(panel, axis) for axis in (2, 3, 4))
     over_space = [*map(np.abs, (polarisations, columns, rows)), rows.real, rows.imag]
 
-    # With the mean direction turned to the front, a narrow beam falls into one bin.
+    # Steer to the mean direction, so that a narrow beam falls into one FFT bin.
     turn = np.exp(-1j * np.angle(columns)[:, None] * np.arange(geometry.columns))
     spectrum = np.fft.fft2(panel * turn[:, None, None, :, None], axes=(1, 3), norm="ortho")
     power = (np.abs(spectrum) ** 2).sum((2, 4)) / subbands
@@ -41,7 +41,7 @@ def channel_features(eigenvectors: Eigenvectors, geometry: Geometry) -> NDArray[
 
 
 def _aligned(vectors: NDArray[Any], gram: NDArray[Any]) -> NDArray[Any]:
-    """Each subband turned towards the wideband eigenvector."""
+    """Align each subband's phase to the wideband eigenvector."""
     middle = gram.shape[1] // 2
     course = gram[:, :, middle, None]
     for _ in range(_POWER_ITERATIONS):

@@ -17,12 +17,13 @@ from nwdaf_ml.two_sided import Scheme, SchemeCost, TwoSided, Values
 
 
 class CsiSides(TwoSided):
-    """An input is (layers, subbands, ports, real and imaginary)."""
+    """Adapts a CSI model for the consumer. An input is (layers, subbands, ports, re and im)."""
 
     def __init__(self, codec: LearnedCodec) -> None:
         module = codec.module
-        self._geometry = geometry = module.geometry
-        rank, subbands, layer = module.settings.rank, module.subbands, cost_of(module)
+        geometry = self._geometry = module.geometry
+        rank, subbands = module.settings.rank, module.subbands
+        layer = cost_of(module)
         cost = SchemeCost(layer.parameters, rank * layer.encoder_flops, rank * layer.decoder_flops)
         self.learned = _scheme(codec, rank * module.settings.payload_bits, cost)
         codebooks = legal_codebooks(geometry, subbands, rank)

@@ -28,7 +28,10 @@ _CENTRING = 0.1
 
 
 class Autoencoder(Constants):
-    """One layer at a time. Outside, a batch is (samples, subbands, ports, real and imaginary)."""
+    """The two-sided model: the UE's `encode`, the base station's `decode`, and their `loss`.
+
+    It codes one layer at a time. A batch is (samples, subbands, ports, real and imaginary).
+    """
 
     bit_fields: Tensor
     bit_places: Tensor
@@ -67,7 +70,8 @@ class Autoencoder(Constants):
         choices = self.quantizer.encode(self.encoder(samples, where, features), codes)
         side = torch.cat([shifts, where], 1)[:, None].expand(-1, choices.shape[1], -1)
         fields = torch.cat([side, choices], 2).flatten(0, 1)
-        if (tries := beams * choices.shape[1]) > 1:
+        tries = beams * choices.shape[1]
+        if tries > 1:  # Decode every candidate report, and keep the one with the best SGCS.
             decoded = torch.unflatten(self._decode_shifted(fields), 0, (-1, choices.shape[1]))
             best = sgcs(decoded, samples[:, None]).reshape(-1, tries).argmax(1)
             best = best[:, None, None].expand(-1, 1, fields.shape[1])
@@ -83,7 +87,10 @@ class Autoencoder(Constants):
         return self.port_order.restore(samples)
 
     def front_end(self, vectors: Tensor, beams: int = 1) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """For each of a sample's strongest `beams`: it, its shift, its peaks and their features."""
+        """Return the shifted samples, the shifts, the peak positions and the peak features.
+
+        Each sample gives one row for each of its strongest `beams`.
+        """
         fix_phases = fix_first_port if self.settings.front_end == "none" else align_subbands
         samples = fix_phases(self.port_order(vectors))
         if not (self.shift and self.peaks):
@@ -94,7 +101,7 @@ class Autoencoder(Constants):
         return samples, shifts, where, features
 
     def prepare(self, vectors: Tensor) -> dict[str, Tensor]:
-        """What `loss` needs of the fixed front end, in a compact form."""
+        """The front end's outputs in half precision. They are computed once for training."""
         samples, _, where, features = self.front_end(vectors)
         return {"samples": samples.half(), "where": where.short(), "features": features.half()}
 
@@ -109,7 +116,7 @@ class Autoencoder(Constants):
         """The UE's side in training: the decoder's input, and a term to add to the loss."""
         latents, penalty = self.quantizer(self.encoder(*inputs))
         if not self.quantizer.in_training:
-            # Left alone, a constant takes up most of the range that the quantizer later covers.
+            # Without this penalty, a constant offset uses up most of the quantizer's range.
             penalty = penalty + _CENTRING * latents.mean(0).square().mean()
         return latents, penalty
 

@@ -25,7 +25,7 @@ class Shape:
 
 
 def damped(layer: nn.Linear) -> nn.Linear:
-    """Start near the bias."""
+    """Shrink the initial weights, so that the layer's output starts near its bias."""
     with torch.no_grad():
         layer.weight.mul_(0.3)
     return layer
@@ -85,7 +85,7 @@ def _token_blocks(backbone: str, shape: Shape) -> nn.Sequential:
 
 
 class MlpEncoder(nn.Module):
-    """Where the front end makes features, they arrive in `context` and stand for the sample."""
+    """Reads the sample, or, if the front end makes features, only those (in `context`)."""
 
     def __init__(self, shape: Shape, reads_sample: bool) -> None:
         super().__init__()
@@ -117,7 +117,7 @@ class TokenEncoder(nn.Module):
 
 
 class MlpDecoder(nn.Module):
-    """Adds up a few products of a course over subbands and polarisations, and a beam."""
+    """Outputs a sum of a few outer products: (subbands and polarisations) x (a beam)."""
 
     def __init__(self, shape: Shape, latents: int) -> None:
         super().__init__()

@@ -13,13 +13,13 @@ from csi_feedback.bits import Bits
 from csi_feedback.model.autoencoder import Autoencoder
 from csi_feedback.samples import Eigenvectors
 
-# Enough to keep the processor busy, and few enough for its cache.
+# Large enough to be efficient, and small enough for the CPU's cache.
 _VECTORS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
 class LearnedCodec:
-    """A report is the layers' bit strings, one after the other."""
+    """An autoencoder as a `Codec`. A report is the concatenation of the layers' bit strings."""
 
     module: Autoencoder
 

@@ -30,7 +30,7 @@ def cost_of(module: Autoencoder) -> Cost:
     vectors = torch.ones(2, *shape, device=module.bit_values.device)
     with torch.no_grad():
         bits = module.encode(vectors)
-        # The difference between two batch sizes leaves out what is worked out once per model.
+        # Subtracting two batch sizes removes the work that does not depend on the samples.
         encoder, decoder = (
             flops_of(side, batch) - flops_of(side, batch[:1])
             for side, batch in ((module.encode, vectors), (module.decode, bits))
@@ -46,7 +46,7 @@ def flops_of(function: Callable[[Tensor], Tensor], batch: Tensor) -> int:
 
 
 class _ElementCounter(TorchDispatchMode):  # type: ignore[no-untyped-call]
-    """What torch's own counter, of matrix products and convolutions, leaves out."""
+    """Counts element-wise operations. Torch's counter has only products and convolutions."""
 
     total = 0
 

@@ -1,4 +1,4 @@
-"""The fixed part of the model. It removes what need not be learned, and has no trained weights.
+"""The model's fixed pre- and post-processing. It has no trained weights.
 
 A sample is a packed (subbands, ports) tensor. Inside the model the ports run by polarisation,
 row and column, so that a sample splits into planes of (subbands, columns).
@@ -18,7 +18,7 @@ MIRRORS = 4
 
 
 class Constants(nn.Module):
-    """A module whose tables follow it to a device, but are neither saved nor federated."""
+    """A module with constant tensors, which move to its device but are not among its weights."""
 
     def constant(self, name: str, value: Tensor) -> None:
         self.register_buffer(name, value.contiguous(), persistent=False)
@@ -29,7 +29,7 @@ def centred(count: int) -> Tensor:
 
 
 def tone_phases(tones: int, length: int) -> Tensor:
-    """(tones, length). The grid is symmetric, so that it maps to itself in a mirror."""
+    """DFT phases (tones, length), centred so that a mirror image stays on the same grid."""
     return 2 * math.pi / tones * centred(tones)[:, None] * centred(length)
 
 
@@ -73,7 +73,7 @@ def _unit_norm(packed: Tensor) -> Tensor:
 
 
 def align_subbands(packed: Tensor) -> Tensor:
-    """Turn each subband towards the wideband eigenvector. It costs no bits: the phase is free."""
+    """Align each subband's phase to the wideband eigenvector. SGCS ignores that phase."""
     x = Pair.unpack(packed)
     gram = x @ x.adjoint()
     diagonal = torch.eye(packed.shape[1], device=packed.device)
@@ -81,7 +81,7 @@ def align_subbands(packed: Tensor) -> Tensor:
         gram = gram @ gram
         scale = 1 / (gram.re * diagonal).sum((1, 2), keepdim=True)
         gram = Pair(gram.re * scale, gram.im * scale)
-    # A power of the Gram matrix turns any port's course over the subbands into the wideband one.
+    # A high power of the Gram matrix projects one port's values onto the dominant eigenvector.
     port = x.power().sum(1).argmax(1)[:, None, None].expand(-1, packed.shape[1], 1)
     x = x * (gram @ x.map(lambda part: part.gather(2, port))).direction().conj()
     return (x * x.map(lambda part: part[..., :1].sum(1, keepdim=True)).direction().conj()).pack()
@@ -94,7 +94,7 @@ def fix_first_port(packed: Tensor) -> Tensor:
 
 
 def mirror(packed: Tensor, geometry: Geometry, which: int) -> Tensor:
-    """An equally likely sample: mirrored in azimuth, or conjugated with every axis reversed."""
+    """Augment a sample: mirror it in azimuth, or conjugate it and reverse every axis, or both."""
     x = torch.unflatten(packed, -1, (2, 2, geometry.rows, geometry.columns))
     axes = ([], [-1], [-5, -2, -1], [-5, -2])[which]
     x = x.flip(axes)

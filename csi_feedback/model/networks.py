@@ -35,6 +35,8 @@ class PeakEmbedding(nn.Module):
 
 
 class Encoder(nn.Module):
+    """The UE's network: from the front end's outputs to the latents."""
+
     def __init__(self, backbone: str, shape: Shape, peaks: Peaks | None, latents: int) -> None:
         super().__init__()
         self.width = shape.width
@@ -55,6 +57,8 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
+    """The base station's network: from the latents and the peak positions to the sample."""
+
     def __init__(self, backbone: str, shape: Shape, peaks: Peaks | None, latents: int) -> None:
         super().__init__()
         self.width = shape.width

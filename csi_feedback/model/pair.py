@@ -1,4 +1,4 @@
-"""Complex arithmetic on real tensors, which ONNX can express and complex tensors cannot."""
+"""Complex arithmetic on real tensors, because ONNX cannot export complex ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Pair:
+    """A complex tensor as its real and imaginary parts. "Packed", they share the last axis."""
+
     re: Tensor
     im: Tensor
 

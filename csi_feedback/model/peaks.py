@@ -1,4 +1,4 @@
-"""A shifted sample as a smooth part and a few peaks in delay and azimuth, and the way back.
+"""Splits a beam-shifted sample into a smooth part and a few peaks in delay and azimuth.
 
 A peak stands for a cluster beside the main beam. It has one position and, in each plane, three
 complex terms: a gain, and its slopes over the columns and over the subbands.
@@ -32,6 +32,8 @@ _FEATURE_GAIN, _PEAK_GAIN = 16, 0.9
 
 
 class Peaks(Constants):
+    """Finds a sample's peaks at the UE (`analyse`), and rebuilds them (`synthesise`)."""
+
     delay_tones: Tensor
     angle_tones: Tensor
     delay_slope: Tensor
@@ -139,8 +141,8 @@ class Peaks(Constants):
     def _pursue(self, x: Pair) -> tuple[Pair, Tensor, Pair]:
         """Matching pursuit: the realigned planes, the peaks' positions and their gains.
 
-        After each peak, every subband is turned towards the fit so far, since its phase is free,
-        and the gains are fitted again.
+        After each peak, the subbands' phases are aligned to the fit so far, and the gains are
+        fitted again.
         """
 
         def realigned(x: Pair, peaks: Pair) -> tuple[Pair, Pair]:

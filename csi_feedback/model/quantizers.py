@@ -1,5 +1,6 @@
 """From the encoder's latents to the fields of a report, and back."""
 
+import math
 from abc import ABC, abstractmethod
 
 import torch
@@ -14,12 +15,12 @@ def share_evenly(total: int, parts: int) -> list[int]:
 
 
 def on_sphere(latents: Tensor) -> Tensor:
-    """Unit mean power in each sample. Unlike batch statistics, it needs no averaging in FL."""
+    """Scale each sample to unit mean power. Unlike batch norm, this has no state to federate."""
     return latents * (latents * latents).mean(-1, keepdim=True).clamp(min=1e-12).rsqrt()
 
 
 class Quantizer(Constants, ABC):
-    """`in_training` says whether the networks feel the quantization while they learn."""
+    """Turns latents into a report's integer fields. With `in_training`, training includes it."""
 
     widths: list[int]
 
@@ -41,7 +42,7 @@ class Quantizer(Constants, ABC):
 
 
 def _with_one_field_changed(nearest: Tensor, second: Tensor, extra: Tensor, choices: int) -> Tensor:
-    """The nearest code, then those that take the second choice where it costs the least."""
+    """The nearest code, then its variants with one field at its second choice, cheapest first."""
     if choices == 1:
         return nearest[:, None]
     fields = nearest.shape[1]
@@ -86,8 +87,8 @@ class VectorQuantizer(Quantizer):
     unusable: Tensor
 
     def __init__(self, bits: int, latents: int, in_training: bool, segment_bits: int) -> None:
-        segments = -(-bits // segment_bits)
-        length = -(-latents // segments)
+        segments = math.ceil(bits / segment_bits)
+        length = math.ceil(latents / segments)
         super().__init__(segments * length, in_training)
         self.widths = share_evenly(bits, segments)
         words = 2 ** self.widths[0]
@@ -98,7 +99,7 @@ class VectorQuantizer(Quantizer):
     def forward(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         words = self.decode(self.encode(latents.detach(), 1)[:, 0])
         latents = on_sphere(latents)
-        # The words follow the latents. Only in training are the latents drawn to the words.
+        # This loss moves the codewords to the latents. The commitment loss below does the reverse.
         loss = functional.mse_loss(words, latents.detach())
         if not self.in_training:
             return latents, loss

@@ -23,6 +23,8 @@ _LOWEST_RATE = 0.05
 
 
 class TrellisQuantizer(Quantizer):
+    """The default quantizer. It codes all latents of a sample jointly."""
+
     noise: Tensor
     tables: Tensor
     latent_steps: Tensor
@@ -62,7 +64,7 @@ class TrellisQuantizer(Quantizer):
             costs += arrivals[-1][..., None]
             arrivals.append(costs.view(-1, _BRANCHES, _STATES).amin(1))
 
-        # Keeping every decision costs more than working out the few on the best paths again.
+        # Trace back. Recomputing the decisions on the best paths is faster than storing them all.
         state = arrivals.pop().topk(min(choices, _STATES), largest=False).indices
         oldest = _STATES * torch.arange(_BRANCHES, device=latents.device)
         fields = []

@@ -7,6 +7,7 @@ report that restores it best.
 import sys
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Annotated
 
 import numpy as np
@@ -75,22 +76,18 @@ def run(options: Options, workers: Workers) -> Findings:
         for name in sizes
     }
     trials = workers.run("Training", trainings)
-    rows = [
-        {
+    rows: list[Row] = []
+    for bits, (name, size) in product(payloads, sizes.items()):
+        trial = trials[bits, name]
+        row = {
             "ground_truth": name,
             "bytes_per_sample": size,
             "data_set_mb": round(count * size / 1e6, 2),
             "ground_truth_sgcs": round(reports[name].sgcs, 4) if name in reports else 1.0,
         }
-        | (
-            trials[bits, name].gain("change", trials[bits, _EXACT].scores)
-            if name in reports
-            else {}
-        )
-        | trials[bits, name].columns
-        for bits in payloads
-        for name, size in sizes.items()
-    ]
+        if name in reports:
+            row |= trial.gain("change", trials[bits, _EXACT].scores)
+        rows.append(row | trial.columns)
     by_truth = {name: [row for row in rows if row["ground_truth"] == name] for name in reports}
     return Findings(
         rows,

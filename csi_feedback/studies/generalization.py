@@ -113,7 +113,9 @@ def run(options: Options, workers: Workers) -> Findings:
     }
     if own:
         jobs |= {(a, _OWN): partial(tested_on, Trained(own), tests[a]) for a in axes}
-    trials = workers.run("Training", dict(sorted(jobs.items(), key=lambda job: job[0][1] != "FL")))
+    # The federated jobs take longest, so they start first.
+    longest_first = dict(sorted(jobs.items(), key=lambda job: job[0][1] != "FL"))
+    trials = workers.run("Training", longest_first)
     trials = {key: trials[key] for key in jobs}
 
     jobs = {}

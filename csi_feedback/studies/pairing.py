@@ -11,7 +11,10 @@ def part_of(model: Model, *parts: str) -> Arrays:
 
 
 def paired(ue: Model, network: Model) -> Model:
-    """The two must agree on the front end, the payload and the quantizer."""
+    """Join the UE's encoder and the network's decoder.
+
+    The two must have the same front end, payload and quantizer.
+    """
     settings = task_of(network).settings
     decoder = {
         "decoder_backbone": settings.decoder_side.backbone,

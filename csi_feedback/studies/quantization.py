@@ -3,6 +3,7 @@
 Each is tried with several counts of latents, and the best on validation data stands for it.
 """
 
+import math
 from functools import partial
 from itertools import product
 from typing import Annotated, Any, NamedTuple
@@ -85,7 +86,7 @@ def run(options: Options, workers: Workers) -> Findings:
 def _keys(variant: _Variant, code_bits: int) -> dict[str, Any]:
     keys: dict[str, Any] = {
         "quantization": "in-training" if variant.applied == _IN else "after-training",
-        "latents": -(-code_bits // variant.latent_bits),
+        "latents": math.ceil(code_bits / variant.latent_bits),
     }
     match variant.quantizer:
         case "scalar, fixed":

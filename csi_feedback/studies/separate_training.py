@@ -1,5 +1,6 @@
 """Training Type 3: one side trains a whole model, and the other learns from a data set alone."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal, cast
 
@@ -29,7 +30,7 @@ _SAMPLES_AT_ONCE = 128
 
 @dataclass(frozen=True)
 class DataSet:
-    """All that crosses. The fixed front end and the form of the quantizer are agreed beforehand."""
+    """What one side sends to the other. Both already share the front end and quantizer type."""
 
     eigenvectors: Eigenvectors
     """In the model's port order."""
@@ -83,7 +84,7 @@ def _trained(
     if labels.dtype == np.uint8:
         widths = task.codec(start).module.quantizer.widths
         bits = np.unpackbits(labels.reshape(-1, labels.shape[-1]), axis=1, count=sum(widths))
-        parts = np.array_split(bits, -(-len(bits) // 4096))
+        parts = np.array_split(bits, math.ceil(len(bits) / 4096))
         fields = np.concatenate([unpack(part, widths).astype(np.int16) for part in parts])
         labels = fields.reshape(*labels.shape[:-1], -1)
     arrays = {"eigenvectors": data.eigenvectors, "labels": labels}

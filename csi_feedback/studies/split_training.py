@@ -32,7 +32,7 @@ _Pair = tuple[int, int]
 
 @dataclass
 class Link:
-    """Between one UE and one network."""
+    """Counts the bytes that cross between one UE and one network."""
 
     latent_bytes: int = 0
     gradient_bytes: int = 0
@@ -57,9 +57,10 @@ def train_split(
     """Train the encoders of `ues` with the decoders of `networks`, for `steps` on each link."""
     links = {pair: Link() for pair in product(range(len(ues)), range(len(networks)))}
     turns = _turns(list(links), steps, schedule)
-    updates = [Counter(n for turn in turns for n in {pair[end] for pair in turn}) for end in (0, 1)]
-    encoders = [_Side(model, updates[0][n], "encoder", "quantizer") for n, model in enumerate(ues)]
-    decoders = [_Side(model, updates[1][n], "decoder") for n, model in enumerate(networks)]
+    ue_updates = Counter(ue for turn in turns for ue in {ue for ue, _ in turn})
+    network_updates = Counter(net for turn in turns for net in {net for _, net in turn})
+    encoders = [_Side(model, ue_updates[n], "encoder", "quantizer") for n, model in enumerate(ues)]
+    decoders = [_Side(model, network_updates[n], "decoder") for n, model in enumerate(networks)]
     task = changed(_SharedBatches(task_of(ues[0]).settings), local_steps=len(turns))
     for turn, batch in zip(turns, task.batches(ues[0], samples, seed), strict=True):
         image = int(torch.randint(MIRRORS, ())) if task.settings.augment else 0
@@ -96,7 +97,7 @@ def _answer(network: Autoencoder, latents: Tensor, where: Tensor, targets: Tenso
 
 
 class _Side:
-    """One party, which updates its own parts only, along a schedule of its own."""
+    """A UE or a network. It updates only its own parts, with its own learning-rate schedule."""
 
     def __init__(self, start: Model, updates: int, *parts: str) -> None:
         self._start, self._task = start, task_of(start)
@@ -118,7 +119,7 @@ class _Side:
 
 class _SharedBatches(CsiFeedbackTask):
     def batches(self, model: Model, samples: Samples, seed: int) -> Iterator[Batch]:
-        """Those that joint training draws from the same seed, with the layers as samples."""
+        """The batches that joint training draws from this seed, with each layer as a sample."""
         arrays, seed = self.training_arrays(model, samples), derive_seed(seed, "batches")
         torch.manual_seed(seed)
         for rows in self._batch_rows(len(samples), seed):

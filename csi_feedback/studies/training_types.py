@@ -64,6 +64,8 @@ class _Case:
 
 @dataclass(frozen=True)
 class _Bench:
+    """The data and first weights that all training types share, with a method for each type."""
+
     options: Options
     training: Source
     test: Source
@@ -101,10 +103,8 @@ class _Bench:
     def separate(self, order: str, vendor: str, first: Model, kind: str, data: DataSet) -> _Case:
         size = self.options.steps, self.options.seed
         if order == _NETWORK_FIRST:
-            sides, model = (
-                (vendor, "A"),
-                paired(train_encoder(self.ues[vendor], data, *size), first),
-            )
+            encoder = train_encoder(self.ues[vendor], data, *size)
+            sides, model = (vendor, "A"), paired(encoder, first)
         else:
             decoder = train_decoder(self.networks[vendor], data, *size)
             sides, model = ("A", vendor), paired(first, decoder)

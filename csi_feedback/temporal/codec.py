@@ -18,7 +18,7 @@ Mask = NDArray[np.bool_]
 
 
 class _End:
-    """Serves several users in step. A report is the layers' bit strings, one after the other."""
+    """One end of the link for a batch of users. A report concatenates the layers' bit strings."""
 
     @torch.no_grad()
     def __init__(self, tracker: Tracker, users: int, layers: int = 1) -> None:
@@ -42,7 +42,7 @@ class _End:
 
 
 class UeEnd(_End):
-    """In each slot, call `report` and then `sent`."""
+    """The UE's end. In each slot, call `report` and then `sent`."""
 
     def report(self, eigenvectors: Eigenvectors) -> Bits:
         tracker = self._tracker
@@ -56,6 +56,8 @@ class UeEnd(_End):
 
 
 class NetworkEnd(_End):
+    """The network's end. In each slot, call `receive`."""
+
     def receive(self, bits: Bits, lost: Mask | None = None) -> Eigenvectors:
         """A `lost` user's bits are ignored, and its state is carried forward instead."""
         vectors = self._tracker.grid.to_ports(self._advance(bits, lost))
@@ -72,8 +74,8 @@ def transmit_sequences(
 ) -> Scores:
     """Score each slot of each sequence, in that order. `lost` is (sequences, slots).
 
-    The UE is `told` of a loss before its next report, or never. In that case the two states part,
-    and the network holds its last estimate until both start afresh, every `restart` slots.
+    If `told`, the UE learns of a loss before its next report. Otherwise the two states diverge,
+    and the network holds its last estimate until both restart, every `restart` slots.
     """
     count, slots, layers = sequences.shape[:3]
     lost = np.zeros((count, slots), bool) if lost is None else lost

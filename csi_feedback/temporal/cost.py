@@ -11,7 +11,7 @@ from csi_feedback.model.cost import flops_of
 from csi_feedback.temporal.predictors import Predictor
 from csi_feedback.temporal.tracker import Tracker
 
-# By then the reports have their lasting form, which repeats within this many slots or so.
+# By these slots the layout of a report has settled into a short cycle.
 _SETTLED_SLOTS = range(40, 48)
 
 
@@ -44,7 +44,7 @@ def predictor_flops(predictor: Predictor) -> int:
 
 @torch.no_grad()
 def _per_sample(function: Callable[[Tensor], Tensor], shape: tuple[int, ...]) -> int:
-    """The difference between two batch sizes leaves out what is worked out once per model."""
+    """The FLOPs for one sample. Subtracting two batch sizes removes the fixed work."""
     totals = []
     for count in (1, 2):
         with _ComplexCounter() as more:  # type: ignore[no-untyped-call]
@@ -54,7 +54,7 @@ def _per_sample(function: Callable[[Tensor], Tensor], shape: tuple[int, ...]) ->
 
 
 class _ComplexCounter(TorchDispatchMode):  # type: ignore[no-untyped-call]
-    """What complex numbers cost beyond the real ones that `flops_of` takes them for."""
+    """Counts the extra operations on complex numbers, which `flops_of` counts as real."""
 
     total = 0
 

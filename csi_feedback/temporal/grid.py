@@ -1,4 +1,4 @@
-"""The angle-delay domain, in which a channel's clusters part and each keeps its own Doppler shift.
+"""The angle-delay domain, which separates a channel's clusters and their Doppler shifts.
 
 A sample is a complex (..., subbands, 2 polarisations, columns x rows) tensor.
 """
@@ -11,7 +11,7 @@ from csi_feedback.model.front_end import Constants, tone_phases
 
 
 class Grid(Constants):
-    """A point's atom has unit energy per subband, so a gain's power is a share of the sample's."""
+    """Transforms between ports and the angle-delay grid. An atom has unit energy per subband."""
 
     delay_tones: Tensor
     beams: Tensor
@@ -64,7 +64,7 @@ def norm(samples: Tensor) -> Tensor:
 
 
 def turned(samples: Tensor, guide: Tensor) -> Tensor:
-    """Give each subband, whose phase is free, the one that brings it closest to `guide`."""
+    """Give each subband the phase that brings it closest to `guide`. SGCS ignores that phase."""
     return samples * torch.sgn((guide * samples.conj()).sum((-2, -1), keepdim=True) + 1e-12)
 
 

@@ -1,7 +1,7 @@
 """The next eigenvectors from the last few: two linear predictors, and a network on top of them.
 
-An eigenvector's phase is free in each subband and slot, so all are first turned towards what the
-window has in common. In the angle-delay domain each cluster then spins at its own rate.
+An eigenvector's phase is arbitrary in each subband and slot, so the window is phase-aligned first.
+In the angle-delay domain each cluster then rotates at its own Doppler frequency.
 """
 
 import torch
@@ -21,7 +21,7 @@ _FLOOR = 1e-5
 
 
 class Predictor(nn.Module):
-    """One layer at a time. Inside, gains have the axes (windows, slots, 2, delays, beams)."""
+    """Predicts one layer at a time. Gains have the axes (windows, slots, 2, delays, beams)."""
 
     def __init__(self, settings: PredictionSettings, geometry: Geometry, subbands: int) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class Predictor(nn.Module):
         self.grid = Grid(
             geometry, subbands, (delays, _OVERSAMPLING * geometry.columns, geometry.rows)
         )
-        # Taps for each delay are a filter over slots and subbands. Alone, they start as holding.
+        # Each delay has its own taps over the slots. They start by repeating the last slot.
         taps = torch.zeros(settings.predicted, settings.observed, 1, delays, 1, 2)
         taps[:, -1, ..., 0] = 0.5 if settings.predictor == "linear" else 0.1
         self.taps = nn.Parameter(taps)

@@ -23,6 +23,8 @@ def field_widths(bits: int) -> list[int]:
 
 
 class Refinement(Constants):
+    """A multi-stage vector quantizer for the corrections of the paths' gains."""
+
     words: Tensor
     energies: Tensor
 

@@ -1,5 +1,6 @@
 """Temporal compression and prediction as tasks of federated learning. A sample is a sequence."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar, cast
@@ -42,6 +43,8 @@ _Settings = TypeVar("_Settings", bound=SequenceSettings)
 
 
 class SequenceTask(TorchTask[_Settings, TemporalData]):
+    """What the two tasks on sequences of slots share: their data and their statistics."""
+
     input_event: ClassVar = CsiFeedbackTask.input_event
     needs_statistics = True
 
@@ -66,8 +69,8 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
             return take_by_user(sequences, request)
         users = data.samples
         if request.split in ("validation", "monitor"):
-            most = -(-_MOST_VALIDATION_SLOTS // self.settings.slots)
-            users = data.validation_samples or min(-(-users // 10), most)
+            most = math.ceil(_MOST_VALIDATION_SLOTS / self.settings.slots)
+            users = data.validation_samples or min(math.ceil(users / 10), most)
         return self.generate(data, users, request.stream_seed, request.progress)
 
     def generate(
@@ -97,7 +100,7 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
         if client_data.file is not None:
             return None
         return client_data.model_copy(
-            update={"samples": -(-_CONSUMER_SLOTS // self.settings.slots)}
+            update={"samples": math.ceil(_CONSUMER_SLOTS / self.settings.slots)}
         )
 
     def statistics(self, samples: Samples) -> Arrays:
@@ -120,6 +123,8 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
 
 
 class TemporalTask(SequenceTask[TemporalSettings]):
+    """The `csi-temporal` task: compression with a state that both sides keep across slots."""
+
     name = "csi-temporal"
     settings_type = TemporalSettings
     data_type = TemporalData
@@ -154,7 +159,10 @@ class TemporalTask(SequenceTask[TemporalSettings]):
         if smallest.sgcs.mean() >= scores.sgcs.mean():
             scores, period = smallest, 1
         name = f"{codebook_name(geometry)} at {scores.bits} bits"
-        name += " a slot, held" * (period > 1) + ", none lost" * (self.settings.lost_reports > 0)
+        if period > 1:
+            name += " a slot, held"
+        if self.settings.lost_reports > 0:
+            name += ", none lost"
         return Baseline(name, float(scores.sgcs.mean()))
 
     def _lost(self, sequences: Tensor) -> Tensor:
@@ -162,6 +170,8 @@ class TemporalTask(SequenceTask[TemporalSettings]):
 
 
 class PredictionTask(SequenceTask[PredictionSettings]):
+    """The `csi-prediction` task: the next slots' eigenvectors from the last few."""
+
     name = "csi-prediction"
     settings_type = PredictionSettings
     data_type = PredictionData
@@ -194,9 +204,8 @@ class PredictionTask(SequenceTask[PredictionSettings]):
     def scores(self, predictor: Predictor | None, sequences: NDArray[Any]) -> list[Scores]:
         """For each predicted slot, over every window. With no predictor, the last slot is held."""
         observed, length = self.settings.observed, self.settings.fewest_slots
-        rows, starts = np.indices((len(sequences), sequences.shape[1] - length + 1)).reshape(
-            2, -1, 1
-        )
+        window_count = sequences.shape[1] - length + 1
+        rows, starts = np.indices((len(sequences), window_count)).reshape(2, -1, 1)
         parts = []
         for at in range(0, len(rows), _WINDOWS_AT_ONCE):
             block = slice(at, at + _WINDOWS_AT_ONCE)

@@ -32,7 +32,7 @@ _FLOOR = 1e-5
 
 
 class State(NamedTuple):
-    """Each tensor starts with the axes (users, paths)."""
+    """The tracked paths. Each tensor starts with the axes (users, paths)."""
 
     where: Tensor
     gains: Tensor
@@ -68,7 +68,7 @@ class Forecast(NamedTuple):
 
 
 class Tracker(nn.Module):
-    """One layer at a time. A slot is counted from the start, or restart, of both states."""
+    """The temporal model, for one layer at a time. Slots count from the last (re)start."""
 
     def __init__(self, settings: TemporalSettings, geometry: Geometry, subbands: int) -> None:
         super().__init__()
@@ -116,7 +116,7 @@ class Tracker(nn.Module):
         )
 
         new = self._new_paths(slot)
-        # A young path has not had the bits to show its strength.
+        # Favour young paths: their gains have had too few bits to reach their true strength.
         worth = state.strength * (1 + 4 / (1 + state.age))
         places = worth.argsort(stable=True)[:, :new]
         stays = torch.ones_like(worth).scatter(1, places, 0)
@@ -136,7 +136,7 @@ class Tracker(nn.Module):
 
     @torch.no_grad()
     def encode(self, forecast: Forecast, samples: Tensor, slot: int) -> tuple[Tensor, Tensor]:
-        """The UE's side: the report's fields, and the samples as turned and scaled to fit it."""
+        """The UE's side: the report's fields, and the samples with phase and scale fitted to it."""
         state, places = forecast.state, forecast.places
         where, new = state.where.clone(), places.shape[1]
         expected = self._synthesise(where, state.gains)
@@ -149,7 +149,7 @@ class Tracker(nn.Module):
             loading = damping.scatter(1, places[:, found:], 1e6).diag_embed()
             wanted = self._correlate(where, target - expected)
             fit = expected + self._synthesise(where, torch.linalg.solve(gram + loading, wanted))
-            # A subband's scale is as free as its phase.
+            # SGCS ignores a subband's scale too, so match that to the fit.
             size = norm(fit) + 1e-3
             size = size * size.square().mean(1, keepdim=True).rsqrt()
             target = turned(samples, fit + 1e-3 * target) * size

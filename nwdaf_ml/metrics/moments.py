@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from nwdaf_ml.errors import InputError
 
-# A sum of squares in one float forgets the variance of values such as 1e9 ± 1. So a sum travels
-# as digits in base 2^32: floats add those exactly, for up to 2^21 parts.
+# One float cannot hold a sum of squares precisely enough for the variance of values such as
+# 1e9 ± 1. So a sum is sent as digits in base 2^32, which floats add exactly for 2^21 clients.
 _BASE = Fraction(2**32)
 _PLACES = range(-12, 12)
 
@@ -40,10 +40,12 @@ def moment_sums(name: str, values: Any) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Moments:
+    """The count, mean and variance of values that may be spread over several clients."""
+
     count: int
     mean: float
     variance: float
-    """Of the values themselves: their squared deviations over `count`."""
+    """The population variance: divided by `count`."""
 
     @classmethod
     def of(cls, name: str, sums: Mapping[str, float]) -> Self:

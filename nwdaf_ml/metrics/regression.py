@@ -63,7 +63,8 @@ def prediction_interval(name: str, sums: Mapping[str, float], level: float) -> f
         for at in range(_SMALLEST_BIN, _LARGEST_BIN + 1)
         if (count := sums.get(f"{name}/{at}", 0)) > 0
     }
-    rank, edge = level * (sum(counts.values()) + 1), float(_SMALLEST_BIN)
+    rank = level * (sum(counts.values()) + 1)
+    edge = float(_SMALLEST_BIN)
     for at, count in counts.items():
         # Of n values spread over a bin, the k-th lies k / (n + 1) of the way through it.
         edge = at + min(rank / (count + 1), 1)

@@ -1,4 +1,4 @@
-"""Names, labels and numbers as people and spreadsheets write them."""
+"""Parses names, labels and numbers in the forms that people and spreadsheets write."""
 
 import math
 import re
@@ -50,13 +50,13 @@ def number_of(text: str, decimal: str) -> float | None:
 
 
 def looks_numeric(text: str) -> bool:
-    """Whether a number was meant, even one that will be refused for its unit."""
+    """Whether a cell is a number, or a number with a unit, which is later refused."""
     readable = any(number_of(text, decimal) is not None for decimal in ".,")
     return readable or _QUANTITY.fullmatch(canonical(text)) is not None
 
 
 def hexadecimal_count(cells: Iterable[str]) -> int:
-    """How many cells can only be hexadecimal. None counts if any cell cannot be."""
+    """How many cells are hexadecimal but not decimal. 0 if any cell is not hexadecimal."""
     filled = [canonical(cell) for cell in cells if not is_missing(cell)]
     if not all(map(_HEXADECIMAL.fullmatch, filled)):
         return 0
@@ -64,7 +64,7 @@ def hexadecimal_count(cells: Iterable[str]) -> int:
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark shown by the first cell that can be read in only one way, as 1,234 cannot."""
+    """The decimal mark of the first unambiguous cell. `1,234` is ambiguous, and `1,23` is not."""
     for cell in cells:
         fitting = [decimal for decimal in ".," if number_of(cell, decimal) is not None]
         if len(fitting) == 1:

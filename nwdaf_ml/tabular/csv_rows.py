@@ -33,7 +33,7 @@ class Block:
 
 
 class CsvRows:
-    """The header is the row that names the `anchor` column. That also settles the separator."""
+    """A CSV file's rows. The header and separator are those that yield the column `anchor`."""
 
     def __init__(self, file: TextIO, anchor: str) -> None:
         self.dropped: dict[str, int] = {}
@@ -74,7 +74,7 @@ class CsvRows:
                     row = row[:width] + [""] * (width - len(row))
                 lines.append(line)
                 rows.append(row)
-                # The last block stays long, for the comparison that tells a row of totals.
+                # Hold one block back, so that `_is_summary` has enough rows to compare with.
                 if len(rows) == 2 * BLOCK_ROWS:
                     yield Block(lines[:BLOCK_ROWS], rows[:BLOCK_ROWS])
                     del lines[:BLOCK_ROWS], rows[:BLOCK_ROWS]

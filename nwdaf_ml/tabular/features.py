@@ -32,7 +32,7 @@ def candidate_features(reader: TableReader, names: list[str]) -> tuple[list[str]
 
 
 def sparse_features(table: Table, features: list[str]) -> dict[str, str]:
-    """The emptiest columns, without which the rest cost a tenth of the rows at most."""
+    """The features to leave out, so that missing values cost few of the rows."""
     gaps = table.gaps()
     usable = ~np.any([gap for name, gap in gaps.items() if name not in features], axis=0)
     allowed = max(_MOST_LOST_SHARE * usable.sum(), _MOST_LOST_ROWS_ANYWAY)

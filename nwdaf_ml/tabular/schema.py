@@ -117,7 +117,10 @@ def _check_periods(one: str, period_s: float, other: str, other_period_s: float)
 def _shared_columns(
     numbers: dict[str, float], texts: dict[str, float], clients: float
 ) -> tuple[list[str], list[str]]:
-    """A column that most clients have is lacking at the others. Any other is an extra."""
+    """The numeric and the text columns that all clients have.
+
+    A column that most clients have is an error if the others lack it. A rarer one is ignored.
+    """
     for name in sorted(numbers.keys() & texts.keys()):
         raise InputError(f"column {name!r} holds numbers at some clients and text at others")
     for name, holders in (numbers | texts).items():

@@ -13,12 +13,14 @@ from nwdaf_ml.tabular.settings import TabularData
 from nwdaf_ml.tabular.table import Table, TableReader, bad_value
 from nwdaf_ml.tabular.times import is_in_seconds, read_times
 
-# In usual steps. Less is jitter, or a month of another length.
+# A gap is longer than this many usual steps. Less is jitter, or a month of another length.
 _SHORTEST_GAP = 1.5
 
 
 @dataclass(frozen=True)
 class TimeSeries:
+    """A table of one or more time series, with the order and the gaps of its rows."""
+
     table: Table
     clock: list[str]
     """The columns that give the time."""

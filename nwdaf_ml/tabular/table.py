@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ LARGEST_NUMBER = 1e20
 NOT_NUMERIC = "not numeric"
 
 _TYPING_ROWS = 100
-# One such cell among whole numbers is more likely a slip, and stays an error.
+# A single hexadecimal cell among whole numbers is probably a typo, and stays an error.
 _FEWEST_HEXADECIMAL = 2
 
 
@@ -40,6 +40,8 @@ class Labels:
 
 @dataclass(frozen=True)
 class Table:
+    """The columns that were read, by type, and each row's line number in the file."""
+
     lines: NDArray[np.intp]
     numbers: dict[str, NDArray[np.float64]]
     labels: dict[str, Labels]
@@ -71,7 +73,7 @@ def bad_value(line: int, column: str, cell: str, problem: str) -> InputError:
 
 
 class TableReader:
-    """Look at `names` and `is_numeric`, then `read` once."""
+    """Reads typed columns from `CsvRows`. Inspect `names` and `is_numeric`, then `read` once."""
 
     def __init__(
         self, rows: CsvRows, line_count: int, decimal: str | None, *, drop_missing: bool
@@ -89,12 +91,12 @@ class TableReader:
         return [row[at] for row in self._first.rows]
 
     def is_numeric(self, name: str) -> bool:
-        """Most of its first values are numbers. The others are then errors, not categories."""
+        """Whether most of the column's first values are numbers. Any others are then errors."""
         cells = self.first_cells(name)
         if hexadecimal_count(cells) >= _FEWEST_HEXADECIMAL:
             return False
         filled = (cell for cell in cells if not is_missing(cell))
-        votes = [looks_numeric(cell) for _, cell in zip(range(_TYPING_ROWS), filled, strict=False)]
+        votes = [looks_numeric(cell) for cell in islice(filled, _TYPING_ROWS)]
         return any(votes) and 2 * sum(votes) >= len(votes)
 
     def read(
@@ -173,7 +175,7 @@ class TableReader:
         return kept
 
     def _skip_units(self, numeric: Sequence[str]) -> None:
-        """A row such as `ms, %, dBm` may follow the header. One bad value does not make one."""
+        """Drop a row of units, such as `ms, %, dBm`, that follows the header."""
         row = [cell for cell in map(str.strip, self._first.rows[0]) if cell]
         if len(self._first.rows) == 1 or len(self.names) == 1 or any(map(looks_numeric, row)):
             return
@@ -197,7 +199,9 @@ class TableReader:
         self._decimal = decimal_mark(cell for _, _, cell in marked)
         if self._decimal is None and "," not in joined and self._rows.separator != ";":
             self._decimal = "."
-        for line, name, cell in marked if self._decimal is None else ():
+        if self._decimal is not None:
+            return
+        for line, name, cell in marked:
             if number_of(cell, ".") is not None:
                 problem = 'can be read in two ways: set `decimal` to "." or "," in `data`'
                 raise bad_value(line, name, cell, problem)
@@ -215,8 +219,10 @@ class TableReader:
         for line, cell in zip(lines, cells, strict=True):
             number = known[cell]
             if number is None and not is_missing(cell):
-                hint = f" with the decimal mark {decimal!r}" * (decimal_mark([cell]) is not None)
-                raise bad_value(line, name, cell, f"is not a number{hint}")
+                problem = "is not a number"
+                if decimal_mark([cell]) is not None:
+                    problem += f" with the decimal mark {decimal!r}"
+                raise bad_value(line, name, cell, problem)
             if number is not None and abs(number) > LARGEST_NUMBER:
                 raise bad_value(line, name, cell, f"is beyond ±{LARGEST_NUMBER:g}")
         return np.array([known[cell] for cell in cells], np.float64)
@@ -237,7 +243,7 @@ def _labels(codes: NDArray[np.intp], spellings: list[str]) -> Labels:
 
 
 def _refuse_totals(table: Table) -> None:
-    """A row of totals without a label would pass for one huge sample."""
+    """Refuse a last row that is the sum of the others, which would be read as a huge sample."""
     columns = [values for values in table.numbers.values() if np.count_nonzero(values[:-1]) > 3]
     adds_up = all(np.isclose(each[-1], each[:-1].sum(), 1e-9, 0) for each in columns)
     if adds_up and any(abs(each[-1]) > 2 * np.abs(each[:-1]).max() for each in columns):

@@ -24,7 +24,7 @@ _Parser = Callable[[str], float]
 def read_times(
     name: str, cells: Sequence[str], lines: NDArray[np.intp], time_format: str | None
 ) -> NDArray[np.float64] | None:
-    """Numbers that order the rows, if the column can. All of it must be written in one way."""
+    """Parse a column of times as numbers, or return None for times of day. One format must fit."""
     cells = [cell.strip() for cell in cells]
     if time_format is None and any(_fits(partial(_formatted, each), cells[0]) for each in _CLOCKS):
         return None  # A time of day starts again every day.
@@ -47,7 +47,7 @@ def read_times(
             row = max(first[(other != first).argmax()], other[(other != first).argmax()])
             problem = "may be day first or month first: set `time_format`, such as '%d/%m/%Y %H:%M'"
             raise bad_value(lines[row], name, cells[row], problem)
-    # The wrong one of the two would turn each day's end into a gap of a month.
+    # Take the reading with the shorter span: the wrong one would turn each day into a month.
     return min(readings, key=lambda reading: float(np.ptp(reading)))
 
 
@@ -61,8 +61,8 @@ def _parsers(first: str) -> list[_Parser]:
         if _fits(parser, first):
             return [parser]
     clocks = ("", *(f"{gap}{clock}" for gap in (" ", "T", ", ") for clock in _CLOCKS))
-    formats = (date + clock for date in _DATES for clock in clocks)
-    return [parser for each in formats if _fits(parser := partial(_formatted, each), first)]
+    parsers = (partial(_formatted, date + clock) for date in _DATES for clock in clocks)
+    return [parser for parser in parsers if _fits(parser, first)]
 
 
 def _fits(parser: _Parser, cell: str) -> bool:

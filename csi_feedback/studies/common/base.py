@@ -1,4 +1,4 @@
-"""What every study takes and gives."""
+"""The options and the findings that all studies have in common."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,7 +23,7 @@ _STEADY_WIDTH = 96
 
 
 class StudyOptions(BaseModel):
-    """A field is a flag. A tuple is a flag that repeats, and a dict one that takes KEY=VALUE."""
+    """A study's CLI flags, one per field. A tuple's flag repeats, and a dict's takes KEY=VALUE."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     full_size: ClassVar[dict[str, Any]] = {}
@@ -75,7 +75,7 @@ class ModelOptions(StudyOptions):
         settings = validated(CsiSettings, own | self.set | fixed)
         if "learning_rate" in settings.model_fields_set:
             return settings
-        # In a short schedule the task's rate can throw a wide model off. More layers steady it.
+        # A short training of a wide model can diverge at the task's rate, less so at higher rank.
         scale = min(1, settings.rank * _STEADY_WIDTH / settings.hidden_width)
         return settings.model_copy(update={"learning_rate": scale * settings.learning_rate})
 
@@ -103,6 +103,8 @@ class ModelOptions(StudyOptions):
 
 @dataclass(frozen=True)
 class Findings:
+    """What a study returns: a table, figures, conclusions and the models that it trained."""
+
     rows: list[Row]
     """The CSV table. Start each row with what sets it apart, then add `template`'s columns."""
     figures: list[Figure]
@@ -114,7 +116,7 @@ class Findings:
     """Written as `models/NAME.safetensors`, with hyphens between its words."""
 
     def on_panel(self, geometry: Geometry) -> Self:
-        """These findings, which say so if their codebook is not the standard's."""
+        """Add a note if Rel-16 does not define the codebook for this panel."""
         if geometry.array in REL16_PANELS:
             return self
         note = f"Rel-16 has no panel of {geometry.panel}: eType II is extended to it here."

@@ -1,5 +1,6 @@
 """What the studies of sequences share: their flags for data, and the data split by user."""
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -62,7 +63,7 @@ class SequenceOptions(StudyOptions):
         jobs = {}
         for split, (owner, users) in splits.items():
             check_size(users, owner.settings.slots)
-            step = -(-_SLOTS_PER_BLOCK // owner.settings.slots)
+            step = math.ceil(_SLOTS_PER_BLOCK / owner.settings.slots)
             for at in range(0, users, step):
                 seed = derive_seed(self.seed, "study sequences", split, at)
                 jobs[split, at] = partial(owner.generate, data, min(step, users - at), seed)

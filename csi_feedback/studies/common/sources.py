@@ -1,4 +1,4 @@
-"""A study's data, as a small value that any process can turn into the same samples."""
+"""Generates or reads the data of a study."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +28,8 @@ _TEST_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Source:
+    """Describes one split of a study's data. Any worker process loads the same samples from it."""
+
     data: CsiData
     deployment: Deployment
     subbands: int | None
@@ -41,7 +43,7 @@ class Source:
     share: float = 1
     ports: int | None = None
     array: tuple[int, int] | None = None
-    """Both are what a file must have."""
+    """If given, a file must have these `ports` and this `array`."""
 
     @classmethod
     def of(
@@ -59,7 +61,7 @@ class Source:
         return samples.select(slice(max(1, round(self.share * min(self.count, len(samples))))))
 
     def blocks(self) -> list[tuple[Deployment, int, int]]:
-        """Generated and cached one by one, so that all cores help and all sizes share them."""
+        """Each (deployment, count, seed) that is generated and cached separately."""
         if self.data.file is not None:
             return []
         # The second layer costs little, and lets ranks 1 and 2 share their drops.
@@ -95,7 +97,7 @@ class Source:
 
 
 def held_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Samples]:
-    """The rest, and that share. A user's samples resemble each other, so they stay together."""
+    """Split into (the rest, `share`) by user, since one user's samples resemble each other."""
     owners = np.arange(len(samples)) if samples.users is None else samples.users
     users = np.random.default_rng(seed).permutation(np.unique(owners))
     if len(users) < 2:

@@ -84,7 +84,7 @@ def kpi_columns(scores: Scores, users: NDArray[Any] | None = None) -> Row:
 
 
 def gain_columns(name: str, scores: Scores, reference: Scores, users: NDArray[Any] | None) -> Row:
-    """The gain in SGCS on the same samples, whose interval is far narrower than either score's."""
+    """The paired gain in SGCS. Its confidence interval is far narrower than either score's."""
     gains = (scores.sgcs - reference.sgcs).mean(1)
     percent = round(float(100 * gains.mean() / reference.sgcs.mean()), 2)
     return estimate(name, gains, users) | {f"{name}_percent": percent}

@@ -25,11 +25,13 @@ from nwdaf_ml.model import Model
 
 @dataclass(frozen=True)
 class Trial:
+    """A trained model with its test scores."""
+
     model: Model
     scores: Scores
     users: NDArray[Any] | None
     columns: Row
-    """The template: the KPIs, the model and the sizes."""
+    """Its columns of the reporting template: KPIs, model description and data set sizes."""
 
     @property
     def sgcs(self) -> float:
@@ -41,10 +43,12 @@ class Trial:
 
 @dataclass(frozen=True)
 class Trained:
+    """A model, with the size of its training."""
+
     model: Model
     samples: int | None = None
     steps: int | None = None
-    """Neither is known of the user's model."""
+    """Both are None for a model that the user supplied."""
 
     def tested(self, samples: Samples) -> Trial:
         samples = fitted(samples, self.model)

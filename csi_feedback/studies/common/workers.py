@@ -19,7 +19,7 @@ _Result = TypeVar("_Result")
 
 
 class Workers:
-    """One process means this one. A job seeds itself, so results do not depend on the count."""
+    """A process pool. With one process, jobs run in the caller. Results do not depend on it."""
 
     def __init__(self, processes: int = 1, progress: Progress = lambda *_: None) -> None:
         self._progress = progress
@@ -62,7 +62,7 @@ class Workers:
 
 
 def _start_worker() -> None:
-    # Ctrl-C is the parent's to handle.
+    # The parent handles Ctrl-C.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Read when NumPy and torch load, which is with the first job.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")

@@ -18,6 +18,8 @@ PER_SLOT, HELD, CODEBOOK = "per slot", ", held", "eType II"
 
 @dataclass(frozen=True)
 class Outcome:
+    """The scores of one scheme, at one reporting period and one share of lost reports."""
+
     scheme: str
     scores: Scores
     """Its bits are the mean per slot."""
@@ -63,7 +65,7 @@ def findings(outcomes: list[Outcome], test: Samples) -> Findings:
 
 
 def _rivals(outcome: Outcome, outcomes: list[Outcome]) -> dict[str, Outcome]:
-    """The best scheme without a state at the same bits, and in every slot at twice the bits."""
+    """The best stateless scheme at the same bits, and the best that reports twice the bits."""
     if not outcome.scheme.startswith(TEMPORAL):
         return {}
     others = [e for e in outcomes if e.lost == outcome.lost and not e.scheme.startswith(TEMPORAL)]
@@ -101,7 +103,7 @@ def _payloads(outcomes: list[Outcome]) -> Figure:
 
 
 def _course(outcomes: list[Outcome], sequences: int) -> Figure:
-    """The largest temporal payload and its rivals."""
+    """SGCS by slot, for the largest temporal payload and its baselines."""
     temporal = [each for each in outcomes if each.scheme == TEMPORAL][-1]
     series = []
     for each in (temporal, *_rivals(temporal, outcomes).values()):

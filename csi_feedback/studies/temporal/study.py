@@ -4,6 +4,7 @@ A per-slot model and the codebook may also save bits by reporting less often, wi
 held. Your --model, of either kind, is scored beside them.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -83,14 +84,14 @@ class Options(SequenceOptions):
 
 @dataclass(frozen=True)
 class _Setting:
-    """What every job needs."""
+    """The options and the data, which every job needs."""
 
     options: Options
     training: Samples
     test: Samples
 
     def losses(self, sequences: Samples, share: float, split: str = "test") -> Mask:
-        """The same for every scheme."""
+        """Which reports are lost. Every scheme gets the same mask."""
         random = np.random.default_rng(derive_seed(self.options.seed, "losses", split))
         return random.random(sequences.arrays["sequences"].shape[:2]) < share
 
@@ -117,9 +118,8 @@ def run(options: Options, workers: Workers) -> Findings:
         jobs.append(partial(_per_slot, settings, source, setting))
     geometry = geometry_in(setting.test)
     jobs.append(partial(_held_codebook, geometry, setting))
-    for codebook in legal_codebooks(
-        geometry, setting.test.arrays["sequences"].shape[3], shape.rank
-    ):
+    subbands = setting.test.arrays["sequences"].shape[3]
+    for codebook in legal_codebooks(geometry, subbands, shape.rank):
         columns = template.common_columns(codebook.setting)
         columns |= template.size_columns(None, slot_count(setting.test))
         jobs.append(partial(_held, CODEBOOK, codebook, columns, setting, periods=False))
@@ -174,7 +174,7 @@ def _temporal(task: TemporalTask, setting: _Setting) -> list[Outcome]:
 
 
 def _best_restart(tracker: Tracker, setting: _Setting, share: float) -> int:
-    """A loss that the UE never hears of parts the two states until both start afresh."""
+    """The best restart period on training data, for a UE that is not told of lost reports."""
     tuning = setting.training.select(slice(_TUNING_SEQUENCES))
     sequences, lost = tuning.arrays["sequences"], setting.losses(tuning, share, "train")
     send = partial(transmit_sequences, tracker, sequences, lost, told=False)
@@ -197,15 +197,16 @@ def _per_slot(settings: CsiSettings, source: Source | None, setting: _Setting) -
         samples = source.load()
     else:
         samples = slot_by_slot(setting.training)
-        samples = samples.select(slice(None, None, -(-len(samples) // options.per_slot_samples)))
+        samples = samples.select(
+            slice(None, None, math.ceil(len(samples) / options.per_slot_samples))
+        )
     trained = trained_on(settings, samples, options.per_slot_steps, options.seed)
     return _autoencoder(PER_SLOT, trained, setting)
 
 
 def _autoencoder(scheme: str, trained: Trained, setting: _Setting) -> list[Outcome]:
-    codec = changed(task_of(trained.model), search=setting.options.per_slot_search).codec(
-        trained.model
-    )
+    task = changed(task_of(trained.model), search=setting.options.per_slot_search)
+    codec = task.codec(trained.model)
     columns = template.model_columns(codec.module)
     columns |= template.size_columns(trained.samples, slot_count(setting.test), trained.steps)
     return _held(scheme, codec, columns, setting)
@@ -229,8 +230,11 @@ def _held(
     decoded, bits = decoded_slots(codec, sequences)
     layers, outcomes = sequences.shape[2], []
     for period in PERIODS if periods else (1,):
-        compared = bits / layers / period in options.bits
-        for share in (0, *sorted(set(options.lost))) if compared else (0,) * (period == 1):
+        if bits / layers / period in options.bits:
+            lost_shares = [0, *sorted(set(options.lost))]
+        else:
+            lost_shares = [0] if period == 1 else []
+        for share in lost_shares:
             due = np.arange(sequences.shape[1]) % period == 0
             sgcs = held_sgcs(decoded, sequences, due & ~setting.losses(setting.test, share))
             scores = Scores(bits // period, sgcs.reshape(-1, *sgcs.shape[2:]))

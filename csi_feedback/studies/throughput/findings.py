@@ -34,6 +34,8 @@ class Measured:
 
 @dataclass(frozen=True)
 class Result:
+    """One scheme at one rank, over all drops."""
+
     scheme: str
     rank: int
     drops: list[Measured]
@@ -51,7 +53,7 @@ class Result:
         return np.concatenate([drop.served[load].rates for drop in self.drops]).astype(float)
 
     def cells(self, load: float) -> NDArray[Any]:
-        """A cell's users share their fate, so each cell of each drop counts as one draw."""
+        """A number for each rate's cell and drop. Rates within one cell are not independent."""
         parts = [d.served[load].cells + _MOST_CELLS * n for n, d in enumerate(self.drops)]
         return np.concatenate(parts)
 

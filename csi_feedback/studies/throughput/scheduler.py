@@ -16,15 +16,17 @@ _PAIRING_STRIDE = 3  # Pairing looks at every third subband.
 
 @dataclass(frozen=True)
 class Scheduler:
+    """Chooses the users and precoders of every cell, and returns the rates that they get."""
+
     drop: Drop
     link: LinkAdaptation
     reported: Tensor
     """(users, layers, subbands, ports): the eigenvectors that the base stations decoded."""
     leakage: float = 0.0
-    """The share of a cell's power that it expects to reach a user through errors in that CSI.
-    It holds back the pairing and regularises the precoder."""
+    """The share of a cell's power that is expected to interfere because of CSI errors.
+    A higher value pairs fewer users and regularises the precoder."""
     later_layers: float = 1.0
-    """What their CQI is multiplied by. They cost a user antennas that could reject interference."""
+    """A factor on the CQI of layers after the first, which use up a UE's spare antennas."""
 
     @cached_property
     def cqi(self) -> Tensor:
@@ -66,7 +68,7 @@ class Scheduler:
         return self.link.rates(sinrs, owners, len(users))
 
     def _amplitudes(self, quality: Tensor, layers: Tensor | int) -> Tensor:
-        """The root of a layer's SINR if the others cost it nothing but power and leakage."""
+        """The square root of a layer's SINR, counting only power sharing and leakage."""
         return (quality / layers / (1 + self.leakage * quality * (1 - 1 / layers))).sqrt()
 
     def _pair(self, vectors: Tensor, quality: Tensor, weights: Tensor) -> Tensor:

@@ -124,11 +124,11 @@ def _models(options: Options, workers: Workers) -> dict[str, Trained]:
     if options.model:
         if misplaced := sorted(options.model_fields_set & {"bits", "set"}):
             raise InputError(f"--{misplaced[0]} is for a new model, not for --model")
-        several = len(options.model) > 1
-        return {
-            "your model" + f" {number}" * several: Trained(open_model(path)[1])
-            for number, path in enumerate(options.model, 1)
-        }
+        models = {}
+        for number, path in enumerate(options.model, 1):
+            name = f"your model {number}" if len(options.model) > 1 else "your model"
+            models[name] = Trained(open_model(path)[1])
+        return models
     own = ModelOptions.model_validate(
         options.model_dump(include={"seed", "samples", "steps", "channel", "set"})
     )
@@ -143,7 +143,7 @@ def _models(options: Options, workers: Workers) -> dict[str, Trained]:
 
 
 def _deployment(options: Options, models: dict[str, Trained]) -> Deployment:
-    """The base stations have the models' panel, and its ports in the order that they know."""
+    """A deployment with the models' panel, port order and subbands."""
     shapes = {(geometry_of(m.model.info), m.model.info["subbands"]) for m in models.values()}
     if len(shapes) > 1:
         raise InputError("the models differ in their subbands or ports: run the study for each")
@@ -187,7 +187,7 @@ def _drop(deployment: Deployment, options: Options, name: int | str) -> tuple[Dr
 
 
 def _tune(schemes: list[_Scheme], deployment: Deployment, options: Options) -> list[_Tuning]:
-    """On a drop of its own, and for FTP at the highest load."""
+    """Tune each scheme's scheduler on a separate drop. FTP is tuned at the highest load."""
     drop, link = _drop(deployment, options, "tuning")
     saturated = partial(full_buffer, steps=min(options.decisions, _MOST_TUNING_DECISIONS))
     steps, seed = min(options.ftp_steps, _MOST_TUNING_FTP_STEPS), derive_seed(options.seed, "files")
