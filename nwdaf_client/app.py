@@ -9,6 +9,7 @@ from nwdaf_client.api import sdm, training
 from nwdaf_client.consent import Consent
 from nwdaf_client.data_version import DataVersion, DataVersions
 from nwdaf_client.preparation import Preparation
+from nwdaf_client.profile import advertise
 from nwdaf_client.settings import ClientSettings
 from nwdaf_client.subscriptions import TrainingSubscriptions
 from nwdaf_ml.fingerprint import fingerprint
@@ -21,9 +22,7 @@ from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.models import model_files
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.registration import Registration
-from nwdaf_sbi.types.common import Tai
-from nwdaf_sbi.types.nrf import FL_CLIENT, MlAnalyticsInfo, MlModelInterInfo
-from nwdaf_sbi.types.training import TRAINING
+from nwdaf_sbi.types.nrf import FL_CLIENT
 
 ROUTERS = (training.router, model_files.router, sdm.callbacks)
 
@@ -46,19 +45,7 @@ class FlClientRole(NfApp):
     ) -> None:
         super().__init__(nf, "FL client NWDAF", (*ROUTERS, *other_routers))
         self.registration = Registration(nf)
-        self.registration.offer(TRAINING, full_version="1.0.5")
-        self.registration.set_load(settings.load)
-        entry = MlAnalyticsInfo(
-            mlAnalyticsIds=list(trainers),
-            flCapabilityType=fl_capability,
-            trackingAreaList=[Tai(plmnId=settings.plmn, tac=tac) for tac in settings.tacs] or None,
-            snssaiList=settings.snssais or None,
-            flTimeInterval=settings.available,
-            mlModelInterInfo=MlModelInterInfo(
-                vendorList=settings.allowed_vendors or [settings.vendor_id]
-            ),
-        )
-        self.registration.set_ml_analytics("client", [entry])
+        advertise(settings, self.registration, list(trainers), fl_capability)
         preparation = Preparation(nf, settings, catalog, trainers)
         self.training = TrainingSubscriptions(nf, settings, preparation, data_version)
 
@@ -114,7 +101,7 @@ class FlClientApp(FlClientRole):
                 await self.training.forget(analytics_id)
         self.nf.mark_ready("data")
 
-    def _data_version(self, ml_corre_id: str, analytics_id: str) -> str:
+    def _data_version(self, training_id: str, analytics_id: str) -> str | None:
         return self._versions.get(analytics_id)
 
     async def _fingerprint(self, analytics_id: str) -> str:

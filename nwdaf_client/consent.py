@@ -35,6 +35,8 @@ _UNLISTED = -1
 
 
 class Consent:
+    """Keeps a client from using the samples of users who have not consented."""
+
     def __init__(self, nf: NetworkFunction, supis: Sequence[str]) -> None:
         self._nf = nf
         self._supis = list(supis)
@@ -61,11 +63,11 @@ class Consent:
                     f"{file}: there is no user {beyond[0]}: the client has {len(self._supis)} "
                     "`users` or `supis`, which the file must number from 0"
                 )
-        elif (self._places_of(samples.user_ids) == _UNLISTED).all():
+        elif (self._indexes_of(samples.user_ids) == _UNLISTED).all():
             raise InputError(
                 f"{file}: none of its users is among the client's `supis`, such as {self._supis[0]}"
             )
-        elif unlisted := int((self._places(samples) == _UNLISTED).sum()):
+        elif unlisted := int((self._user_indexes(samples) == _UNLISTED).sum()):
             self._nf.emit("users_unlisted", split=split, dropped=unlisted, samples=len(samples))
 
     async def usable(self, samples: Samples) -> Samples:
@@ -74,23 +76,23 @@ class Consent:
         if (count := int(given.sum())) != self._consenting:
             self._consenting = count
             self._nf.emit("consent", consenting=count, users=len(given))
-        places = self._places(samples)
-        kept = given[places] & (places != _UNLISTED)
+        indexes = self._user_indexes(samples)
+        kept = given[indexes] & (indexes != _UNLISTED)
         return samples if kept.all() else samples.select(kept)
 
-    def _places(self, samples: Samples) -> NDArray[np.intp]:
-        """The place in `supis` of each sample's user. Generated samples are dealt out in turn."""
+    def _user_indexes(self, samples: Samples) -> NDArray[np.intp]:
+        """The index in `supis` of each sample's user. Generated samples go to users in turn."""
         users = np.arange(len(samples)) if samples.users is None else samples.users
         if samples.user_ids is None:
             return (users % len(self._supis)).astype(np.intp)
-        return np.where(users < 0, _UNLISTED, self._places_of(samples.user_ids)[users])
+        return np.where(users < 0, _UNLISTED, self._indexes_of(samples.user_ids)[users])
 
-    def _places_of(self, user_ids: Sequence[str]) -> NDArray[np.intp]:
-        places = {_comparable(supi): place for place, supi in enumerate(self._supis)}
-        return np.array([places.get(_comparable(each), _UNLISTED) for each in user_ids], np.intp)
+    def _indexes_of(self, user_ids: Sequence[str]) -> NDArray[np.intp]:
+        indexes = {_comparable(supi): index for index, supi in enumerate(self._supis)}
+        return np.array([indexes.get(_comparable(each), _UNLISTED) for each in user_ids], np.intp)
 
     def on_change(self, notification: ModificationNotification) -> None:
-        """Whatever changed, the user is asked about again before the next use."""
+        """Drop the cached consent of these users, so that the next use queries the UDM."""
         self._notifications += 1
         for item in notification.notifyItems:
             for supi in [s for s in self._trusted_until if item.resourceId.endswith(_resource(s))]:
@@ -98,10 +100,12 @@ class Consent:
         self._nf.emit("consent_changed", users=len(notification.notifyItems))
 
     async def _given(self) -> NDArray[np.bool_]:
-        """No answer means no consent."""
+        """Whether each user consents. If the UDM does not respond, the user does not."""
         with suppress(PeerError):  # The last known UDM serves while the NRF is down.
             self._udm = next(iter(await self._discovery.find("UDM", SDM)), None)
-        udm, slots, given = self._udm, asyncio.Semaphore(_PARALLEL_QUERIES), set[str]()
+        udm = self._udm
+        slots = asyncio.Semaphore(_PARALLEL_QUERIES)
+        given: set[str] = set()
 
         async def ask(supi: str) -> bool:
             """Return whether the UDM could be reached."""
@@ -113,7 +117,8 @@ class Consent:
                     return not error.retryable
             return udm is not None
 
-        # One user is always asked about: a UDM that is silent could not notify either.
+        # The first user is always queried. If that fails, the UDM may be unable to notify us of a
+        # withdrawal, so no cached consent is trusted.
         first, *others = self._supis
         if await ask(first):
             now = time.monotonic()
@@ -125,14 +130,14 @@ class Consent:
 
     async def _ask(self, udm: Peer, supi: str) -> bool:
         access, notifications = Access(SDM, "UDM", udm.id), self._notifications
-        # An answer is kept only if a withdrawal that follows it would be notified.
-        followed = supi in self._subscriptions
+        # A consent is cached only if the UDM would notify us of a later withdrawal.
+        subscribed = supi in self._subscriptions
         url = f"{udm.api_root}{_resource(supi)}?uc-purpose={MODEL_TRAINING}"
         reply = await self._nf.client.call("GET", url, access=access, timeout_s=_TIMEOUT_S)
         purposes = reply.parse(UcSubscriptionData).userConsentPerPurposeList or {}
         if purposes.get(MODEL_TRAINING) != CONSENT_GIVEN:
             return False
-        if not followed:
+        if not subscribed:
             with suppress(PeerError):
                 await self._subscribe(udm, supi, access)
         elif notifications == self._notifications:

@@ -19,7 +19,7 @@ class _Version(BaseModel):
 
 
 class DataVersions:
-    """By Analytics ID."""
+    """The stored version of the client's data, by Analytics ID."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -23,6 +23,8 @@ def requirements_not_met(unmet: Mapping[str, str]) -> Problem:
 
 
 class Preparation:
+    """Checks a server's requirements against this client's settings and data."""
+
     def __init__(
         self,
         nf: NetworkFunction,
@@ -37,7 +39,7 @@ class Preparation:
         """By Analytics ID."""
 
     def trainable_event(self, body: NwdafMLModelTrainSubsc) -> int:
-        """The place of the event to train for. A subscription trains for one."""
+        """The index of the event to train for. A subscription trains for one."""
         for index, event in enumerate(body.mLEventSubscs):
             if event.mLEvent in self.trainers:
                 return index
@@ -47,7 +49,8 @@ class Preparation:
     def agreed_task(self, body: NwdafMLModelTrainSubsc) -> AnyTask:
         """The task with the server's settings, if the client's owner allows its terms."""
         index = self.trainable_event(body)
-        event, pointer = body.mLEventSubscs[index], f"/mLEventSubscs/{index}/modelInterInfo"
+        event = body.mLEventSubscs[index]
+        pointer = f"/mLEventSubscs/{index}/modelInterInfo"
         offer = self._nf.vendor.read(event, TaskOffer)
         try:
             task = self._catalog.agreed(event.mLEvent, offer.taskSettings if offer else {})
@@ -64,7 +67,9 @@ class Preparation:
 
     def agreed_features(self, body: NwdafMLModelTrainSubsc) -> list[str]:
         offer = self._nf.vendor.read(body.mLEventSubscs[self.trainable_event(body)], TaskOffer)
-        own = [SECURE_AGGREGATION, UPDATES_ONLY] + [COMPRESSION] * self._options.compression
+        own = [SECURE_AGGREGATION, UPDATES_ONLY]
+        if self._options.compression:
+            own.append(COMPRESSION)
         return [feature for feature in own if offer and feature in (offer.features or ())]
 
     async def check(self, key: str, body: NwdafMLModelTrainSubsc, task: AnyTask) -> int:
@@ -87,8 +92,8 @@ class Preparation:
             reason = "its data does not suit the task's settings"
             raise requirements_not_met({"/mLModelTrainInfos": reason}) from error
         private = UPDATES_ONLY in self.agreed_features(body)
-        for place, info in enumerate(body.mLModelTrainInfos or ()):
-            pointer = f"/mLModelTrainInfos/{place}"
+        for position, info in enumerate(body.mLModelTrainInfos or ()):
+            pointer = f"/mLModelTrainInfos/{position}"
             unmet |= self._unmet_data(info, task, samples, pointer, count_is_secret=private)
         if unmet:
             raise requirements_not_met(unmet)

@@ -9,11 +9,13 @@ from nwdaf_sbi.types.training import NwdafMLModelTrainNotif, NwdafMLModelTrainSu
 
 
 class TrainingSubscription(Subscription):
+    """A server's current request, its result, and the training state kept between rounds."""
+
     body: NwdafMLModelTrainSubsc
     secure_step: str | None = None
     """The stage of secure aggregation that `body` asks for."""
     result: NwdafMLModelTrainNotif | None = None
-    """The answer to the current request, for when that is repeated."""
+    """The result of the current request. It is sent again if the request is repeated."""
     result_file: StoredFile | None = None
     states: dict[int, StoredFile] = Field(default_factory=dict)
     """What training kept, by `roundInd`: the last round that counted, and the one after it."""

@@ -9,7 +9,7 @@ from nwdaf_client.data_version import DataVersion
 from nwdaf_client.local_training.round import LocalRounds, files_of
 from nwdaf_client.local_training.runner import SubscriptionRunner, reason_to_tell
 from nwdaf_client.preparation import Preparation, requirements_not_met
-from nwdaf_client.privacy.agreement import refuse_what_was_ruled_out
+from nwdaf_client.privacy.agreement import check_agreed_privacy
 from nwdaf_client.settings import ClientOptions
 from nwdaf_client.state import TrainingSubscription
 from nwdaf_ml.task import AnyTask
@@ -31,6 +31,8 @@ _NOT_PATCHABLE = {"mLEventSubscs", "mlCorreId", "notifCorreId"}
 
 
 class TrainingSubscriptions:
+    """Creates, changes and ends subscriptions, and starts the work that each one asks for."""
+
     def __init__(
         self,
         nf: NetworkFunction,
@@ -65,7 +67,7 @@ class TrainingSubscriptions:
         self._check_room(key)
         samples = await self._check(key, new, task)
         self._check_room(key)
-        self._take_up(key, self.subscriptions.get(key), new, task, asked_again=True)
+        self._apply(key, self.subscriptions.get(key), new, task, asked_again=True)
         trained = self._preparation.trainable_event(body)
         failed = [
             FailureEventInfoForMLModelTrain(
@@ -74,14 +76,14 @@ class TrainingSubscriptions:
             for index, event in enumerate(body.mLEventSubscs)
             if index != trained
         ]
-        answer = self._answer(new).model_copy(update={"failEventReports": failed or None})
+        response = self._response(new).model_copy(update={"failEventReports": failed or None})
         features = self._preparation.agreed_features(body)
-        joined = vendor.Participation(
+        participation = vendor.Participation(
             numSamples=None if vendor.UPDATES_ONLY in features else samples,
             features=features or None,
             dataVersion=self._data_version(key, task.analytics_id),
         )
-        return self._nf.vendor.attach(answer, joined)
+        return self._nf.vendor.attach(response, participation)
 
     async def patch(
         self, key: str, patch: NwdafMLModelTrainSubscPatch, subscriber: Subscriber
@@ -91,7 +93,7 @@ class TrainingSubscriptions:
         changes = patch.model_dump(mode="json", exclude_none=True, exclude=_NOT_PATCHABLE)
         merged = json_merge_patch.merge(old.body.wire(), changes)
         if self._nf.vendor.name in changes:
-            # Replaced whole, so that one round's configuration does not linger into the next.
+            # Replaced whole, so that one round's configuration does not carry over to the next.
             merged[self._nf.vendor.name] = changes[self._nf.vendor.name]
         body = NwdafMLModelTrainSubsc.model_validate(merged)
         new = TrainingSubscription(subscriber=old.subscriber, body=body)
@@ -99,9 +101,9 @@ class TrainingSubscriptions:
         if patch.mLPreFlag or patch.mLModelTrainInfos:
             await self._check(key, new, task)
             old = self.subscriptions.owned(key, subscriber)
-        self._take_up(key, old, new, task, asked_again=patch.roundInd is not None)
-        answer = self._answer(new)
-        return answer if answer.immReport else None
+        self._apply(key, old, new, task, asked_again=patch.roundInd is not None)
+        response = self._response(new)
+        return response if response.immReport else None
 
     async def delete(self, key: str) -> None:
         runner = self._runners.pop(key, None)
@@ -135,7 +137,7 @@ class TrainingSubscriptions:
                 raise requirements_not_met(unmet) from error
         return samples
 
-    def _take_up(
+    def _apply(
         self,
         key: str,
         old: TrainingSubscription | None,
@@ -149,7 +151,7 @@ class TrainingSubscriptions:
             raise Problem(403, "NOT_AVAILABLE_FOR_FL_PROCESS_ANYMORE", "it is shutting down")
         round_request = self._nf.vendor.read(new.body, vendor.RoundRequestExtension)
         if new.wants_work:
-            refuse_what_was_ruled_out(self._preparation.agreed_features(new.body), round_request)
+            check_agreed_privacy(self._preparation.agreed_features(new.body), round_request)
         new.secure_step = (
             round_request.secure.id if round_request and round_request.secure else None
         )
@@ -181,7 +183,7 @@ class TrainingSubscriptions:
         if new.wants_work and new.result is None:
             runner.work_on(new)
 
-    def _answer(self, subscription: TrainingSubscription) -> NwdafMLModelTrainSubsc:
+    def _response(self, subscription: TrainingSubscription) -> NwdafMLModelTrainSubsc:
         body = subscription.body
         ready = subscription.result if body.eventReq and body.eventReq.immRep else None
         return body.model_copy(update={"suppFeats": "0", "immReport": ready})
@@ -212,7 +214,7 @@ class TrainingSubscriptions:
                 runner.work_on(subscription)
 
     async def _leave(self) -> None:
-        """Tell each server. It is not queued: after a restart the news would be false."""
+        """Tell each server that this client leaves. It is not queued, so a restart drops it."""
 
         async def tell(subscription: TrainingSubscription) -> None:
             notif = subscription.notif()

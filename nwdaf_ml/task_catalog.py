@@ -23,10 +23,14 @@ class TaskRules(BaseModel):
 
 
 class TaskCatalog:
+    """An NF's tasks by Analytics ID. It checks the task settings that a peer asks for."""
+
     def __init__(
         self, specs: Sequence[TaskSpec], rules: TaskRules, *, main_is_shared: bool = False
     ) -> None:
-        """The first task is the main one. If it is a whole scenario's, it is not this NF's own."""
+        """The first task is the main one. With `main_is_shared`, it comes from a scenario's
+        `task`, and a peer may change even the negotiable settings that it gives.
+        """
         self.tasks: dict[str, AnyTask] = {}
         """By Analytics ID."""
         for task in (spec.build() for spec in specs):

@@ -18,11 +18,11 @@ from nwdaf_server.settings import ServerSettings
 from nwdaf_server.training.manager import ProcessManager
 from nwdaf_server.training.phases import RoundGate
 
-FEDERATION_ROUTERS: tuple[APIRouter, ...] = (training.callbacks, nf_status.router)
+FL_CALLBACK_ROUTERS: tuple[APIRouter, ...] = (training.callbacks, nf_status.router)
 """What every app with the base class `HasFlClients` serves."""
 
 ROUTERS = (
-    *FEDERATION_ROUTERS,
+    *FL_CALLBACK_ROUTERS,
     model_files.router,
     provision.router,
     monitor.router,

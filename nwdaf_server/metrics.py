@@ -15,6 +15,8 @@ _ROUND_SECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 
 
 class FlMetrics(Collector):
+    """The Prometheus metrics of rounds and processes."""
+
     def __init__(self, nf: NetworkFunction, processes: ProcessManager) -> None:
         self._processes = processes
         registry = nf.metrics

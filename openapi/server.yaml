@@ -489,7 +489,7 @@ paths:
           $ref: '#/components/responses/Problem500'
         '503':
           $ref: '#/components/responses/Problem503'
-  /callbacks/training/{process}/{client}/{secret}:
+  /callbacks/training/{ml_corre_id}/{client}/{secret}:
     post:
       tags:
       - Callbacks
@@ -497,7 +497,7 @@ paths:
       description: An FL client reports a result, a delay or that it leaves.
       operationId: notify_training
       parameters:
-      - name: process
+      - name: ml_corre_id
         in: path
         required: true
         schema:

@@ -22,8 +22,8 @@ async def create_training_subscription(body: NwdafMLModelTrainSubsc, request: Re
     training = client_of(request).training
     authorize(request, (event.mLEvent for event in body.mLEventSubscs))
     key = new_resource_id(request, body.notifUri)
-    answer = await training.put(key, body, Subscriber.of(request))
-    return sbi_json(answer, 201, location=f"{nf_of(request).api_root}{router.prefix}/{key}")
+    response = await training.put(key, body, Subscriber.of(request))
+    return sbi_json(response, 201, location=f"{nf_of(request).api_root}{router.prefix}/{key}")
 
 
 @router.put("/{subscriptionId}", response_model=NwdafMLModelTrainSubsc)
@@ -46,8 +46,8 @@ async def patch_training_subscription(
 ) -> Response:
     """Start a round, move its deadline or skip it."""
     training = client_of(request).training
-    answer = await training.patch(subscriptionId, body, Subscriber.of(request))
-    return sbi_json(answer) if answer else no_content()
+    response = await training.patch(subscriptionId, body, Subscriber.of(request))
+    return sbi_json(response) if response else no_content()
 
 
 @router.delete("/{subscriptionId}", status_code=204)

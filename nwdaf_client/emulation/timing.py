@@ -1,4 +1,4 @@
-"""Holds an exchange to the pace that a client's `link` and `compute` settings imply."""
+"""Slows an exchange down to the time that a client's `link` and `compute` settings imply."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""Holds a server to the privacy that it offered in preparation."""
+"""Refuses requests that would reveal more than the server agreed to in preparation."""
 
 from collections.abc import Collection
 
@@ -6,7 +6,7 @@ from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY, RoundRequestExtension
 
 
-def refuse_what_was_ruled_out(
+def check_agreed_privacy(
     features: Collection[str], round_request: RoundRequestExtension | None
 ) -> None:
     round_request = round_request or RoundRequestExtension()

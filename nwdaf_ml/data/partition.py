@@ -124,7 +124,7 @@ class Share(BaseModel):
         return random.dirichlet(np.full(self.clients, self.partition.alpha))
 
     def _by_value(self, keys: NDArray[Any]) -> Rows:
-        """Deal the values out in sorted order, so that each stays with one client."""
+        """Assign the values in sorted order, so that each stays with one client."""
         values, ranks = np.unique(keys, return_inverse=True)
         if len(values) < self.clients:
             raise InputError(

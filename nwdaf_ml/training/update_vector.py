@@ -28,7 +28,8 @@ def update_vector(base: Arrays, trained: Arrays) -> Vector:
 def moved_by(base: Arrays, vector: Vector) -> Arrays:
     weights, start = dict(base), 0
     for name, old in _floats(base).items():
-        new = old + vector[start : (start := start + old.size)].reshape(old.shape)
+        new = old + vector[start : start + old.size].reshape(old.shape)
+        start += old.size
         # Noise can take BatchNorm's variance below zero.
         weights[name] = np.asarray(new.clip(0) if name.endswith("running_var") else new, old.dtype)
     return weights

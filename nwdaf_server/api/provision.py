@@ -20,8 +20,8 @@ async def create_provision_subscription(body: NwdafMLModelProvSubsc, request: Re
     authorize(request, (event.mLEvent for event in body.mLEventSubscs))
     provision.subscriptions.check_room()
     key = new_resource_id(request, body.notifUri)
-    answer = await provision.put(key, body, Subscriber.of(request))
-    return sbi_json(answer, 201, location=f"{nf_of(request).api_root}{router.prefix}/{key}")
+    response = await provision.put(key, body, Subscriber.of(request))
+    return sbi_json(response, 201, location=f"{nf_of(request).api_root}{router.prefix}/{key}")
 
 
 @router.put("/{subscriptionId}", response_model=NwdafMLModelProvSubsc)

@@ -30,9 +30,9 @@ class HasFlClients(WatchesNfStatus):
     processes: FlProcesses
 
 
-@callbacks.post("/{process}/{client}/{secret}", status_code=204)
+@callbacks.post("/{ml_corre_id}/{client}/{secret}", status_code=204)
 async def notify_training(
-    process: str,
+    ml_corre_id: str,
     client: str,
     secret: str,
     body: OneOrMany[NwdafMLModelTrainNotif],
@@ -42,24 +42,24 @@ async def notify_training(
     app: HasFlClients = request.app
     nf = nf_of(request)
     await nf.wait_until_ready(ignore="registration")
-    remote_clients = app.processes.remote_clients(process)
+    remote_clients = app.processes.remote_clients(ml_corre_id)
     if remote_clients:
         expected = remote_clients.requests.callback_secret(client)
-    elif app.processes.knows(process):
+    elif app.processes.knows(ml_corre_id):
         # Another replica runs it, or this one is about to again. A 404 would end the subscription.
-        expected = callback_secrets(nf, process)(client)
+        expected = callback_secrets(nf, ml_corre_id)(client)
     else:
         raise subscription_not_found()
     if not compare_digest(secret.encode(), expected.encode()):
         raise subscription_not_found()
     size = len(await request.body())
     for notif in body:
-        if notif.notifCorreId != client or notif.mlCorreId not in (None, process):
+        if notif.notifCorreId != client or notif.mlCorreId not in (None, ml_corre_id):
             detail = "notifCorreId or mlCorreId is not that of this subscription"
             raise Problem(400, "RESOURCE_CONTEXT_NOT_FOUND", detail)
         if remote_clients:
             remote_clients.on_notification(client, notif, size)
-        # A replica that was paused may still take itself for the owner, so all are told.
+        # A replica that was paused may still think that it runs the process, so tell all.
         if nf.replicas.shared:
-            nf.replicas.tell_others("training", process, client, notif.wire(), size)
+            nf.replicas.tell_others("training", ml_corre_id, client, notif.wire(), size)
     return no_content()

@@ -20,6 +20,8 @@ class ModelDelta:
 
 @dataclass(frozen=True)
 class DeltaHistory:
+    """The recent deltas of the global model under compression, oldest first."""
+
     deltas: tuple[ModelDelta, ...] = ()
     residual: StoredFile | None = None
     """What the changes have left out so far."""

@@ -8,6 +8,8 @@ DEADLINE = "deadline"
 
 @dataclass(frozen=True)
 class Awaited:
+    """A client whose result is still expected."""
+
     deadline: float
     extensions: int = 0
     fetching: bool = False
@@ -15,6 +17,8 @@ class Awaited:
 
 @dataclass(frozen=True)
 class Exchange:
+    """Which clients have answered one request, have missed it, or are still expected to."""
+
     round_ind: int
     deadline_s: float
     max_extensions: int
@@ -29,19 +33,23 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Reported:
+    """A client has notified that its result is ready."""
+
     client: str
     round_ind: int | None
 
 
 @dataclass(frozen=True)
 class Checked:
-    """The reported result was fetched, and is sound."""
+    """The reported result was fetched, and is valid."""
 
     client: str
 
 
 @dataclass(frozen=True)
 class Delayed:
+    """A client has notified that it needs more time."""
+
     client: str
     round_ind: int | None
     needs_s: float | None
@@ -57,27 +65,35 @@ class Lost:
 
 @dataclass(frozen=True)
 class Tick:
-    pass
+    """Time has passed, so a deadline may have expired."""
 
 
 @dataclass(frozen=True)
 class Fetch:
+    """Download and check the client's result."""
+
     client: str
 
 
 @dataclass(frozen=True)
 class Extend:
+    """Give the client a new deadline."""
+
     client: str
     seconds: float
 
 
 @dataclass(frozen=True)
 class Skip:
+    """Tell the client to skip this round."""
+
     client: str
 
 
 @dataclass(frozen=True)
 class Discard:
+    """Log a notification that is late or repeated."""
+
     client: str
     round_ind: int | None
 

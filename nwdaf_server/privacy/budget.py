@@ -15,6 +15,8 @@ class BudgetSpent(InputError):
 
 @dataclass(frozen=True)
 class PrivacyLoss:
+    """The (epsilon, delta) that the server has spent on all its noised models."""
+
     releases: Releases
     epsilon: float
     delta: float

@@ -1,4 +1,4 @@
-"""Differential privacy switches the statistics off, which not every task can bear."""
+"""Under differential privacy the clients send no statistics, but some tasks need them."""
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model

@@ -22,6 +22,8 @@ class _Record(BaseModel):
 
 
 class StoredBudget:
+    """Counts the noised rounds in the database, and refuses those beyond `max_epsilon`."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._records = Documents(store, "privacy-budget", _Record)

@@ -1,4 +1,4 @@
-"""Following the accuracy of models in use, and retraining when it falls (TS 23.288 clause 6.2E)."""
+"""Monitors the accuracy of models in use, and retrains when it falls (TS 23.288 clause 6.2E)."""
 
 import time
 from statistics import fmean
@@ -46,6 +46,8 @@ class ModelUse(Subscription):
 
 
 class Monitoring:
+    """Subscribes to the accuracy reports of a model's users, and triggers retraining."""
+
     def __init__(self, nf: NetworkFunction, rules: Retraining, processes: ProcessManager) -> None:
         self._nf = nf
         self._rules = rules
@@ -61,7 +63,7 @@ class Monitoring:
         secret = derived_secret(key)
         if self._uses.get(secret) is None:
             self._save(secret, ModelUse(subscriber=subscriber, registration=registration))
-            self._nf.spawn(self._follow(secret))
+            self._nf.spawn(self._start_monitoring(secret))
 
     def deregister(self, key: str, subscriber: Subscriber) -> None:
         secret = derived_secret(key)
@@ -80,10 +82,10 @@ class Monitoring:
             repeated = info.monitorInterval and info.model_dump_json() == use.last_report
             if info.modelId == use.registration.modelId and not repeated:
                 use.last_report = info.model_dump_json()
-                self._judge(use, info)
+                self._check_accuracy(use, info)
                 self._save(secret, use)
 
-    def _judge(self, use: ModelUse, info: MLModelAccuracyInfo) -> None:
+    def _check_accuracy(self, use: ModelUse, info: MLModelAccuracyInfo) -> None:
         found = self._process_that_delivered(info.modelId)
         if found is None:
             return
@@ -150,9 +152,9 @@ class Monitoring:
     async def _resume(self) -> None:
         for secret, use in self._uses.all().items():
             if use.monitor_url is None:
-                self._nf.spawn(self._follow(secret))
+                self._nf.spawn(self._start_monitoring(secret))
 
-    async def _follow(self, secret: str) -> None:
+    async def _start_monitoring(self, secret: str) -> None:
         try:
             await self._subscribe(secret)
         except PeerError as error:

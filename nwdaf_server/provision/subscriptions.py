@@ -35,12 +35,16 @@ _FEATURES = FEDERATED_LEARNING | MODEL_SHARING | MODEL_PROVISION_EXT
 
 
 class ProvisionSubscription(Subscription):
+    """A consumer's subscription. Each of its events is served by a process or delegated."""
+
     process_keys: list[str] = Field(default_factory=list)
     handovers: dict[str, OutgoingSubscription] = Field(default_factory=dict)
     """Subscriptions delegated to an FL server, by the key that the process would have had here."""
 
 
 class ProvisionSubscriptions:
+    """Creates, replaces and ends consumers' subscriptions, and links them to FL processes."""
+
     def __init__(
         self, nf: NetworkFunction, settings: ServerSettings, processes: ProcessManager
     ) -> None:
@@ -78,8 +82,8 @@ class ProvisionSubscriptions:
             except (InputError, PeerError) as error:
                 failures.append((event.mLEvent, str(error)))
                 continue
-            subscription = self._subscription(body, event, subscriber)
-            ready = await self._immediate(key, body, spec, subscription)
+            subscription = self._process_subscription(body, event, subscriber)
+            ready = await self._immediate_report(key, body, spec, subscription)
             models += ready
             if not (ready and subscription.one_time):
                 subscriptions.append((spec, subscription))
@@ -92,7 +96,7 @@ class ProvisionSubscriptions:
         self._processes.make_room([spec for spec, _ in subscriptions])
         new.process_keys = [spec.key for spec, _ in subscriptions]
         with self._nf.store.transaction() as transaction:
-            self._withdraw(transaction, key, old, keeping=new)
+            self._unlink(transaction, key, old, keeping=new)
             for spec, subscription in subscriptions:
                 self._processes.add(transaction, spec, key, subscription)
             self.subscriptions.put(transaction, key, new)
@@ -115,7 +119,7 @@ class ProvisionSubscriptions:
             return
         with self._nf.store.transaction() as transaction:
             nothing = ProvisionSubscription(subscriber=subscription.subscriber)
-            self._withdraw(transaction, key, subscription, keeping=nothing)
+            self._unlink(transaction, key, subscription, keeping=nothing)
             self.subscriptions.remove(transaction, key)
         for process_key in subscription.process_keys:
             self._processes.wake(process_key)
@@ -152,7 +156,7 @@ class ProvisionSubscriptions:
         )
         return response.mLEventNotifs or []
 
-    def _subscription(
+    def _process_subscription(
         self, body: NwdafMLModelProvSubsc, event: MLEventSubscription, subscriber: Subscriber
     ) -> ProcessSubscription:
         wanted = self._nf.vendor.read(event, ModelRequestExtension) or ModelRequestExtension()
@@ -167,7 +171,7 @@ class ProvisionSubscriptions:
             one_time=(body.eventReq or ReportingInformation()).notifMethod == "ONE_TIME",
         )
 
-    async def _immediate(
+    async def _immediate_report(
         self,
         key: str,
         body: NwdafMLModelProvSubsc,
@@ -179,26 +183,24 @@ class ProvisionSubscriptions:
         state = self._processes.state_of(spec)
         if (done := state.deliveries.get(key)) and done.model_request == subscription.model_request:
             # The subscriber may have missed the notification.
-            report = NotifyConsumer(
+            effect = NotifyConsumer(
                 key, done.model, None, done.outcome, done.reason, stored=done.stored
             )
         elif state.scored and self._processes.store.subscriptions(spec.key).get(key):
-            # It follows this training, and has no use for what another got earlier.
-            report = NotifyConsumer(key, state.scored, stored=state.phase in ("idle", "verify"))
+            # It subscribes to this training, so it gets the latest model, not an earlier delivery.
+            effect = NotifyConsumer(key, state.scored, stored=state.phase in ("idle", "verify"))
         elif state.available:
-            report = NotifyConsumer(key, state.available, stored=True)
+            effect = NotifyConsumer(key, state.available, stored=True)
         else:
             return []
-        if report.model and await ModelFiles(self._nf, spec.ml_corre_id).damage(
-            [report.model.file]
-        ):
+        files = ModelFiles(self._nf, spec.ml_corre_id)
+        if effect.model and await files.damage([effect.model.file]):
             return []
         task = self._processes.planner.task_of(spec)
-        return [
-            notifications.event_notif(self._nf, spec, task, report, subscription, state.reports)
-        ]
+        notif = notifications.event_notif(self._nf, spec, task, effect, subscription, state.reports)
+        return [notif]
 
-    def _withdraw(
+    def _unlink(
         self,
         transaction: Transaction,
         key: str,

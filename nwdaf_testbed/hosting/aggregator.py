@@ -10,7 +10,7 @@ from nwdaf_sbi.host import Host
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.nrf import FL_SERVER_AND_CLIENT
 from nwdaf_server.api.training import HasFlClients
-from nwdaf_server.app import FEDERATION_ROUTERS
+from nwdaf_server.app import FL_CALLBACK_ROUTERS
 from nwdaf_server.training.hierarchy import AreaTrainer
 from nwdaf_testbed.hosting.role_settings import ClientRoleSettings
 
@@ -39,7 +39,7 @@ class AreaAggregatorApp(FlClientRole, HasFlClients):
             {catalog.main.analytics_id: wrap_trainer(area) if wrap_trainer else area},
             lambda ml_corre_id, analytics_id: area.data_version(ml_corre_id),
             fl_capability=FL_SERVER_AND_CLIENT,
-            other_routers=FEDERATION_ROUTERS,
+            other_routers=FL_CALLBACK_ROUTERS,
         )
         self.processes = area
         self.status_watches = [area.directory.watch]
