@@ -12,8 +12,9 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from nwdaf_sbi.errors import DamagedFile
+from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.problem import Problem
-from nwdaf_sbi.http.routing import nf_of, sbi_router
+from nwdaf_sbi.http.routing import sbi_router
 from nwdaf_sbi.models.adrf import NotInAdrf, find_in_adrf
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
