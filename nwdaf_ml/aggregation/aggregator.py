@@ -43,7 +43,7 @@ def node_id(client: str) -> int:
 
 
 class Aggregator:
-    """Calls to one instance must not overlap."""
+    """Runs a Flower strategy on plain arrays. Calls to one instance must not overlap."""
 
     def __init__(self, spec: StrategySpec, state: bytes | None = None) -> None:
         ready_flower()
@@ -71,7 +71,7 @@ class Aggregator:
         arrays = LazyTensors(lambda: weights, weights, copy=True).record(self._learned(weights))
         originals = dict(arrays)
         round_seed = derive_seed(seed, "strategy", round)
-        with self._blamed(), self._sampling(sorted(clients), round_seed) as chosen:
+        with self._as_input_error(), self._sampling(sorted(clients), round_seed) as chosen:
             names = {node_id(client): client for client in chosen}
             grid = cast(Grid, _Nodes(list(names)))
             messages = list(self._strategy.configure_train(round, arrays, ConfigRecord(), grid))
@@ -94,7 +94,7 @@ class Aggregator:
         tensors = [self._tensors(update, weights) for update in ordered]
         learned = self._learned(weights)
         merged: Arrays = {}
-        with self._blamed():
+        with self._as_input_error():
             self._check(ordered)
             parts: list[tuple[Strategy, list[str]]] = [(self._strategy, learned)]
             if len(learned) < len(weights):
@@ -131,7 +131,7 @@ class Aggregator:
         ]
 
     def _check(self, updates: Sequence[Update]) -> None:
-        """Name the causes that Flower only logs, or trips over."""
+        """Raise a clear error where Flower would only log the cause, or fail obscurely."""
         strategy = self._strategy
         if not sum(update.samples for update in updates):
             raise ValueError("no client trained on any samples")
@@ -181,7 +181,7 @@ class Aggregator:
                 each.fraction_train, each.min_train_nodes, each.min_available_nodes = values
 
     @contextmanager
-    def _blamed(self) -> Iterator[None]:
+    def _as_input_error(self) -> Iterator[None]:
         try:
             yield
         except OSError:

@@ -156,7 +156,9 @@ class TrainingRequests:
     ) -> None:
         """DELETE has no body, so a final model is handed over first."""
         assert member.subscription
-        queue, url, access = self.queue(member), member.subscription, self._access(member)
+        queue = self.queue(member)
+        url = member.subscription
+        access = self._access(member)
         if model:
             announced = self._files.announce(self.task.analytics_id, model)
             stop = NwdafMLModelTrainSubscPatch(skipFlInd=True, mLModelInfos=[announced]).wire()

@@ -87,7 +87,7 @@ class ProcessManager:
         self._nf.replicas.hint("wake", key)
 
     def doing_fl(self) -> set[str]:
-        """The Analytics IDs for which any replica is federating."""
+        """The Analytics IDs for which any replica is running FL."""
         return {
             spec.analytics_id
             for key, (spec, _) in self._running.items()

@@ -61,13 +61,14 @@ class ProcessPlanner:
 
     async def load(self) -> ProcessSpec:
         """Check the tasks, and read the own data and the given model. Returns `task`'s spec."""
-        settings, task, compute = self._settings, self._catalog.main, self._nf.host.compute
+        settings = self._settings
+        task = self._catalog.main
         for each in self.tasks.values():
-            await compute(each.check_size)
+            await self._nf.host.compute(each.check_size)
         if settings.data is not None:
             train = await self.own_data.samples(task, "train")
             validation = await self.own_data.samples(task, "validation")
-            self._data_fingerprint = await compute(fingerprint, train, validation)
+            self._data_fingerprint = await self._nf.host.compute(fingerprint, train, validation)
         spec = self.specify(task, EventFilter(), None)
         if settings.autostart and spec.decision.mode == "delegate":
             raise InputError("`autostart` needs an MTLF that can train: this one would delegate")
