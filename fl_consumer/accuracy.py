@@ -31,7 +31,7 @@ _SUBSCRIPTION_PATIENCE_S = 30
 
 
 class InUse(NamedTuple):
-    """How a model has done lately."""
+    """The recent scores of a model in use."""
 
     metrics: dict[str, float]
     inferences: int
@@ -57,6 +57,8 @@ class _Registration(OutgoingSubscription):
 
 
 class AccuracyReports:
+    """Registers a model's use at its MTLF, and reports its accuracy to those who subscribe."""
+
     def __init__(self, nf: NetworkFunction) -> None:
         self._nf = nf
         self._discovery = Discovery(nf)
@@ -77,8 +79,9 @@ class AccuracyReports:
         self.subscriptions.end(key)
 
     async def start_using(self, task: AnyTask, model: ModelLocation) -> None:
-        """Register the model's use in place of the last one's, and await the MTLF's interest."""
-        model_id, current = model.modelUniqueId, self._registrations.get(task.analytics_id)
+        """Register this model in place of the last one, and wait until the MTLF subscribes."""
+        model_id = model.modelUniqueId
+        current = self._registrations.get(task.analytics_id)
         if model_id is None:
             raise ProvisionError("the MTLF gave the model no ID, so it cannot be monitored")
         try:
@@ -86,7 +89,7 @@ class AccuracyReports:
                 self.stop_using(task)
                 await self._register(task, model, model_id)
             async with asyncio.timeout(_SUBSCRIPTION_PATIENCE_S):
-                while not self._following(model_id):
+                while not self._subscriptions_to(model_id):
                     self._subscribed.clear()
                     await self._subscribed.wait()
         except (PeerError, TimeoutError) as error:
@@ -100,8 +103,8 @@ class AccuracyReports:
                 current.queue_unsubscribe(transaction, f"model-in-use/{task.analytics_id}")
 
     def period_s(self, model_id: int) -> int:
-        """How often the MTLFs want to hear."""
-        periods = (each.period_s for each in self._following(model_id).values())
+        """The shortest reporting period that a subscriber has asked for."""
+        periods = (each.period_s for each in self._subscriptions_to(model_id).values())
         return min(filter(None, periods), default=_DEFAULT_PERIOD_S)
 
     def report(
@@ -114,7 +117,7 @@ class AccuracyReports:
     ) -> None:
         assert task.metric
         now = datetime.now(UTC)
-        for key, subscription in self._following(model_id).items():
+        for key, subscription in self._subscriptions_to(model_id).items():
             body, threshold = subscription.body, subscription.body.accuThreshold
             met = None if threshold is None or percent is None else percent >= threshold
             if exact.fallbackValue is not None:
@@ -142,16 +145,18 @@ class AccuracyReports:
             with self._nf.store.transaction() as transaction:
                 if due:
                     self.subscriptions.notify(transaction, key, message)
-                    subscription.met, subscription.since = met is not False, now
+                    subscription.met = met is not False
+                    subscription.since = now
                     subscription.inferences = 0
                 self.subscriptions.put(transaction, key, subscription)
 
-    def _following(self, model_id: int) -> dict[str, MonitorSubscription]:
+    def _subscriptions_to(self, model_id: int) -> dict[str, MonitorSubscription]:
         everyone = self.subscriptions.all()
         return {key: each for key, each in everyone.items() if model_id in each.body.modelIds}
 
     async def _register(self, task: AnyTask, model: ModelLocation, model_id: int) -> None:
-        nf, peers = self._nf, await self._discovery.find("NWDAF", MONITOR, fresh=True)
+        nf = self._nf
+        peers = await self._discovery.find("NWDAF", MONITOR, fresh=True)
         source = urlsplit(model.mLFileAddr.mLModelUrl or "" if model.mLFileAddr else "")
         mtlfs = [peer for peer in peers if any(i.mlAnalyticsList for i in peer.profile.nwdaf_infos)]
         # The MTLF that serves the model is the one that trained it.

@@ -19,7 +19,7 @@ from nwdaf_sbi.types.vendor import ExactAccuracy
 
 
 class Anlf:
-    """What `connect` gives: `subscribe`, `evaluate` and `report_accuracy`."""
+    """The consumer that `connect` returns. It subscribes to models and scores them."""
 
     def __init__(self, nf: NetworkFunction, task: AnyTask) -> None:
         self.nf = nf
@@ -31,14 +31,15 @@ class Anlf:
         self.subscriptions: list[ModelSubscription] = []
 
     def subscription(self, request: ModelRequestOptions) -> ModelSubscription:
-        """One that takes notifications already, but is not open yet."""
+        """Create a subscription that accepts notifications, without sending it to an MTLF yet."""
         if request.report_threshold is not None and not self.task.has_percent:
             raise ProvisionError(
                 f"`report_threshold` is a percentage, and task {self.task.name} defines none"
             )
         taken = {each.key for each in self.subscriptions}
-        self.subscriptions.append(ModelSubscription(self.nf, self.task, request, taken))
-        return self.subscriptions[-1]
+        subscription = ModelSubscription(self.nf, self.task, request, taken)
+        self.subscriptions.append(subscription)
+        return subscription
 
     async def subscribe(
         self, *, max_rounds: int | None = None, target: float | None = None, **request: Any

@@ -11,15 +11,17 @@ from nwdaf_sbi.types.vendor import Outcome, TrainingProgress, VendorMember
 
 @dataclass(frozen=True)
 class Progress:
+    """A training after one round: its score, its model and, at the end, its outcome."""
+
     round: int
     score: float | None
     """The task's main metric on the clients' validation data."""
     percent: int | None
-    """The same as the standard carries it."""
+    """The score as the standard reports it, in whole percent."""
     model: ModelLocation | None = field(repr=False)
     metrics: dict[str, float] = field(default_factory=dict)
     spread: dict[str, float] = field(default_factory=dict)
-    """Of the main metric, across clients."""
+    """How the main metric varies across the clients."""
     outcome: Outcome | None = None
     """Set on the last report of a training."""
     reason: str | None = None
@@ -45,30 +47,37 @@ def read_progress(
     degraded = bool(details and details.mlDegradInd)
     if ours := vendor.read(notif, TrainingProgress):
         return Progress(
-            ours.round,
-            ours.metrics.get(ours.metric or ""),
-            percent,
-            notif.location if ours.hasModel else None,
-            ours.metrics,
-            ours.spread,
-            ours.outcome,
-            ours.reason,
-            degraded,
-            ours.process,
-            ours.sequence,
-            ours.trainedAt,
-            ours.stored,
+            round=ours.round,
+            score=ours.metrics.get(ours.metric or ""),
+            percent=percent,
+            model=notif.location if ours.hasModel else None,
+            metrics=ours.metrics,
+            spread=ours.spread,
+            outcome=ours.outcome,
+            reason=ours.reason,
+            degraded=degraded,
+            process=ours.process,
+            sequence=ours.sequence,
+            trained_at=ours.trainedAt,
+            stored=ours.stored,
         )
     round = number * (request.report_every or 1)
     # A percentage says nothing about a score in another unit, nor about a target in that unit.
     score = percent / 100 if percent is not None and metric and metric.is_fraction else None
-    outcome, reason = (None, None) if degraded else _own_verdict(request, round, percent, score)
+    outcome, reason = (None, None) if degraded else _infer_outcome(request, round, percent, score)
     return Progress(
-        round, score, percent, notif.location, {}, {}, outcome, reason, degraded, None, number
+        round,
+        score,
+        percent,
+        notif.location,
+        outcome=outcome,
+        reason=reason,
+        degraded=degraded,
+        sequence=number,
     )
 
 
-def _own_verdict(
+def _infer_outcome(
     request: ModelRequestOptions, round: int, percent: int | None, score: float | None
 ) -> tuple[Outcome, str] | tuple[None, None]:
     """The standard has no way to say that training has ended, so the consumer decides."""

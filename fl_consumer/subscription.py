@@ -47,7 +47,7 @@ CALLBACK_PATH = "/callbacks/models"
 
 _FEATURES = FEDERATED_LEARNING | MODEL_SHARING | MODEL_PROVISION_EXT
 _ASK_TIMEOUT_S = 5
-_LOOK_AGAIN_S = 0.25
+_RETRY_S = 0.25
 
 
 class ProvisionError(InputError):
@@ -56,6 +56,8 @@ class ProvisionError(InputError):
 
 @dataclass(frozen=True)
 class ReceivedModel:
+    """A downloaded model, with the report that announced it."""
+
     content: bytes = field(repr=False)
     """The safetensors file."""
     progress: Progress
@@ -65,7 +67,7 @@ class ReceivedModel:
         return decode_model(self.content)
 
     def save(self, path: str | Path) -> None:
-        """Write the file. Nobody sees a part of it."""
+        """Write the file atomically."""
         write_durably(Path(path), self.content)
 
 
@@ -79,7 +81,7 @@ class _Stored(BaseModel):
 
 
 class ModelSubscription:
-    """Iterate over it for the reports of one training; again for those of a retraining."""
+    """A request for a model. Iterating over it yields the reports of one training or retraining."""
 
     def __init__(
         self,
@@ -129,7 +131,7 @@ class ModelSubscription:
             except PeerError as error:
                 if not error.retryable or time.monotonic() >= give_up:
                     raise ProvisionError(f"cannot subscribe: {error}") from error
-                await asyncio.sleep(_LOOK_AGAIN_S)
+                await asyncio.sleep(_RETRY_S)
 
     async def change(
         self,
@@ -187,7 +189,8 @@ class ModelSubscription:
 
     async def next_report(self) -> Progress:
         """Wait for as long as the MTLF can be reached, and knows the subscription."""
-        last_seen, patience_s = time.monotonic(), self._request.patience_s
+        last_seen = time.monotonic()
+        patience_s = self._request.patience_s
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience_s / 4):
@@ -209,7 +212,8 @@ class ModelSubscription:
         """Get the MTLF's present model at once, by restating the subscription with `immRep`."""
         if self._stored.url is None:
             raise ProvisionError("the subscription is closed")
-        url, immediate = self._stored.url, {"eventReq": ReportingInformation(immRep=True)}
+        url = self._stored.url
+        immediate = {"eventReq": ReportingInformation(immRep=True)}
         async with self._updating:
             body = self._body(self._request).model_copy(update=immediate)
             reply = await self._nf.client.call(
@@ -240,9 +244,10 @@ class ModelSubscription:
 
     def on_notification(self, notif: MLEventNotif) -> None:
         """Safe to call twice with the same report."""
-        is_news = notif.event == self.task.analytics_id and notif != self._stored.last
-        if is_news and self._accept(notif, self._stored.reports + 1):
-            self._stored.last, self._stored.reports = notif, self._stored.reports + 1
+        is_new = notif.event == self.task.analytics_id and notif != self._stored.last
+        if is_new and self._accept(notif, self._stored.reports + 1):
+            self._stored.last = notif
+            self._stored.reports += 1
             self._save()
 
     def _accept(self, notif: MLEventNotif, number: int, *, from_storage: bool = False) -> bool:
@@ -254,7 +259,8 @@ class ModelSubscription:
         latest = self.latest
         if latest and progress.process == latest.process and progress.sequence <= latest.sequence:
             return False
-        self.latest, self._ended = progress, progress if progress.outcome else None
+        self.latest = progress
+        self._ended = progress if progress.outcome else None
         self._reports.put_nowait(progress)
         return True
 
@@ -286,7 +292,7 @@ class ModelSubscription:
         else:
             peers = await self._mtlfs(FL_SERVER) or await self._mtlfs()
         if not peers:
-            self._discovery = Discovery(self._nf)  # Its cache would hide a newcomer.
+            self._discovery = Discovery(self._nf)  # Its cache would hide an MTLF that is new.
             raise PeerError(
                 f"the NRF lists no MTLF {name or 'at all'} for {self.task.analytics_id}"
             )
@@ -322,13 +328,13 @@ class ModelSubscription:
             mlEvRepCon=reporting,
             nfConsumerInfo=nf.settings.vendor_id,
         )
-        wish = ModelRequestExtension(
+        extension = ModelRequestExtension(
             maxRounds=request.max_rounds,
             target=request.target,
             taskSettings=task.settings.model_dump(mode="json", exclude_unset=True),
         )
         return NwdafMLModelProvSubsc(
-            mLEventSubscs=[nf.vendor.attach(event, wish)],
+            mLEventSubscs=[nf.vendor.attach(event, extension)],
             notifUri=f"{nf.api_root}{CALLBACK_PATH}/{self.secret}",
             notifCorreId=nf.id,
             suppFeats=f"{_FEATURES:X}",

@@ -10,9 +10,9 @@ class DamagedFile(ValueError):
 
 
 class Unavailable(Exception):
-    """Shared storage is down, or another replica has taken the work over. It will pass."""
+    """Shared storage is down, or another replica has taken the work over. This is temporary."""
 
     def __init__(self, message: str, cause: str = "") -> None:
         super().__init__(message)
         self.cause = cause
-        """For the log alone: it may name addresses."""
+        """Only for the log, because it may contain internal addresses."""

@@ -22,6 +22,8 @@ _Result = TypeVar("_Result")
 
 
 class Host:
+    """Database engines, HTTP clients, record files and the compute thread of one process."""
+
     def __init__(
         self, record_dir: Path | None = None, names: Mapping[str, str] | None = None
     ) -> None:

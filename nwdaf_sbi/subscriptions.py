@@ -14,6 +14,8 @@ from nwdaf_sbi.storage.store import Documents, Message, Transaction
 
 
 class Subscriber(BaseModel):
+    """The NF that made a subscription, and which HTTP version its notifications use."""
+
     nf_id: str | None = None
     """Known only where tokens are in use."""
     vendor_id: str | None = None

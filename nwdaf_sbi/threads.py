@@ -1,4 +1,4 @@
-"""Finds out that threads cannot be started, before a library that cannot cope with that does."""
+"""Checks that threads can be started, because some libraries crash or hang when they cannot."""
 
 import threading
 

@@ -43,6 +43,8 @@ class EventsSubscription(Subscription):
 
 @dataclass
 class _Active:
+    """A stored subscription with its running timers."""
+
     key: str
     stored: EventsSubscription
     timers: list[asyncio.Task[None]] = field(default_factory=list)
@@ -73,6 +75,8 @@ class _Active:
 
 
 class EventSubscriptions:
+    """Keeps the subscriptions to analytics, and sends their periodic and threshold reports."""
+
     def __init__(self, nf: NetworkFunction, load: NfLoad) -> None:
         self._nf = nf
         self._load = load
@@ -92,7 +96,7 @@ class EventSubscriptions:
         self._start_timers(new)
         immediate = []
         if new.overall.immRep:
-            # The answer tells the present state, so that it is no news afterwards.
+            # The answer reports the current levels, so they must not be notified again.
             self._due(new, now)
             immediate = self._whole_reports(new.watches.values(), now)
             new.stored.reports += bool(immediate)
@@ -141,7 +145,7 @@ class EventSubscriptions:
                 self._load.require_statistics(watch.question, new.stored.asked_at)
 
     def _due(self, active: _Active, now: float) -> list[EventNotification]:
-        """The reports that no timer sends. They are noted as sent."""
+        """The one-time and threshold reports that are due. This marks them as sent."""
         stored, due = active.stored, []
         for place, watch in active.watches.items():
             if watch.method == "PERIODIC" or place in stored.answered:

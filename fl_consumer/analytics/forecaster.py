@@ -1,4 +1,4 @@
-"""A federated model at work: the coming load of every NF, and how far to trust it."""
+"""Forecasting the load of every NF with a federated model, with a confidence for each step."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _LEAST_MEASURED = 0.9
 @dataclass(frozen=True)
 class Forecast:
     loads: Loads
-    """(NFs, steps), with NaN for an NF that has gone."""
+    """(NFs, steps), with NaN for an NF that is not in the last sample."""
     confidence: Loads
     """(NFs, steps), from 0 to 1."""
 
@@ -41,6 +41,8 @@ def load_forecasting(task: AnyTask) -> TabularTask:
 
 
 class Forecaster:
+    """Applies a trained model to the load history. Its validation errors give the confidence."""
+
     def __init__(
         self, task: AnyTask, model: Model, validation: Mapping[str, float], tolerance: float
     ) -> None:

@@ -23,6 +23,8 @@ class Reading:
 
 
 class LoadHistory:
+    """The last `length` load samples of each NF."""
+
     def __init__(self, length: int) -> None:
         self._length = length
         self.nfs: dict[str, Reading] = {}

@@ -23,7 +23,7 @@ _ROUNDING = 1e-4
 
 @dataclass(frozen=True)
 class Answer:
-    """Plain numbers, the most loaded NF first. Most are only compared with a threshold."""
+    """The loads, highest first. They stay plain numbers, since most are never sent."""
 
     question: Question
     nfs: Mapping[str, Reading]
@@ -55,13 +55,16 @@ class Answer:
 
 
 class NfLoad:
-    """A sample stands for the period after it. So does a forecast's step for the one before."""
+    """Answers questions from the load history and the current forecast.
+
+    A sample covers the period after it, and a step of the forecast the period before it.
+    """
 
     def __init__(self, period_s: float, history: LoadHistory) -> None:
         self.period_s = period_s
         self.history = history
         self.forecast: Forecast | None = None
-        """From the last sample on, with the history's rows."""
+        """It starts at the last sample, and has the same rows as the history."""
 
     def answer(self, question: Question, now: float) -> Answer | None:
         period = question.period(now)

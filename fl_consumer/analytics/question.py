@@ -38,6 +38,8 @@ class Period:
 
 
 class Question:
+    """The NFs and the period that a request or a subscription for NF_LOAD asks about."""
+
     def __init__(
         self, nfs: NfLoadFilter, requirement: EventReportingRequirement | None, asked_at: float
     ) -> None:
@@ -72,11 +74,12 @@ class Question:
             return Period(now + min(offset, 0), now + max(offset, 0), offset > 0)
         start = asked.startTs.timestamp() if asked.startTs else then
         ahead = start >= then - _SLACK_S
-        end = asked.endTs.timestamp() if asked.endTs else float("inf") if ahead else then
+        default_end = float("inf") if ahead else then
+        end = asked.endTs.timestamp() if asked.endTs else default_end
         return Period(start, end, ahead and end > then)
 
     def rows_of(self, nfs: Mapping[str, Reading]) -> list[int]:
-        """The places of the NFs that are asked about."""
+        """The indexes of the NFs that are asked about."""
         return [
             row
             for row, (nf_id, nf) in enumerate(nfs.items())

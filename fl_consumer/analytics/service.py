@@ -21,6 +21,8 @@ _DEFAULT_PERIOD_S = 60
 
 
 class Analytics:
+    """Provides NF_LOAD analytics: samples the load at each period and updates the forecast."""
+
     def __init__(self, anlf: Anlf, options: AnalyticsOptions) -> None:
         self._nf = nf = anlf.nf
         self._options = options
@@ -51,7 +53,7 @@ class Analytics:
         self._nf.spawn(self._start_predicting())
 
     async def stay(self, failure: str | None) -> None:
-        """Serve on after the last training, until a replay has run out."""
+        """Keep serving after the last training, until a replay has run out."""
         if not failure:
             await self._replayed.wait()
 
@@ -69,7 +71,7 @@ class Analytics:
             await asyncio.sleep(began + self.load.period_s - time.monotonic())
 
     async def _play(self) -> None:
-        """The first window is the past. The rest unfolds once there is a model to foresee it."""
+        """Once a model has arrived, load the first window as history and replay the rest."""
         assert self._replay and self._options.replay
         await self._has_model.wait()
         replay, period_s = self._replay, self.load.period_s
@@ -87,9 +89,11 @@ class Analytics:
         self._replayed.set()
 
     async def _update(self, *samples: Sample) -> None:
-        """Take samples of which the last is of now. Questions see them with their forecast."""
+        """Add samples, of which the last is current. History and forecast are replaced together."""
         async with self._updating:
-            now, history, forecast = time.time(), copy(self.load.history), None
+            now = time.time()
+            history = copy(self.load.history)
+            forecast = None
             for age, sample in zip(range(len(samples) - 1, -1, -1), samples, strict=True):
                 history.add(now - age * self.load.period_s, sample)
             if self._forecaster and history.nfs:

@@ -25,7 +25,7 @@ Sample = dict[str, Reading]
 
 
 class _LoadInProfile(SbiModel):
-    """So that a fault elsewhere in a profile does not hide its load."""
+    """Only the attributes needed here, so that an error in another one does not hide the load."""
 
     nfInstanceId: NfInstanceId
     nfType: str
@@ -35,6 +35,8 @@ class _LoadInProfile(SbiModel):
 
 
 class NrfLoads:
+    """Reads the current load of NFs from their profiles at the NRF."""
+
     def __init__(self, nf: NetworkFunction, nf_types: Sequence[str]) -> None:
         self._nf = nf
         self._nf_types = nf_types
@@ -74,7 +76,7 @@ class NrfLoads:
 
 
 class ReplayedLoads:
-    """Row n of each series in the file is sample n."""
+    """Reads loads from a file. Row n of each series is sample n."""
 
     def __init__(self, replay: Replay, task: TabularSettings) -> None:
         try:

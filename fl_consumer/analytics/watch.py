@@ -14,6 +14,8 @@ Levels = dict[str, int]
 
 @dataclass(frozen=True)
 class Watch:
+    """One event of a subscription, with its reporting method and thresholds."""
+
     event: EventSubscription
     question: Question
     method: str
@@ -49,13 +51,12 @@ class Watch:
             raise missing_attribute(f"{pointer}/nfLoadLvlThds", why)
 
     def crossings(self, answer: Answer, before: Levels) -> tuple[list[int], Levels]:
-        """The places of the NFs that have crossed a threshold the wanted way. All start below."""
+        """The indexes of the NFs that crossed a threshold as wanted, and the new levels."""
         crossed, levels = [], {}
         for place, (nf_id, average) in enumerate(zip(answer.ids, answer.averages, strict=True)):
             old, new = before.get(nf_id, 0), bisect_right(self.thresholds, average)
-            if new != old and self.event.matchingDir != (
-                "DESCENDING" if new > old else "ASCENDING"
-            ):
+            opposite_direction = "DESCENDING" if new > old else "ASCENDING"
+            if new != old and self.event.matchingDir != opposite_direction:
                 crossed.append(place)
             if new:
                 levels[nf_id] = new

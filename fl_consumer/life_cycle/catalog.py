@@ -28,6 +28,8 @@ class _Decisions(BaseModel):
 
 
 class Catalog:
+    """Holds the learned models and the fallbacks, and switches between them."""
+
     def __init__(self, nf: NetworkFunction, options: LifeCycleOptions, bits: int) -> None:
         self._nf = nf
         self._options = options
@@ -50,13 +52,13 @@ class Catalog:
 
     @property
     def fallbacks(self) -> list[HeldModel]:
-        """Those within the cell's payload."""
+        """The fallbacks whose reports fit the cell's payload size."""
         return fallbacks_within(self._fallbacks.values(), self._bits)
 
     @property
     def fallback(self) -> HeldModel:
-        """The one that scored best. Until any is measured, the largest."""
-        return choose(self.fallbacks, holder=None, margin=0)
+        """The fallback that scored best, or the largest while none has been measured."""
+        return choose(self.fallbacks, current=None, margin=0)
 
     @property
     def active(self) -> HeldModel:
@@ -64,6 +66,7 @@ class Catalog:
 
     @property
     def held(self) -> bool:
+        """Whether the operator has pinned the active model."""
         return self._decisions.held
 
     def add(self, model: HeldModel, sides: TwoSided) -> None:
@@ -91,19 +94,20 @@ class Catalog:
         raise Problem(404, None, f"no model has that ID; there are {', '.join(self.models)}")
 
     def usable(self, model_id: str | None) -> HeldModel:
-        """For new reports: the one named, or else the active one."""
+        """The model for new reports: the one named, or else the active one."""
         model = self.active if model_id is None else self.get(model_id)
         if model.id in self._decisions.deactivated:
             raise Problem(409, None, f"model {model.id} is deactivated")
         return model
 
     def options_for(self, budget: Budget) -> list[HeldModel]:
-        """The fallbacks first, and the newest model last."""
-        bits, barred = budget.maxBits or self._bits, self._decisions.deactivated
+        """The models within the budget: the fallbacks first, and the newest model last."""
+        bits = budget.maxBits or self._bits
+        deactivated = self._decisions.deactivated
         budget = budget.model_copy(update={"maxBits": bits})
         return [
             *fallbacks_within(self._fallbacks.values(), bits),
-            *(m for m in self.learned.values() if m.id not in barred and suits(m, budget)),
+            *(m for m in self.learned.values() if m.id not in deactivated and suits(m, budget)),
         ]
 
     def activate(self, model: HeldModel) -> None:
@@ -123,7 +127,7 @@ class Catalog:
         self.review("the operator released the choice")
 
     def review(self, reason: str | None = None) -> None:
-        """Act on the last scores. An operator's choice yields only to a better fallback."""
+        """Choose a model by the last scores. Only a better fallback replaces a pinned one."""
         active, margin = self.active, self._options.margin
         if self.held and self._decisions.active in self.models:
             options = [self.fallback, active] if active.is_learned else [active]
@@ -134,11 +138,16 @@ class Catalog:
         return self._use(chosen, reason or _comparison(chosen, active))
 
     def info(self, model: HeldModel) -> ModelInfo:
-        cost, barred = model.scheme.cost, model.id in self._decisions.deactivated
+        cost = model.scheme.cost
+        deactivated = model.id in self._decisions.deactivated
         return ModelInfo(
             modelId=model.id,
             source=model.source,
-            state="ACTIVE" if model is self.active else "DEACTIVATED" if barred else "INACTIVE",
+            state="ACTIVE"
+            if model is self.active
+            else "DEACTIVATED"
+            if deactivated
+            else "INACTIVE",
             payloadBits=model.scheme.bits,
             parameters=cost.parameters if cost else None,
             encoderFlops=cost.encoder_flops if cost else None,

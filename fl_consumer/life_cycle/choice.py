@@ -24,23 +24,23 @@ def suits(model: HeldModel, budget: Budget) -> bool:
 
 
 def fallbacks_within(fallbacks: Iterable[HeldModel], bits: int) -> list[HeldModel]:
-    """Those that fit, with the largest last, or else the smallest alone."""
+    """The fallbacks that fit, with the largest last. If none fits, only the smallest."""
     by_size = sorted(fallbacks, key=lambda each: each.scheme.bits)
     return [each for each in by_size if each.scheme.bits <= bits] or by_size[:1]
 
 
-def beats(challenger: HeldModel, holder: HeldModel, margin: float) -> bool:
+def beats(candidate: HeldModel, current: HeldModel, margin: float) -> bool:
     """Better on the same samples by more than the margin and than chance would explain."""
-    if challenger.scores is None or holder.scores is None:
+    if candidate.scores is None or current.scores is None:
         return False
-    gains = challenger.scores - holder.scores
+    gains = candidate.scores - current.scores
     return bool(gains.mean() > margin + _STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
-def choose(options: Sequence[HeldModel], holder: HeldModel | None, margin: float) -> HeldModel:
-    """The best, unless it does not beat the holder. While nothing is measured, the last."""
+def choose(options: Sequence[HeldModel], current: HeldModel | None, margin: float) -> HeldModel:
+    """The best option if it clearly beats `current`, else `current`. Without scores, the last."""
     means = {each: each.scores.mean() for each in options if each.scores is not None}
     if not means:
         return options[-1]
     best = max(means, key=means.__getitem__)
-    return holder if holder and holder in means and not beats(best, holder, margin) else best
+    return current if current and current in means and not beats(best, current, margin) else best

@@ -29,6 +29,8 @@ class Delivery(BaseModel):
 
 
 class Deliveries:
+    """Stores the file and the details of each model that the MTLF has delivered."""
+
     def __init__(self, nf: NetworkFunction) -> None:
         self._nf = nf
         self._documents = Documents(nf.store, _KIND, Delivery)

@@ -15,6 +15,8 @@ class Batch:
 
 @dataclass(eq=False)
 class HeldModel:
+    """A learned model or a fallback, with its latest monitoring results."""
+
     id: str
     source: Source
     scheme: Scheme
@@ -33,9 +35,10 @@ class HeldModel:
     def is_learned(self) -> bool:
         return self.source != "FALLBACK"
 
-    def watch(self, sides: TwoSided, batch: Batch) -> "Watched":
-        """What the UE and the network can each see on their own."""
-        reports, findings = self.scheme.encode(batch.inputs), Findings()
+    def observe(self, sides: TwoSided, batch: Batch) -> "Observation":
+        """Compute the monitors that the UE and the network can each run without the other."""
+        findings = Findings()
+        reports = self.scheme.encode(batch.inputs)
         outputs = self.scheme.decode(reports)
         code = code_features(sides, reports, outputs)
         if (estimates := self.proxy.estimate(batch.features)) is not None:
@@ -43,11 +46,11 @@ class HeldModel:
         if self.reference:
             findings.inputDrift = self.reference.features.drift(batch.features)
             findings.codeDrift = self.reference.code.drift(code)
-        return Watched(self, batch, outputs, code, findings)
+        return Observation(self, batch, outputs, code, findings)
 
 
 @dataclass
-class Watched:
+class Observation:
     """One model's pass over one batch. The model itself changes only in `commit`."""
 
     model: HeldModel
@@ -70,7 +73,7 @@ class Watched:
         findings.alarms = [alarm for alarm, is_raised in raised.items() if is_raised]
 
     def measure(self, sides: TwoSided) -> None:
-        """This takes the ground truth and the output in one place."""
+        """Compute the true scores, for which one side needs both the input and the output."""
         self.scores = sides.scores(self.batch.inputs, self.outputs)
         self.findings.score = float(self.scores.mean())
 

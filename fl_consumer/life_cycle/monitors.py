@@ -15,7 +15,7 @@ _RIDGE = 0.01
 
 
 class Moments(BaseModel):
-    """Of each feature, over a batch."""
+    """The mean and the variance of each feature over a batch."""
 
     count: int
     means: list[float]
@@ -36,7 +36,7 @@ class Moments(BaseModel):
 
 
 class Reference(BaseModel):
-    """How things stood where the model was at home."""
+    """A model's score and statistics on data that suits it. Drift is measured against these."""
 
     score: float
     features: Moments
@@ -44,7 +44,7 @@ class Reference(BaseModel):
 
 
 def code_features(sides: TwoSided, reports: Reports, outputs: Values) -> Values:
-    """What the network sees. A good code has evenly spread bits, so they alone show little."""
+    """The network side's features. The bits of a good code are uniform, and show little drift."""
     return np.hstack([reports, sides.features(outputs)])
 
 

@@ -32,6 +32,8 @@ _OWN_DATA = "the consumer's `data`"
 
 
 class LifeCycle:
+    """Loads a consumer's two-sided models into the catalog, and keeps monitoring them."""
+
     def __init__(self, anlf: Anlf, settings: ConsumerSettings, data: OwnData) -> None:
         assert settings.life_cycle
         self._nf = nf = anlf.nf
@@ -54,9 +56,9 @@ class LifeCycle:
 
     async def use_model(self, task: AnyTask, model: Model, progress: Progress) -> None:
         """Safe to call twice with one model, as happens after a restart."""
-        content, known = encode_model(model), self._deliveries.all()
+        content = encode_model(model)
         digest = _digest(content)
-        numbers = {each.digest: each.number for each in known}
+        numbers = {each.digest: each.number for each in self._deliveries.all()}
         delivery = Delivery(
             number=numbers.get(digest) or max(numbers.values(), default=0) + 1,
             digest=digest,
@@ -67,12 +69,12 @@ class LifeCycle:
             await self._hold_delivery(delivery, model)
         self._deliveries.keep(delivery, content)
         self.catalog.learned[delivery.id].unique_id = delivery.unique_id
-        await self._judge_now()
-        self._drop_the_oldest(but=delivery.id)
+        await self._evaluate_now()
+        self._drop_oldest(keep=delivery.id)
         self.is_serving.set()
 
     async def scores_in_use(self, received: ReceivedModel) -> AsyncIterator[InUse]:
-        """For the MTLF: the latest that is known of its model, whether that is active or not."""
+        """Yield each new score of the MTLF's model, whether or not that model is active."""
         digest = _digest(encode_model(received.decode()))
         model = next(each for each in self.catalog.learned.values() if each.digest == digest)
         async for _ in self.monitoring.measurements():
@@ -86,7 +88,7 @@ class LifeCycle:
                 )
 
     async def stay(self, failure: str | None) -> None:
-        """Serve on after the last training, with whatever models there are."""
+        """Keep serving after the last training, with whatever models there are."""
         if failure and not self.catalog.learned:
             return
         if failure:
@@ -108,21 +110,22 @@ class LifeCycle:
                 continue
             await self._hold_delivery(delivery, decode_model(content))
         if self.catalog.learned:
-            await self._judge_now()
+            await self._evaluate_now()
             self.is_serving.set()
         self._nf.mark_ready("models")
         await self.is_serving.wait()
         self._nf.emit("life_cycle_ready", url=f"{self._nf.api_root}/{LIFE_CYCLE}/v1")
         while self._data:
             await asyncio.sleep(self._options.period_s)
-            await self._judge_now()
+            await self._evaluate_now()
 
-    async def _judge_now(self) -> None:
+    async def _evaluate_now(self) -> None:
         if self._data is None:
-            return await self.monitoring.judge_again()
-        samples, size = await self._data.samples(self._task, "monitor"), self._options.batch
-        inputs = self._inputs(samples.in_turn(next(self._turns), size), _OWN_DATA)
-        return await self.monitoring.judge(inputs)
+            return await self.monitoring.evaluate_again()
+        samples = await self._data.samples(self._task, "monitor")
+        batch = samples.in_turn(next(self._turns), self._options.batch)
+        inputs = self._inputs(batch, _OWN_DATA)
+        return await self.monitoring.evaluate(inputs)
 
     async def _hold_delivery(self, delivery: Delivery, model: Model) -> None:
         sides = await self._sides_of(model, {})
@@ -169,10 +172,10 @@ class LifeCycle:
         _check_count(samples, source)
         return inputs
 
-    def _drop_the_oldest(self, but: str) -> None:
+    def _drop_oldest(self, keep: str) -> None:
         catalog = self.catalog
         federated = [each for each in catalog.learned.values() if each.source == "FEDERATED"]
-        spare = [each for each in federated[:-1] if each.id not in (catalog.active.id, but)]
+        spare = [each for each in federated[:-1] if each.id not in (catalog.active.id, keep)]
         dropped = spare[: max(0, len(federated) - self._options.keep_models)]
         for model in dropped:
             catalog.remove(model)

@@ -27,14 +27,17 @@ MAX_RESULT_KB = 60_000
 
 @dataclass(frozen=True)
 class Peer:
+    """A discovered NF, with the address of the service that was asked for."""
+
     id: str
     name: str
     api_root: str
-    """Of the service that was asked for."""
     profile: NFProfile = field(hash=False, repr=False)
 
 
 class Discovery:
+    """Asks the NRF for NFs, and caches each result for its validity period."""
+
     def __init__(self, nf: NetworkFunction) -> None:
         self._nf = nf
         self._url = f"{nf.settings.nrf.rstrip('/')}/{NF_DISCOVERY}/v1/nf-instances"
@@ -50,7 +53,8 @@ class Discovery:
         fresh: bool = False,
     ) -> list[Peer]:
         """The NFs that offer a service, sorted by name. Raises `PeerError`."""
-        query, now = self._query(nf_type, service, ml, instance_id), time.monotonic()
+        query = self._query(nf_type, service, ml, instance_id)
+        now = time.monotonic()
         self._cache = {key: kept for key, kept in self._cache.items() if kept[0] > now}
         if query in self._cache and not fresh:
             return list(self._cache[query][1])
@@ -65,11 +69,13 @@ class Discovery:
             if (peer := self._peer(document, service))
             and peer.profile.nfType == nf_type
             and (instance_id or peer.id).lower() == peer.id
-            # free5GC's NRF drops nwdafInfo. Preparation then decides.
+            # free5GC's NRF drops nwdafInfo, so a profile without it is kept.
             and not (ml and peer.profile.nwdaf_infos and unmet(ml, peer.profile))
         ]
         peers.sort(key=lambda peer: (peer.name, peer.id))
-        self._cache[query] = (now + (result.validityPeriod or 0) if peers else now, peers)
+        # An empty result is not cached, so that the first NF to register is found at once.
+        valid_s = (result.validityPeriod or 0) if peers else 0
+        self._cache[query] = (now + valid_s, peers)
         return list(peers)
 
     def _query(
@@ -102,7 +108,8 @@ class Discovery:
         for service in profile.services:
             in_service = profile.nfStatus == service.nfServiceStatus == "REGISTERED"
             if in_service and service.serviceName == service_name:
-                nf_id, root = profile.nfInstanceId, api_root(profile, service)
+                nf_id = profile.nfInstanceId
+                root = api_root(profile, service)
                 return Peer(nf_id, profile.nfInstanceName or nf_id, root, profile) if root else None
         return None
 

@@ -64,6 +64,8 @@ class Operation:
 
 
 class OfficialFiles:
+    """3GPP's OpenAPI files in a folder, for validating messages against their schemas."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._documents: dict[str, Any] = {}

@@ -15,7 +15,7 @@ def new_secret() -> str:
 
 
 def redact(text: str) -> str:
-    """Replace each secret and token by a label that is useless but tells it from others."""
+    """Replace each secret and token by a label that identifies it without revealing it."""
     return _CONFIDENTIAL.sub(lambda found: label_of(found[0]), text)
 
 

@@ -26,14 +26,17 @@ class AccessTokenClaims(SbiModel):
 
 
 class _Bearer(Extension):
-    """What our NRF adds to the claims, which have no place for either."""
+    """The caller's vendor and NF type. Our NRF adds them, as the standard claims lack both."""
 
     vendorId: str | None = None
     nfType: str | None = None
 
 
 class TokenCheck:
-    """Without the NRF's key, a token can still be refused for its claims, but proves nothing."""
+    """Verifies a request's access token, and returns who the caller is.
+
+    Without the NRF's key the signature cannot be checked, so only the claims are.
+    """
 
     def __init__(
         self, nf_type: str, nf_id: str, settings: NfSettings, key: VerifyingKey | None

@@ -42,7 +42,7 @@ class _Token:
 
 
 class Tokens:
-    """Tokens are fetched if the settings or the NRF say so, or once a producer asks for one."""
+    """Fetches and renews access tokens, if the settings, the NRF or a producer require them."""
 
     def __init__(
         self,
@@ -61,11 +61,11 @@ class Tokens:
         """Whether the NRF has said that the whole core uses OAuth2."""
         self._tokens: dict[Access, _Token] = {}
         self._assertion = _Token()
-        self._swept_size = 0
+        self._size_after_pruning = 0
 
     async def headers(self, access: Access) -> dict[str, str]:
         at_nrf = access.nf_type == "NRF"
-        headers = self._asserting() if at_nrf else {}
+        headers = self._assertion_header() if at_nrf else {}
         by_settings = self._settings.needs_tokens and not at_nrf
         if by_settings or self.announced or access in self._tokens:
             try:
@@ -85,7 +85,7 @@ class Tokens:
         return headers if headers.get("authorization") != sent.get("authorization") else None
 
     async def _token(self, access: Access) -> str:
-        self._sweep()
+        self._prune()
         token = self._tokens.setdefault(access, _Token())
         async with token.fetching:
             now = time.monotonic()
@@ -122,18 +122,19 @@ class Tokens:
                 f"{self._settings.nrf.rstrip('/')}/oauth2/token",
                 urlencode({name: value for name, value in form.items() if value}).encode(),
                 content_type=FORM,
-                headers=self._asserting(),
+                headers=self._assertion_header(),
                 timeout_s=5,
             )
         except PeerError as error:
             raise _no_token(access, error) from error
         return reply.parse(AccessTokenRsp)
 
-    def _asserting(self) -> dict[str, str]:
+    def _assertion_header(self) -> dict[str, str]:
         """A client credentials assertion (TS 29.500 clause 6.7.5), if the NF has a certificate."""
         if self._credentials is None:
             return {}
-        now, key = int(time.time()), self._credentials.private_key
+        now = int(time.time())
+        key = self._credentials.private_key
         if now >= self._assertion.renew_at:
             chain = [each.public_bytes(Encoding.DER) for each in self._credentials.chain]
             self._assertion.value = jwt.encode(
@@ -145,25 +146,26 @@ class Tokens:
             self._assertion.renew_at = now + _ASSERTION_S / 2
         return {ASSERTION_HEADER: self._assertion.value}
 
-    def _sweep(self) -> None:
-        """Drop the tokens for peers that are long gone, each time the number has doubled."""
-        if len(self._tokens) > 2 * self._swept_size + 100:
+    def _prune(self) -> None:
+        """Drop the expired tokens whenever the number of tokens has doubled."""
+        if len(self._tokens) > 2 * self._size_after_pruning + 100:
             now = time.monotonic()
             self._tokens = {
                 access: token
                 for access, token in self._tokens.items()
                 if token.expires_at > now or token.fetching.locked()
             }
-            self._swept_size = len(self._tokens)
+            self._size_after_pruning = len(self._tokens)
 
 
 def _no_token(access: Access, error: PeerError) -> PeerError:
-    """The NRF's status must not pass for the producer's: a 404 would mean something else."""
-    said, reply = str(error), error.reply
+    """Replace the NRF's status, or its 404 would look like a missing resource at the producer."""
+    reason = str(error)
+    reply = error.reply
     if reply is None or error.retryable:
-        return PeerError(f"no access token for {access.service}: {said}")
+        return PeerError(f"no access token for {access.service}: {reason}")
     with suppress(PeerError):
         refusal = reply.parse(AccessTokenErr)
-        said = f"{refusal.error}: {refusal.error_description or 'no reason given'}"
+        reason = f"{refusal.error}: {refusal.error_description or 'no reason given'}"
     refused = Reply(reply.url, 403, reply.headers, reply.content)
-    return PeerError(f"the NRF refused an access token for {access.service}: {said}", refused)
+    return PeerError(f"the NRF refused an access token for {access.service}: {reason}", refused)

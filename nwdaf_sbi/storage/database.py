@@ -63,7 +63,7 @@ files = sql.Table(
     sql.Column("content", sql.LargeBinary, nullable=False),
 )
 
-# Calls are synchronous, so a server that has vanished must not hold one up for long.
+# Calls are synchronous, so an unreachable server must not block one for long.
 _POSTGRESQL_DEFAULTS = {"connect_timeout": "2", "tcp_user_timeout": "3000", "keepalives_idle": "2"}
 
 
@@ -78,7 +78,7 @@ def open_database(url: str, *, synced: bool = True) -> sql.Engine:
                 # The driver would commit each DDL statement, and a kill could leave half a schema.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                # Replicas start at the same moment.
+                # Replicas may start at the same moment, and only one of them must migrate.
                 connection.exec_driver_sql("SELECT pg_advisory_xact_lock(0, 0)")
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
@@ -118,7 +118,7 @@ def _as_outage(context: sql.engine.ExceptionContext) -> Unavailable | None:
 
 def _configure_sqlite(synced: bool, connection: Any, _: object) -> None:
     connection.execute("PRAGMA journal_mode=WAL")
-    # NORMAL survives any death of the process. After a power cut its last commits can be
+    # NORMAL survives a crash of the process. After a power cut its last commits can be
     # missing, and the state then names files that were deleted since.
     connection.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
     connection.execute("PRAGMA wal_autocheckpoint=100")

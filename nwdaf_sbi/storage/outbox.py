@@ -1,4 +1,4 @@
-"""Delivers the messages that the store has queued: at least once, in order per lane."""
+"""Delivers queued messages at least once, and in order within each queue."""
 
 import asyncio
 import time
@@ -17,6 +17,8 @@ GIVE_UP_AFTER_S = 600
 
 
 class Outbox:
+    """Sends queued messages in the background, and retries while the peer is unavailable."""
+
     def __init__(
         self,
         store: Store,
@@ -32,10 +34,10 @@ class Outbox:
         self._busy_queues: set[str] = set()
         self._queue_done = asyncio.Event()
         self._gone_listeners: list[tuple[str, Callable[[str], object]]] = []
-        self._sender: Context | None = None if replicas.shared else Context()
-        """Where sending runs, if this is the replica that sends."""
+        self._send_context: Context | None = None if replicas.shared else Context()
+        """The context in which the sending tasks run. None while another replica sends."""
         store.on_queued = lambda queue: replicas.hint("outbox", queue)
-        replicas.listen("outbox", self._wake)
+        replicas.listen("outbox", self._start_sending)
         replicas.on_tick.append(self.resume)
 
     @property
@@ -47,7 +49,7 @@ class Outbox:
         self._gone_listeners.append((queue_prefix, listener))
 
     async def flush(self, patience_s: float = 1) -> None:
-        """Give what is queued a moment to go out. The rest stays queued."""
+        """Wait up to `patience_s` for the queues to empty. What is not sent stays queued."""
         with suppress(TimeoutError):
             async with asyncio.timeout(patience_s):
                 while self._busy_queues:
@@ -55,22 +57,24 @@ class Outbox:
                     await self._queue_done.wait()
 
     async def send_for_all_replicas(self) -> None:
-        """To be run `alone`. Each lane's task then ends with that lease."""
-        self._sender = copy_context()
+        """Run this under a lease. The sending tasks inherit the lease, and end when it is lost."""
+        self._send_context = copy_context()
         try:
             self.resume()
             await asyncio.Event().wait()
         finally:
-            self._sender = None
+            self._send_context = None
 
     def resume(self) -> None:
-        for queue in self._store.waiting_queues() if self._sender is not None else ():
-            self._wake(queue)
+        if self._send_context is None:
+            return
+        for queue in self._store.waiting_queues():
+            self._start_sending(queue)
 
-    def _wake(self, queue: str) -> None:
-        if self._sender is not None and queue not in self._busy_queues:
+    def _start_sending(self, queue: str) -> None:
+        if self._send_context is not None and queue not in self._busy_queues:
             self._busy_queues.add(queue)
-            self._sender.run(self._spawn, self._drain(queue))
+            self._send_context.run(self._spawn, self._drain(queue))
 
     async def _drain(self, queue: str) -> None:
         try:

@@ -10,7 +10,7 @@ from nwdaf_sbi.errors import SetupError
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The lock belongs to the process, and ends with it however that ends."""
+    """The operating system releases the lock when the process ends, even in a crash."""
     with (folder / "lock").open("a") as file:
         try:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,6 +1,6 @@
 """An NF's durable state: JSON documents, and the messages that their changes cause.
 
-Calls are synchronous and short, so nothing interleaves between a read and the write after it.
+Calls are synchronous, so no other task runs between a read and the write that follows it.
 """
 
 import time
@@ -46,7 +46,7 @@ class VersionConflict(Exception):
 
 
 class Message(BaseModel):
-    """A request that must reach its peer, whatever happens in between."""
+    """An outgoing request that is stored until it is delivered, so that it survives a restart."""
 
     url: str
     body: Any = None
@@ -60,6 +60,8 @@ class Message(BaseModel):
 
 
 class Transaction:
+    """Changes to documents and the messages that they cause, which are committed together."""
+
     def __init__(self, connection: sql.Connection, owner: str) -> None:
         self.connection = connection
         self._owner = owner
@@ -92,7 +94,7 @@ class Transaction:
         self.connection.execute(_DELETE, {"nf": self._owner, "of_kind": kind, "at_key": key})
 
     def send(self, queue: str, message: Message) -> None:
-        """Queue a message. Those of one lane go out in order, and lanes never wait for another."""
+        """Queue a message. Each queue is sent in order, and independently of the others."""
         row = {"owner": self._owner, "queue": queue, "message": message.model_dump_json()}
         self.connection.execute(_ENQUEUE, row)
         self.queues.add(queue)
@@ -105,6 +107,8 @@ class Transaction:
 
 
 class Store:
+    """One NF's documents and outgoing messages in an SQL database."""
+
     def __init__(self, engine: sql.Engine, owner: str) -> None:
         self._engine = self.reader = engine
         self.owner = owner
@@ -127,9 +131,10 @@ class Store:
         return dict(self._query(_READ_ALL, of_kind=kind))
 
     def mirror(self, kind: str, apply: Apply, known: Callable[[], Collection[str]]) -> None:
-        """Load a kind into memory, where the `known` keys are.
+        """Keep a copy of one kind of documents in memory, by calling `apply` for each of them.
 
-        What other replicas change is applied before each request and as each transaction begins.
+        With replicas, `apply` also gets the others' changes, before each request and transaction.
+        `known` returns the keys in the copy, so that deleted documents can be noticed.
         """
         for key, body in self.read_all(kind).items():
             apply(key, body)

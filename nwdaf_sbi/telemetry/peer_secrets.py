@@ -1,6 +1,6 @@
 """Hides what other vendors' NFs may keep secret, which `redact` cannot know by its form.
 
-Of their callbacks, models and subscriptions, the URL is often all that protects them.
+A secret URL is often the only protection of their callbacks, models and subscriptions.
 """
 
 import re
@@ -25,8 +25,8 @@ _MAY_BE_STANDARD = ("url", "location", "href", "mLModelUrl", "mlFileUrl")
 
 
 def hide_peer_secrets(line: str) -> str:
-    """In a trace line that has been through `redact`. Equal secrets get equal labels."""
-    # The address that a stranger called is our own, and may be the mistake that they look for.
+    """Label the secrets in a trace line that `redact` has seen. Equal secrets get equal labels."""
+    # The URL that an external NF called is ours. It stays readable, to help debug that NF.
     called_us = '"from":"external"' in line[:60]
 
     def hide(member: re.Match[str]) -> str:

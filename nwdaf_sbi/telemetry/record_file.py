@@ -15,8 +15,10 @@ _LINE_START = b'{"time":'
 
 
 class RecordFile:
-    def __init__(self, path: Path, hide_more: Callable[[str], str] = str) -> None:
-        self._hide_more = hide_more
+    """Appends JSON lines to a file, with secrets replaced by labels."""
+
+    def __init__(self, path: Path, extra_redaction: Callable[[str], str] = str) -> None:
+        self._extra_redaction = extra_redaction
         self._path = path
         self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
         self.on_error: Callable[[str], None] | None = None
@@ -25,7 +27,8 @@ class RecordFile:
     def append(self, entry: dict[str, Any]) -> dict[str, Any]:
         """Add a line, stamped with the time. One write keeps it whole, even under `kill -9`."""
         stamped = {"time": round(time.time(), 6)} | entry
-        line = (self._hide_more(redact(orjson.dumps(stamped).decode())) + "\n").encode()
+        text = redact(orjson.dumps(stamped).decode())
+        line = f"{self._extra_redaction(text)}\n".encode()
         try:
             # A full disk takes a part of the line without an error, and refuses the next try.
             while os.write(self._descriptor, line) < len(line):
@@ -41,7 +44,7 @@ class RecordFile:
 
 
 def whole_entries(lines: Iterable[bytes]) -> Iterator[tuple[bytes, dict[str, Any]]]:
-    """Each whole line, with its entry. What a full disk or a power cut tore off is left out."""
+    """Each whole line, with its entry. Lines cut short, as by a full disk, are skipped."""
     for line in lines:
         if not line.endswith(b"\n"):
             continue

@@ -16,13 +16,15 @@ _RECONNECT_S = 0.25
 
 
 class Bus:
-    def __init__(self, url: str, channel: str, patience_s: float) -> None:
-        """Something must be published within each `patience_s`: silence counts as a break."""
+    """Publishes this replica's messages, and receives those of the others."""
+
+    def __init__(self, url: str, channel: str, timeout_s: float) -> None:
+        """The connection counts as broken when no message arrives for `timeout_s`."""
         self._channel = channel
-        self._patience_s = patience_s
+        self._timeout_s = timeout_s
         self._sender = secrets.token_hex(8)
         timeouts: dict[str, Any] = dict.fromkeys(
-            ("socket_timeout", "socket_connect_timeout"), patience_s / 2
+            ("socket_timeout", "socket_connect_timeout"), timeout_s / 2
         )
         try:
             self._publisher = redis.Redis.from_url(url, **timeouts)
@@ -37,12 +39,12 @@ class Bus:
         except redis.RedisError as error:
             raise Unavailable("Redis is unavailable", str(error)) from error
 
-    async def listen(self, hear: Callable[..., None], on_change: Callable[[], None]) -> None:
+    async def listen(self, on_message: Callable[..., None], on_change: Callable[[], None]) -> None:
         """Pass on the others' messages. None is lost for as long as `subscribed` stays true."""
         try:
             while True:
                 with suppress(redis.RedisError, OSError):
-                    await self._follow(hear, on_change)
+                    await self._receive(on_message, on_change)
                 self.subscribed = False
                 on_change()
                 await asyncio.sleep(_RECONNECT_S)
@@ -50,16 +52,18 @@ class Bus:
             await self._subscriber.aclose()
             self._publisher.close()
 
-    async def _follow(self, hear: Callable[..., None], on_change: Callable[[], None]) -> None:
+    async def _receive(
+        self, on_message: Callable[..., None], on_change: Callable[[], None]
+    ) -> None:
         async with self._subscriber.pubsub() as subscription:
             await subscription.subscribe(self._channel)
-            while received := await subscription.get_message(timeout=self._patience_s):
+            while received := await subscription.get_message(timeout=self._timeout_s):
                 if received["type"] == "message":
                     sender, *message = orjson.loads(received["data"])
                     if sender != self._sender:
-                        hear(*message)
+                        on_message(*message)
                 elif self.subscribed:
-                    return  # The library has reconnected by itself, which leaves a gap.
+                    return  # redis-py has reconnected by itself, so messages may have been lost.
                 else:
                     self.subscribed = True
                     on_change()

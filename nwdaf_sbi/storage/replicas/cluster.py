@@ -1,4 +1,4 @@
-"""One of an NF's replicas. Whatever fails, its work stops, and resumes as after a restart."""
+"""Coordinating an NF's replicas through PostgreSQL and Redis."""
 
 import asyncio
 import logging
@@ -23,6 +23,8 @@ _TICK_S = 1
 
 
 class Cluster(Replicas):
+    """One replica. In a storage outage its work stops, and later resumes as after a restart."""
+
     shared = True
 
     def __init__(self, store: SharedStore, settings: NfSettings, emit: Callable[..., None]) -> None:
@@ -37,7 +39,7 @@ class Cluster(Replicas):
             channel = store.constant("channel", lambda: f"nwdaf-fl/{new_secret()}")
             self._bus = Bus(settings.redis_url, channel, settings.lease_s)
         self._outage: str | None = "this replica is starting"
-        self._nudged = asyncio.Event()
+        self._check_now = asyncio.Event()
 
     @property
     def available(self) -> bool:
@@ -46,9 +48,9 @@ class Cluster(Replicas):
     async def run(self, on_available: Callable[[], None]) -> None:
         async with asyncio.TaskGroup() as group:
             if self._bus:
-                group.create_task(self._bus.listen(self._hear_other, self._on_subscription))
+                group.create_task(self._bus.listen(self._on_message, self._on_subscription))
             group.create_task(self.alone(_PRESENCE + new_secret()[-8:], _forever))
-            group.create_task(self._keep_going(on_available))
+            group.create_task(self._watch_storage(on_available))
 
     def tell_others(self, topic: str, *values: Any) -> None:
         if self._bus:
@@ -58,7 +60,7 @@ class Cluster(Replicas):
     async def alone(self, name: str, work: Work) -> None:
         while True:
             with self._leases.wanting(name) as lease:
-                self._nudged.set()
+                self._check_now.set()
                 await lease.won.wait()
                 with suppress(Unavailable, VersionConflict):
                     return await self._while_held(lease, work)
@@ -95,10 +97,10 @@ class Cluster(Replicas):
             working.cancel()
             losing.cancel()
 
-    async def _keep_going(self, on_available: Callable[[], None]) -> None:
+    async def _watch_storage(self, on_available: Callable[[], None]) -> None:
         tick_at = 0.0
         while True:
-            self._nudged.clear()
+            self._check_now.clear()
             try:
                 await self._check_bus()
                 await self._leases.settle()
@@ -114,7 +116,7 @@ class Cluster(Replicas):
             except Unavailable as error:
                 self._suspend(error)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._nudged.wait(), self._period_s)
+                await asyncio.wait_for(self._check_now.wait(), self._period_s)
 
     async def _check_bus(self) -> None:
         if self._bus:
@@ -124,7 +126,7 @@ class Cluster(Replicas):
 
     def _on_subscription(self) -> None:
         if self._bus and self._bus.subscribed:
-            self._nudged.set()
+            self._check_now.set()
         elif self.available:
             self._suspend(Unavailable("Redis is unavailable", "the subscription has broken"))
 
@@ -138,13 +140,13 @@ class Cluster(Replicas):
         if self._outage:
             raise Unavailable(self._outage)
 
-    def _hear_other(self, topic: str, *values: Any) -> None:
+    def _on_message(self, topic: str, *values: Any) -> None:
         try:
             self._hear(topic, *values)
         except Unavailable as error:
             self._suspend(error)
         except Exception:
-            # Where the request came in, it would have failed that request alone.
+            # A bad message from another replica must not stop this one.
             logging.getLogger("nwdaf_fl").exception("a replica's message on %s failed", topic)
 
 

@@ -1,4 +1,7 @@
-"""Leases in PostgreSQL, by its clock. A holder's name is new each time, so it is also the fence."""
+"""Leases in PostgreSQL, which expire by the database's clock.
+
+Each attempt to take a lease uses a new holder name, which thus serves as a fencing token.
+"""
 
 import asyncio
 import secrets
@@ -17,17 +20,19 @@ from nwdaf_sbi.storage.database import leases
 
 @dataclass(eq=False)
 class Lease:
+    """The right of one replica to do a named piece of work, for a limited time."""
+
     name: str
     holder: str = field(default_factory=lambda: secrets.token_hex(12))
     valid_until: float = 0
-    """By `time.monotonic()`, and never later than the database thinks."""
+    """In `time.monotonic()` seconds. It is never later than the expiry in the database."""
     broken: bool = False
     won: asyncio.Event = field(default_factory=asyncio.Event)
     lost: asyncio.Event = field(default_factory=asyncio.Event)
 
     def check(self) -> None:
         if self.broken or time.monotonic() > self.valid_until:
-            # For good, even if a renewal comes after all: the refused step is missing.
+            # A late renewal must not revive it, because the work has now skipped a step.
             self.broken = True
             raise Unavailable(f"the lease on {self.name} has ended")
 
@@ -37,7 +42,7 @@ class Lease:
 
 
 class Leases:
-    """Those that one replica holds or waits for."""
+    """The leases that one replica holds or waits for."""
 
     def __init__(self, engine: sql.Engine, owner: str, seconds: float) -> None:
         self._engine = engine.execution_options(isolation_level="AUTOCOMMIT")
@@ -60,7 +65,8 @@ class Leases:
 
     async def settle(self) -> None:
         """Free what has ended, renew what is held, and take what is free."""
-        started, given_up = time.monotonic(), set(self._given_up)
+        started = time.monotonic()
+        given_up = set(self._given_up)
         wanted = sorted(self._wanted, key=lambda lease: lease.name)
         holders = await asyncio.to_thread(self._settle, wanted, given_up)
         self._given_up -= given_up

@@ -12,8 +12,8 @@ from nwdaf_sbi.storage.store import Apply, Store, Transaction
 
 KEPT_CHANGES = 10_000
 
-# The timeout ends the session of a replica that freezes while it has the turn.
-_TAKE_TURN = sql.text(
+# The timeout ends the session of a replica that freezes while it holds the lock.
+_TAKE_WRITE_LOCK = sql.text(
     "SELECT set_config('idle_in_transaction_session_timeout', :idle_ms, true),"
     " pg_advisory_xact_lock(hashtext(:nf))"
 )
@@ -32,16 +32,18 @@ _CHANGED = (
     .order_by(changes.c.number)
 )
 _LAST_CHANGE = sql.select(sql.func.max(changes.c.number)).where(_OWN_CHANGES)
-_NOTE_CHANGES = changes.insert()
+_LOG_CHANGES = changes.insert()
 _TRIM = changes.delete().where(_OWN_CHANGES, changes.c.number <= sql.bindparam("oldest"))
 
 
 class SharedStore(Store):
+    """A store that checks leases before it writes, and logs changes for the other replicas."""
+
     def __init__(self, engine: sql.Engine, owner: str, lease_s: float) -> None:
         super().__init__(engine, owner)
         self.reader = engine.execution_options(isolation_level="AUTOCOMMIT")
         self.lease: ContextVar[Lease | None] = ContextVar("lease", default=None)
-        """That of the running task, and of every task that it starts."""
+        """The lease under which the current task runs. Tasks that it starts inherit it."""
         self._idle_ms = str(round(500 * lease_s))
         self._mirrors: dict[str, tuple[Apply, Callable[[], Collection[str]]]] = {}
         self._seen: int = self._query(_LAST_CHANGE)[0][0] or 0
@@ -73,8 +75,9 @@ class SharedStore(Store):
         self.check_lease()
         nf = {"nf": self.owner}
         with super()._begin() as transaction:
-            connection, lease = transaction.connection, self.lease.get()
-            connection.execute(_TAKE_TURN, nf | {"idle_ms": self._idle_ms})
+            connection = transaction.connection
+            lease = self.lease.get()
+            connection.execute(_TAKE_WRITE_LOCK, nf | {"idle_ms": self._idle_ms})
             if lease and not connection.execute(_FENCE, nf | {"holder": lease.holder}).first():
                 lease.lose()
                 lease.check()
@@ -87,7 +90,7 @@ class SharedStore(Store):
             ]
             last = self._seen + len(rows)
             if rows:
-                connection.execute(_NOTE_CHANGES, rows)
+                connection.execute(_LOG_CHANGES, rows)
             if last // KEPT_CHANGES > self._seen // KEPT_CHANGES:
                 connection.execute(_TRIM, nf | {"oldest": last - KEPT_CHANGES})
         self._seen = last
