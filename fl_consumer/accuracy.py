@@ -75,9 +75,6 @@ class AccuracyReports:
         self._subscribed.set()
         return body.model_copy(update={"suppFeat": "0", "immReport": None})
 
-    def delete(self, key: str) -> None:
-        self.subscriptions.end(key)
-
     async def start_using(self, task: AnyTask, model: ModelLocation) -> None:
         """Register this model in place of the last one, and wait until the MTLF subscribes."""
         model_id = model.modelUniqueId

@@ -41,5 +41,5 @@ async def delete_monitor_subscription(subscriptionId: str, request: Request) -> 
     """Unsubscribe."""
     accuracy = consumer_of(request).anlf.accuracy
     accuracy.subscriptions.owned(subscriptionId, Subscriber.of(request))
-    accuracy.delete(subscriptionId)
+    accuracy.subscriptions.end(subscriptionId)
     return no_content()

@@ -31,7 +31,7 @@ def content_digest(path: Path) -> str:
 
 def file_digest(path: Path, algorithm: Callable[[], Any] = hashlib.sha256) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, algorithm).hexdigest()
+        return str(hashlib.file_digest(file, algorithm).hexdigest())
 
 
 @lru_cache(maxsize=4096)

@@ -40,6 +40,6 @@ async def update_provision_subscription(
 async def delete_provision_subscription(subscriptionId: str, request: Request) -> Response:
     """Unsubscribe. Training stops when its last subscriber has gone."""
     provision = server_of(request).provision
-    subscription = provision.subscriptions.owned(subscriptionId, Subscriber.of(request))
-    provision.delete(subscriptionId, subscription)
+    provision.subscriptions.owned(subscriptionId, Subscriber.of(request))
+    provision.delete(subscriptionId)
     return no_content()

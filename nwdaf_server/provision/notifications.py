@@ -18,9 +18,8 @@ from nwdaf_sbi.types.vendor import FileDigest, TrainingProgress
 from nwdaf_server.core.events import NotifyConsumer
 from nwdaf_server.training.store import ProcessSpec, ProcessSubscription
 
-
-def queue_of(subscription_id: str) -> str:
-    return f"consumer/{subscription_id}"
+QUEUE_PREFIX = "consumer/"
+"""Followed by a subscription's ID, it names the outbox queue of its notifications."""
 
 
 def is_due(effect: NotifyConsumer, subscription: ProcessSubscription) -> bool:

@@ -57,7 +57,7 @@ class ProvisionSubscriptions:
             nf,
             "provision",
             ProvisionSubscription,
-            queue_prefix=notifications.queue_of(""),
+            queue_prefix=notifications.QUEUE_PREFIX,
             end=self.delete,
         )
 
@@ -113,8 +113,8 @@ class ProvisionSubscriptions:
         }
         return body.model_copy(update=response)
 
-    def delete(self, key: str, subscription: ProvisionSubscription | None = None) -> None:
-        subscription = subscription or self.subscriptions.get(key)
+    def delete(self, key: str) -> None:
+        subscription = self.subscriptions.get(key)
         if subscription is None:
             return
         with self._nf.store.transaction() as transaction:

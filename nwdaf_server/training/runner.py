@@ -184,6 +184,6 @@ class ProcessRunner:
                         self._nf, self.spec, self.task, effect, subscription, state.reports
                     )
                     message = notifications.notification(subscriber, subscription, notif)
-                    transaction.send(notifications.queue_of(subscriber), message)
+                    transaction.send(notifications.QUEUE_PREFIX + subscriber, message)
                 if subscription.one_time and effect.outcome:
                     self._store.subscriptions(self._key).delete(transaction, subscriber)

@@ -4,9 +4,10 @@ import asyncio
 from datetime import datetime
 
 from nwdaf_sbi.http.client import Access, PeerError
-from nwdaf_sbi.http.idempotency import derived_secret, idempotency_header
+from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Discovery
+from nwdaf_sbi.outgoing_subscriptions import subscribe
 from nwdaf_sbi.types.analytics import (
     EVENTS_SUBSCRIPTION,
     NF_LOAD,
@@ -95,16 +96,9 @@ class OverloadWatch:
             notificationURI=f"{nf.api_root}{CALLBACK_PATH}/{self.secret}",
             supportedFeatures=f"{SUBSCRIPTION_FEATURES:X}",
         )
-        url = f"{api_root}/{EVENTS_SUBSCRIPTION}/v1/subscriptions"
-        headers = idempotency_header(derived_secret(self.secret)[-16:])
-        location = (
-            await nf.client.call("POST", url, body, headers=headers, access=access)
-        ).location
-
-        async def unsubscribe() -> None:
-            await nf.client.call("DELETE", location, access=access)
-
-        nf.on_stop(unsubscribe)
+        key = derived_secret(self.secret)[-16:]
+        subscription, _ = await subscribe(nf, api_root, access, body, idempotency_key=key)
+        nf.on_stop(lambda: subscription.unsubscribe(nf))
 
 
 def _seconds(start: datetime | None, end: datetime | None) -> float | None:

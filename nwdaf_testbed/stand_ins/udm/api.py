@@ -46,7 +46,7 @@ async def delete_sdm_subscription(ueId: str, subscriptionId: str, request: Reque
     """Unsubscribe."""
     register = _register_of(request)
     register.subscriptions.owned(subscriptionId, Subscriber.of(request))
-    register.unsubscribe(subscriptionId)
+    register.subscriptions.end(subscriptionId)
     return no_content()
 
 

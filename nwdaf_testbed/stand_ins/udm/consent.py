@@ -50,10 +50,6 @@ class ConsentRegister:
             self.subscriptions.put(transaction, key, subscription)
         return body
 
-    def unsubscribe(self, key: str) -> None:
-        with self._nf.store.transaction() as transaction:
-            self.subscriptions.delete(transaction, key)
-
     def withdraw(self, supis: Iterable[str]) -> None:
         change = ChangeItem(
             op="REPLACE",
@@ -77,7 +73,7 @@ class ConsentRegister:
                     callback="Nudm_SDM_Notification; apiversion=2",
                     http1=each.subscriber.http1,
                 )
-                transaction.send(f"sdm/{key}", message)
+                self.subscriptions.notify(transaction, key, message)
 
     async def _notify_missed_withdrawals(self) -> None:
         """Tell the subscribers of users who withdrew while this UDM was down."""
