@@ -12,6 +12,7 @@ from fastapi import Request
 from prometheus_client import CollectorRegistry, Gauge
 from sqlalchemy import Engine
 
+from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.errors import SetupError, Unavailable
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.client import PRODUCT, PeerError, SbiClient
@@ -37,7 +38,10 @@ _Result = TypeVar("_Result")
 
 
 class NetworkFunction:
-    """Roles attach their work with `background` and `on_stop` while the app is being wired."""
+    """What every NF has: an identity, a store, an HTTP client, an outbox and background tasks.
+
+    A role, such as the FL client, adds its work with `background` and `on_stop` before the start.
+    """
 
     def __init__(self, nf_type: str, settings: NfSettings, host: Host | None = None) -> None:
         self.nf_type = nf_type
@@ -54,9 +58,9 @@ class NetworkFunction:
         engine = self.host.engine(url, synced=settings.sync_state)
         self.store, self.files, self.replicas = self._storage(engine)
         self.slow_files: dict[str, float] = {}
-        """By name: when an emulated link has delivered the file, by the monotonic clock."""
+        """By file name: the `time.monotonic()` at which an emulated link has delivered it."""
         self.known_files: dict[str, StoredFile] = {}
-        """By name: what the state says about a model file, to check it by before it is served."""
+        """By file name: the size and digest that a model file must have to be served."""
         self.credentials = Credentials.load(settings.security)
         self.id = self._instance_id()
         self.vendor = VendorMember(settings.enterprise_number)
@@ -83,11 +87,11 @@ class NetworkFunction:
         self.outbox = Outbox(self.store, self.client, self.spawn, self.emit, self.replicas)
         if self.replicas.shared:
             self.background_exclusive("outbox", self.outbox.send_for_all_replicas)
-        self._arrival = asyncio.Event()
+        self._readiness_changed = asyncio.Event()
         self.failure: asyncio.Future[BaseException] | None = None
         """Gets the error that ended a piece of background work. The NF cannot go on without it."""
         self._shutdown_hooks: list[Callable[[], Awaitable[None]]] = []
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks = BackgroundTasks(self._log_task_error)
 
     def wait_for(self, what: str) -> None:
         """Keep the NF unready and unregistered until `mark_ready` gets the same name."""
@@ -95,13 +99,13 @@ class NetworkFunction:
 
     def mark_ready(self, what: str) -> None:
         self.not_ready.discard(what)
-        self._arrival.set()
+        self._readiness_changed.set()
 
     async def wait_until_ready(self, *, ignore: str | None = None) -> None:
         """Return once the NF waits for nothing, or only for `ignore`."""
         while not self.not_ready <= {ignore}:
-            self._arrival.clear()
-            await self._arrival.wait()
+            self._readiness_changed.clear()
+            await self._readiness_changed.wait()
 
     def background(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run `work` from the start until the NF stops. If it raises, the NF fails."""
@@ -111,7 +115,7 @@ class NetworkFunction:
         self, name: str, work: Callable[[], Coroutine[Any, Any, None]]
     ) -> None:
         """Like `background`, but in one of the NF's replicas at a time."""
-        self.background(lambda: self.replicas.alone(name, work))
+        self.background(lambda: self.replicas.run_exclusively(name, work))
 
     def on_stop(self, shutdown_hook: Callable[[], Awaitable[None]]) -> None:
         """Run a hook when the last replica stops cleanly, after other work is cancelled."""
@@ -119,10 +123,7 @@ class NetworkFunction:
 
     def spawn(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Task[_Result]:
         """Start work that nobody awaits. An error in it is logged, and the NF goes on."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._reap)
-        return task
+        return self._tasks.start(work)
 
     def emit(self, event: str, **fields: Any) -> None:
         """Put a decision or result into the log and the run's event record."""
@@ -152,27 +153,28 @@ class NetworkFunction:
         self.failure = asyncio.get_running_loop().create_future()
         self.outbox.resume()
         for work in self._background:
-            self.spawn(self._vital(work))
+            self.spawn(self._fail_on_error(work))
         try:
             yield
         finally:
-            await self._cancel_work()
+            await self._tasks.cancel_and_wait()
             shutdown_hooks = self._shutdown_hooks if self.replicas.leave() else []
             with suppress(TimeoutError):
                 async with asyncio.timeout(_SHUTDOWN_HOOK_S):
                     for shutdown_hook in reversed(shutdown_hooks):
                         with suppress(PeerError, Unavailable):
                             await shutdown_hook()
-            await self._cancel_work()
+            await self._tasks.cancel_and_wait()
             self.emit("stopped")
 
     def _storage(self, engine: Engine) -> tuple[Store, Files, Replicas]:
-        settings, in_a_file = self.settings, engine.dialect.name == "sqlite"
+        settings = self.settings
+        is_sqlite = engine.dialect.name == "sqlite"
         if settings.redis_url and not settings.can_have_replicas:
             raise SetupError("redis_url is for replicas, which only an NRF or a server can have")
-        if settings.redis_url and in_a_file:
+        if settings.redis_url and is_sqlite:
             raise SetupError("redis_url needs a PostgreSQL database_url")
-        if in_a_file:
+        if is_sqlite:
             folder = FileFolder(settings.state_path / "models", synced=settings.sync_state)
             return Store(engine, self.name), folder, Replicas()
         from nwdaf_sbi.storage.replicas.cluster import Cluster
@@ -188,8 +190,9 @@ class NetworkFunction:
         return store, FileTable(store), cluster
 
     def _instance_id(self) -> str:
-        """The one in the settings, else the one in the certificate, else a lasting random one."""
-        certified, given = None, self.settings.instance_id
+        """The ID in the settings, else that in the certificate, else a stored random one."""
+        certified = None
+        given = self.settings.instance_id
         if self.credentials:
             with suppress(ValueError):
                 certified = identity_in(self.credentials.chain[0]).nf_id
@@ -205,22 +208,15 @@ class NetworkFunction:
             raise SetupError("checking tokens needs `security.nrf_certificate`")
         return None
 
-    async def _vital(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    async def _fail_on_error(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         try:
             await work()
         except Exception as error:
             if self.failure and not self.failure.done():
                 self.failure.set_result(error)
 
-    async def _cancel_work(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _reap(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
-        error = None if task.cancelled() else task.exception()
-        if error and not isinstance(error, Unavailable):
+    def _log_task_error(self, error: BaseException) -> None:
+        if not isinstance(error, Unavailable):
             self.log.error("background work failed", exc_info=error)
 
     def _trace_sent(self, entry: dict[str, Any]) -> None:

@@ -75,7 +75,7 @@ class Registry:
             check_room(len(self.index.instances), self._settings.limits.profiles, "NF profiles")
         self._commit(old, new)
         # A replica that sees the same profile again would not take it for a sign of life.
-        self._nf.replicas.hint("heartbeat", new.id)
+        self._nf.replicas.try_broadcast("heartbeat", new.id)
         return old is None
 
     def heartbeat(self, instance: Instance, operations: list[dict[str, Any]]) -> bool:
@@ -90,7 +90,7 @@ class Registry:
             elif path != "/nfStatus" or value != instance.status or value == "SUSPENDED":
                 return False
         if load is None or load == instance.load:
-            self._nf.replicas.tell("heartbeat", instance.id)
+            self._nf.replicas.broadcast("heartbeat", instance.id)
             return True
         changed = instance.with_load(load)
         if self._nf.replicas.shared or self._subscriptions.follow(instance):

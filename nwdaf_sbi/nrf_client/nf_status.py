@@ -39,7 +39,7 @@ class StatusWatch:
         self._topic = f"nf-status/{service_name}"
         nf.replicas.listen(self._topic, on_change)
         self.secret = nf.callback_secret(self._topic)
-        # Renewing this often is also how an NRF that has lost its state is noticed.
+        # Frequent renewals also reveal an NRF that has lost its state.
         self._check_s = 3.0 * nf.settings.heartbeat_s
         self._url: str | None = None
         self._active = False
@@ -48,7 +48,7 @@ class StatusWatch:
 
     @property
     def active(self) -> bool:
-        """Whether the subscription stands. While it does not, changes go unreported."""
+        """Whether the subscription is active. While it is not, changes are missed."""
         return self._active
 
     def notified(self, notification: NotificationData) -> None:
@@ -56,17 +56,16 @@ class StatusWatch:
         profile = notification.nfProfile or notification.completeNfProfile
         statuses = [profile.nfStatus] if profile else []
         statuses += [c.newValue for c in notification.profileChanges or () if c.path == "/nfStatus"]
-        self._nf.replicas.tell(
-            self._topic,
-            nf_id,
+        available = (
             notification.event != "NF_DEREGISTERED"
             and notification.conditionEvent != "NF_REMOVED"
-            and all(status == "REGISTERED" for status in statuses),
+            and all(status == "REGISTERED" for status in statuses)
         )
+        self._nf.replicas.broadcast(self._topic, nf_id, available)
 
     async def _keep_subscribed(self) -> None:
         with suppress(PeerError):
-            # One that a killed predecessor left would double each notification.
+            # A subscription from before a crash would double each notification.
             await self._unsubscribe()
         retry_s = _FIRST_RETRY_S
         while True:

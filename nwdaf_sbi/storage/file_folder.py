@@ -1,4 +1,4 @@
-"""Where the bytes of model files lie. A name is `<folder>/<secret>`."""
+"""Storing the bytes of model files. A name is `<folder>/<secret>`."""
 
 import os
 from collections.abc import Collection
@@ -26,8 +26,10 @@ def _sync_folder(folder: Path) -> None:
 
 
 class Files(Protocol):
+    """An NF's model files: in a folder, or in PostgreSQL where replicas share them."""
+
     def write(self, name: str, content: bytes) -> None:
-        """Once this returns, the state may name the file."""
+        """The file is complete when this returns, so only then may stored state refer to it."""
 
     def size(self, name: str) -> int: ...
 

@@ -36,7 +36,7 @@ class Outbox:
         self._gone_listeners: list[tuple[str, Callable[[str], object]]] = []
         self._send_context: Context | None = None if replicas.shared else Context()
         """The context in which the sending tasks run. None while another replica sends."""
-        store.on_queued = lambda queue: replicas.hint("outbox", queue)
+        store.on_queued = lambda queue: replicas.try_broadcast("outbox", queue)
         replicas.listen("outbox", self._start_sending)
         replicas.on_tick.append(self.resume)
 

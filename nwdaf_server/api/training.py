@@ -61,5 +61,5 @@ async def notify_training(
             remote_clients.on_notification(client, notif, size)
         # A replica that was paused may still think that it runs the process, so tell all.
         if nf.replicas.shared:
-            nf.replicas.tell_others("training", ml_corre_id, client, notif.wire(), size)
+            nf.replicas.broadcast_to_others("training", ml_corre_id, client, notif.wire(), size)
     return no_content()

@@ -84,7 +84,7 @@ class ProcessManager:
         self.store.subscriptions(spec.key).put(transaction, subscriber, subscription)
 
     def wake(self, key: str) -> None:
-        self._nf.replicas.hint("wake", key)
+        self._nf.replicas.try_broadcast("wake", key)
 
     def doing_fl(self) -> set[str]:
         """The Analytics IDs for which any replica is running FL."""
@@ -153,7 +153,8 @@ class ProcessManager:
             self.runners[key].wake()
         elif spec and key not in self._running and (spec := self.planner.runnable(spec)):
             run = partial(self._run_process, spec)
-            running = self._nf.spawn(self._nf.replicas.alone(f"process/{spec.ml_corre_id}", run))
+            lease = f"process/{spec.ml_corre_id}"
+            running = self._nf.spawn(self._nf.replicas.run_exclusively(lease, run))
             running.add_done_callback(self._on_runner_end)
             self._running[key] = spec, running
 

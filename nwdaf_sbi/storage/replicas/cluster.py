@@ -49,17 +49,17 @@ class Cluster(Replicas):
         async with asyncio.TaskGroup() as group:
             if self._bus:
                 group.create_task(self._bus.listen(self._on_message, self._on_subscription))
-            group.create_task(self.alone(_PRESENCE + new_secret()[-8:], _forever))
+            group.create_task(self.run_exclusively(_PRESENCE + new_secret()[-8:], _forever))
             group.create_task(self._watch_storage(on_available))
 
-    def tell_others(self, topic: str, *values: Any) -> None:
+    def broadcast_to_others(self, topic: str, *values: Any) -> None:
         if self._bus:
             self._refuse_in_outage()
             self._bus.publish(topic, *values)
 
-    async def alone(self, name: str, work: Work) -> None:
+    async def run_exclusively(self, name: str, work: Work) -> None:
         while True:
-            with self._leases.wanting(name) as lease:
+            with self._leases.request(name) as lease:
                 self._check_now.set()
                 await lease.won.wait()
                 with suppress(Unavailable, VersionConflict):
@@ -103,7 +103,7 @@ class Cluster(Replicas):
             self._check_now.clear()
             try:
                 await self._check_bus()
-                await self._leases.settle()
+                await self._leases.refresh()
                 if self._outage:
                     self._outage = None
                     self._emit("storage_available")
@@ -142,7 +142,7 @@ class Cluster(Replicas):
 
     def _on_message(self, topic: str, *values: Any) -> None:
         try:
-            self._hear(topic, *values)
+            self._dispatch(topic, *values)
         except Unavailable as error:
             self._suspend(error)
         except Exception:

@@ -53,7 +53,7 @@ class Leases:
         self._given_up: set[str] = set()
 
     @contextmanager
-    def wanting(self, name: str) -> Iterator[Lease]:
+    def request(self, name: str) -> Iterator[Lease]:
         lease = Lease(name)
         self._wanted.add(lease)
         try:
@@ -63,12 +63,12 @@ class Leases:
             self._wanted.remove(lease)
             self._given_up.add(lease.holder)
 
-    async def settle(self) -> None:
+    async def refresh(self) -> None:
         """Free what has ended, renew what is held, and take what is free."""
         started = time.monotonic()
         given_up = set(self._given_up)
         wanted = sorted(self._wanted, key=lambda lease: lease.name)
-        holders = await asyncio.to_thread(self._settle, wanted, given_up)
+        holders = await asyncio.to_thread(self._refresh, wanted, given_up)
         self._given_up -= given_up
         for lease in wanted:
             if lease.holder in holders and not lease.broken:
@@ -88,7 +88,7 @@ class Leases:
             self._free(connection, self._given_up)
             return list(connection.scalars(sql.select(leases.c.name).where(self._owned)))
 
-    def _settle(self, wanted: list[Lease], given_up: set[str]) -> set[str]:
+    def _refresh(self, wanted: list[Lease], given_up: set[str]) -> set[str]:
         expires = sql.func.now() + timedelta(seconds=self._seconds)
         held = [lease.holder for lease in wanted if lease.won.is_set()]
         rows = [

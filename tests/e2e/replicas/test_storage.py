@@ -147,16 +147,16 @@ def test_a_mirror_catches_up_even_from_beyond_the_kept_changes(engine, monkeypat
 async def test_an_owner_whose_clock_hides_its_lost_lease_cannot_write(engine):
     first, second = Leases(engine, "nf", 600), Leases(engine, "nf", 600)
     store = SharedStore(engine, "nf", 600)
-    with first.wanting("work") as old, second.wanting("work") as new:
-        await first.settle()
-        await second.settle()
+    with first.request("work") as old, second.request("work") as new:
+        await first.refresh()
+        await second.refresh()
         assert (old.won.is_set(), new.won.is_set()) == (True, False)
         store.lease.set(old)
         write(store, "a", "by the owner")
 
         with engine.begin() as connection:
             connection.execute(leases.update().values(expires=sql.func.now()))
-        await second.settle()
+        await second.refresh()
         assert new.won.is_set()
         old.check()
         with pytest.raises(Unavailable):
