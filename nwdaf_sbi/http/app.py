@@ -2,14 +2,13 @@
 
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
 from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
@@ -35,7 +34,6 @@ _ANSWERED_ERRORS = (
     HTTPException,
     OperationalError,
     Unavailable,
-    Exception,
 )
 
 probes = APIRouter(include_in_schema=False)
@@ -77,7 +75,7 @@ class NfApp(FastAPI):
         self.operations = _official_operations(nf, self)
         for error_type in _ANSWERED_ERRORS:
             self.add_exception_handler(error_type, _answer_with_problem)
-        self.add_middleware(_Observed, nf=nf)
+        self.add_middleware(_CountAndTrace, nf=nf)
 
 
 def _official_operations(nf: NetworkFunction, app: FastAPI) -> dict[int, Operation]:
@@ -92,7 +90,8 @@ def _official_operations(nf: NetworkFunction, app: FastAPI) -> dict[int, Operati
 
 
 async def _answer_with_problem(request: Request, error: Exception) -> Response:
-    nf, problem = nf_of(request), _as_problem(request, error)
+    nf = nf_of(request)
+    problem = _as_problem(request, error)
     return sbi_json(
         problem.details,
         problem.status,
@@ -122,8 +121,9 @@ def _as_problem(request: Request, error: Exception) -> Problem:
 
 
 def _unrouted(request: Request) -> Problem:
-    """Tell apart the ways in which a request can miss every route (TS 29.500 clause 5.2.7.2)."""
-    routes, path = request.app.router.routes, request.scope["path"]
+    """The error for a request that matches no route (TS 29.500 clause 5.2.7.2)."""
+    routes = request.app.router.routes
+    path = request.scope["path"]
     api = "/".join(path.split("/")[:3]) + "/"
     of_api = [route for route in routes if (route.path + "/").startswith(api)]
     is_api = re.fullmatch(r"/[^/]+/v[0-9]+/", api)
@@ -139,20 +139,11 @@ def _unrouted(request: Request) -> Problem:
     return Problem(405, None, f"this resource does not support {request.method}", headers=headers)
 
 
-def _shortcut(scope: Scope) -> Callable[[Request], Awaitable[Response]] | None:
-    """Route as the router would, if that leads to a route that can be called directly."""
-    method, path = scope["method"], scope["path"]
-    for route in scope["app"].router.routes:
-        if not isinstance(route, APIRoute):
-            break
-        if method in (route.methods or ()) and (found := route.path_regex.match(path)):
-            scope["route"], scope["path_params"] = route, found.groupdict()
-            return route.shortcut if isinstance(route, SbiRoute) else None
-    return None
+class _CountAndTrace:
+    """Middleware that counts requests, and traces those of third-party peers.
 
-
-class _Observed:
-    """Counts requests, and traces those of peers that are not nwdaf-fl and so trace nothing."""
+    A request from nwdaf-fl is traced by its sender.
+    """
 
     def __init__(self, app: ASGIApp, nf: NetworkFunction) -> None:
         self._app = app
@@ -173,21 +164,23 @@ class _Observed:
             await self._answer(scope, receive, send)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (shortcut := _shortcut(scope)):
-            request = Request(scope, receive)
-            try:
-                response = await shortcut(request)
-            except Exception as error:
-                response = await _answer_with_problem(request, error)
-            self._count(scope, response.status_code)
-            return await response(scope, receive, send)
+        responded = False
 
         async def counting(message: Message) -> None:
+            nonlocal responded
             if message["type"] == "http.response.start":
+                responded = True
                 self._count(scope, message["status"])
             await send(message)
 
-        return await self._app(scope, receive, counting)
+        try:
+            await self._app(scope, receive, counting)
+        except Exception as error:
+            if responded or scope["type"] != "http":
+                raise
+            # Starlette would answer outside this middleware, uncounted and untraced.
+            response = await _answer_with_problem(Request(scope), error)
+            await response(scope, receive, counting)
 
     def _count(self, scope: Scope, status: int) -> None:
         route = scope.get("route")
@@ -195,7 +188,8 @@ class _Observed:
         self._requests(method, route.path if route else "", status).inc()
 
     async def _traced(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, start = time.time(), dict[str, Any]()
+        started = time.time()
+        start: dict[str, Any] = {}
         received, sent = bytearray(), bytearray()
 
         async def tap_request() -> Message:
@@ -213,7 +207,8 @@ class _Observed:
         if start and self._nf.host.trace and scope.get("route") not in probes.routes:
             request = Request(scope)
             url = str(request.url)
-            reply = Reply(url, start["status"], dict(Headers(raw=start["headers"])), bytes(sent))
+            headers = dict(Headers(raw=start["headers"]))
+            reply = Reply(url, start["status"], headers, bytes(sent))
             entry = trace_entry(
                 started,
                 request.method,

@@ -16,11 +16,27 @@ _LONG_INTEGER = re.compile(rb"(?<![-+0-9.eE])-?[0-9]{19,}+(?![.eE])")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
+class _ParsedRequest(Request):
+    """A request whose body has already been received and parsed."""
+
+    def __init__(self, request: Request, body: bytes, content: Any) -> None:
+        super().__init__(request.scope, request.receive)
+        self._received = body
+        self._parsed = content
+
+    async def body(self) -> bytes:
+        return self._received
+
+    async def json(self) -> Any:
+        return self._parsed
+
+
 async def read_body(request: Request, media_type: str) -> bytes:
     settings = nf_of(request).settings
     headers = dict(request.scope["headers"])
     _check_type(request, headers, media_type, settings.strict)
-    limit, content = settings.limits.body_bytes, bytearray()
+    limit = settings.limits.body_bytes
+    content = bytearray()
     announced = headers.get(b"content-length")
     while True:
         message = await request.receive()
@@ -29,30 +45,29 @@ async def read_body(request: Request, media_type: str) -> bytes:
         content += message.get("body", b"")
         if len(content) > limit:
             raise Problem(413, None, f"the body exceeds the limit of {limit} bytes")
-        # Asking again, only to hear that the body has ended, costs a switch between threads.
+        # Stop at the announced length: one more `receive` would cost a thread switch.
         if not message.get("more_body") or announced == b"%d" % len(content):
-            # Left where FastAPI looks for it.
-            request._body = bytes(content)
-            return request._body
+            return bytes(content)
 
 
-async def read_json(request: Request, media_type: str) -> Any:
+async def with_json_body(request: Request, media_type: str) -> Request:
+    """The same request, with its body read, checked and parsed."""
     body = await read_body(request, media_type)
     limit = nf_of(request).settings.limits.nesting
     if nests_deeper(body, limit):
         detail = f"the body is nested deeper than the limit of {limit}"
         raise Problem(400, "INVALID_MSG_FORMAT", detail)
     try:
-        request._json = orjson.loads(body)
+        content = orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise Problem(400, "INVALID_MSG_FORMAT", f"the body is not JSON: {error}") from error
     if _has_huge_integer(body):
         # The parser has rounded it to a float, which must be neither stored nor echoed.
         raise Problem(400, "INVALID_MSG_FORMAT", "an integer in the body exceeds 64 bits")
-    if request._json is None:
+    if content is None:
         # FastAPI would take it for no body at all.
         raise Problem(400, "INVALID_MSG_FORMAT", "the body is null")
-    return request._json
+    return _ParsedRequest(request, body, content)
 
 
 def nests_deeper(body: bytes, limit: int) -> bool:

@@ -1,8 +1,7 @@
 """What all SBI routes share: checks before the route, and JSON replies (TS 29.500 clause 5.2)."""
 
-import inspect
 import re
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
@@ -13,14 +12,14 @@ from pydantic import BeforeValidator
 
 from nwdaf_sbi.errors import Unavailable
 from nwdaf_sbi.http.current_nf import nf_of
-from nwdaf_sbi.http.problem import Problem, validation_problem
-from nwdaf_sbi.http.request_body import read_json
+from nwdaf_sbi.http.direct_handler import Handler, direct_handler
+from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.http.request_body import with_json_body
 from nwdaf_sbi.http.strict import check_body, check_query
 from nwdaf_sbi.storage.store import VersionConflict
 from nwdaf_sbi.types.common import SbiModel
 
 _Item = TypeVar("_Item")
-_Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 OneOrMany = Annotated[
     list[_Item], BeforeValidator(lambda body: body if isinstance(body, list) else [body])
@@ -56,11 +55,10 @@ def no_content() -> Response:
 class SbiRoute(APIRoute):
     """A route under `/<service name>/v<n>` needs a token. Callbacks and model files carry none."""
 
-    shortcut: _Handler | None
-    """Answers a request without any of FastAPI's layers, if the route needs none of them."""
+    use_direct_handler = True
 
-    def get_route_handler(self) -> _Handler:
-        direct = self._direct_handler()
+    def get_route_handler(self) -> Handler:
+        direct = direct_handler(self) if self.use_direct_handler else None
         handle = direct or super().get_route_handler()
         body = self.body_field.field_info if self.body_field else None
         media_type = getattr(body, "media_type", "application/json")
@@ -69,7 +67,8 @@ class SbiRoute(APIRoute):
 
         async def checked(request: Request) -> Response:
             nf, scope = nf_of(request), request.scope
-            nf.rate_limit.admit((scope.get("client") or ("",))[0])
+            address, _ = scope.get("client") or ("", 0)
+            nf.rate_limit.admit(address)
             if service:
                 scope["caller"] = nf.authenticate(request, service[1])
             if scope["method"] != "GET" and scope["query_string"]:
@@ -77,9 +76,9 @@ class SbiRoute(APIRoute):
             if nf.settings.strict:
                 check_query(request)
             if body:
-                content = await read_json(request, media_type)
+                request = await with_json_body(request, media_type)
                 if nf.settings.strict:
-                    check_body(request, content, body.annotation)
+                    check_body(request, await request.json(), body.annotation)
             if not nf.replicas.shared:
                 return await handle(request)
             for _ in range(_ATTEMPTS):
@@ -88,44 +87,7 @@ class SbiRoute(APIRoute):
                     return await handle(request)
             raise Unavailable("other replicas keep changing this resource")
 
-        self.shortcut = checked if direct else None
         return checked
-
-    def _direct_handler(self) -> _Handler | None:
-        """For a route that takes only its request, path and body, and returns a Response.
-
-        FastAPI's general handler costs more than all of a heartbeat's own work.
-        """
-        needs, endpoint = self.dependant, self.endpoint
-        signature, request_name = inspect.signature(endpoint), needs.request_param_name
-        simple = len(signature.parameters) == 1 + len(needs.path_params) + len(needs.body_params)
-        bodies = [self.body_field] if self.body_field else []
-        if not (
-            simple
-            and request_name
-            and needs.body_params == bodies
-            and not needs.dependencies
-            and signature.return_annotation is Response
-            and inspect.iscoroutinefunction(endpoint)
-        ):
-            return None
-
-        async def handle(request: Request) -> Response:
-            arguments: dict[str, Any] = {request_name: request}
-            faults = []
-            for field in needs.path_params:
-                sent = request.path_params[field.alias]
-                arguments[field.name], found = field.validate(sent, loc=("path", field.alias))
-                faults += found
-            for field in bodies:
-                arguments[field.name], found = field.validate(await request.json(), loc=("body",))
-                faults += found
-            if faults:
-                raise validation_problem(faults)
-            response: Response = await endpoint(**arguments)
-            return response
-
-        return handle
 
 
 def sbi_router(prefix: str = "", **options: Any) -> APIRouter:

@@ -149,7 +149,7 @@ def _print_result(consumer: "ConsumerApp") -> int:
     Terminal().result(asdict(result))
     if result.model_sha256:
         print(f"Model: {consumer.settings.model_path} (SHA-256 {result.model_sha256})")
-    return _failed(result.reason) if result.outcome == "failed" else 0
+    return _failed(result.reason or "training failed") if result.outcome == "failed" else 0
 
 
 def _failed(reason: str) -> int:

@@ -50,6 +50,7 @@ class EventInjector:
             case "corrupt":
                 await self._send(commands.Corrupt(name, event.how, event.rounds), "fault_armed")
             case "drift":
+                assert event.data is not None  # The scenario's schema demands it.
                 core.nfs[name].settings |= {"data": event.data, "share": None}
                 await self._send(commands.ReplaceData(name, event.data), "data_ready")
             case "withdraw_consent":
