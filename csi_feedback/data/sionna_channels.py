@@ -68,6 +68,8 @@ def port_channel(deployment: "Deployment", pathloss: bool = False) -> Any:
     """Like `stock_channel`, but per antenna port and faster: `_sum_rays` replaces one step."""
     channel = stock_channel(deployment, panel(1, 1, "38.901"), pathloss)
     sampler = channel._cir_sampler
+    if not hasattr(sampler, "_step_11"):
+        raise ImportError("this version of Sionna has no `_step_11` to replace")
     sampler._step_11 = partial(_sum_rays, sampler, deployment)
     return channel
 

@@ -23,4 +23,7 @@ def masks(seed: bytes, modulus: int, shapes: list[tuple[int, ...]]) -> list[NDAr
 
 def use_whole_seeds(side: object) -> None:
     """Have Flower's client mod or its workflow draw their masks here."""
-    vars(sys.modules[side.__module__])["pseudo_rand_gen"] = masks
+    names = vars(sys.modules[side.__module__])
+    if "pseudo_rand_gen" not in names:
+        raise ImportError(f"{side.__module__} no longer draws its masks with pseudo_rand_gen")
+    names["pseudo_rand_gen"] = masks

@@ -68,6 +68,9 @@ async def run_uvicorn(
     """HTTP/1.1 only."""
     import uvicorn  # Most NFs never need it.
 
+    if not hasattr(uvicorn.Server, "capture_signals"):
+        raise ImportError("this version of uvicorn has no `capture_signals` to override")
+
     class EmbeddedServer(uvicorn.Server):
         # Signals stay with the NF, which must still be served while it shuts down.
         capture_signals = nullcontext  # type: ignore[assignment]
