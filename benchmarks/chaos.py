@@ -17,8 +17,8 @@ from random import Random
 
 import numpy as np
 
+from benchmarks.harness.runs import LINE_TASK, FinishedRun, run_scenario
 from nwdaf_ml.model import decode_model
-from tests.support.runs import LINE_TASK, FinishedRun, run_scenario
 
 ROUNDS = 8
 CLIENTS = [f"site-{number}" for number in range(1, 5)]

@@ -12,8 +12,8 @@ from statistics import median
 
 from tenacity import retry, stop_after_delay, wait_fixed
 
+from benchmarks.harness.runs import COMMAND, SCENARIOS
 from nwdaf_sbi.http.ports import reserve_port
-from tests.support.runs import COMMAND, SCENARIOS
 
 REPEATS = 3
 # `{n}` differs in each run. Later commands read what earlier ones wrote.

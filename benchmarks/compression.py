@@ -18,10 +18,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from benchmarks.harness.runs import ROOT, FinishedRun, run_scenario
 from nwdaf_ml.compression import Coding, apply_change, encode_change
 from nwdaf_ml.synthetic import SyntheticSettings, SyntheticTask
 from nwdaf_testbed.scenario.loading import load_scenario
-from tests.support.runs import ROOT, FinishedRun, run_scenario
 
 DEMO = ROOT / "nwdaf_testbed" / "demo.yaml"
 LARGE = 34_500_000

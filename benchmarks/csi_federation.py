@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.federation import Federation
+from benchmarks.harness.federation import Federation
 from nwdaf_ml.data import DataRequest, Samples, Split
 from nwdaf_ml.registry import with_settings
 from nwdaf_testbed.scenario.loading import load_scenario

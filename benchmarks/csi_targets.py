@@ -17,6 +17,7 @@ import numpy as np
 
 from benchmarks.csi_federation import ScenarioFederation
 from benchmarks.csi_plain import PlainCodec
+from benchmarks.harness.runs import COMMAND, SCENARIOS
 from csi_feedback.codebook import legal_codebooks
 from csi_feedback.evaluation import open_model
 from csi_feedback.kpis import codebook_at, mean_and_margin, transmit
@@ -25,7 +26,6 @@ from csi_feedback.model.cost import cost_of
 from csi_feedback.studies.payload import bits_for
 from nwdaf_ml.data import Samples
 from nwdaf_testbed.scenario.loading import load_scenario
-from tests.support.runs import COMMAND, SCENARIOS
 
 BEST = SCENARIOS / "csi-best.yaml"
 # The search changes no weight, so the further cases train without it.

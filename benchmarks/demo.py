@@ -10,8 +10,8 @@ import sys
 import tempfile
 import time
 
-from benchmarks.watched_run import watch
-from tests.support.runs import COMMAND
+from benchmarks.harness.runs import COMMAND
+from benchmarks.harness.watched_run import watch
 
 
 def main() -> None:

@@ -10,21 +10,28 @@ import json
 import os
 import signal
 import time
+import uuid
 from collections import Counter
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nwdaf_sbi.http.client import PeerError
+from starlette.responses import Response
+
+from benchmarks.harness.machines import Postgres, Redis, until
+from benchmarks.harness.replicas import Deployment
+from benchmarks.harness.runs import GATED_TASK_FILE, ROOT, run_scenario
+from nwdaf_sbi.host import Host
+from nwdaf_sbi.http.client import PeerError, SbiClient
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.serving import listening
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.types.provision import PROVISION
 from nwdaf_sbi.types.vendor import VendorMember
-from tests.e2e.replicas.deployment import Deployment
-from tests.e2e.replicas.machines import Postgres, Redis, until
-from tests.nrf.core import INSTANCES, SUBSCRIPTIONS, Core, profile
-from tests.support.runs import ROOT, run_scenario
 
+INSTANCES = "/nnrf-nfm/v1/nf-instances"
+SUBSCRIPTIONS = "/nnrf-nfm/v1/subscriptions"
 ROUNDS = 240
 ROUNDS_PER_S = 2
 PAUSES_S = {"registration": 0.01, "status subscription": 0.1, "model subscription": 0.5}
@@ -39,8 +46,9 @@ VICTIMS = (
 class Load:
     """Creates resources without end, and remembers those that were acknowledged."""
 
-    def __init__(self, nrf, server, callback):
+    def __init__(self, host, nrf, server, callback):
         self._nrf, self._server, self._callback = nrf, server, callback
+        self._client = SbiClient("AMF-load", lambda http1: host.http_client(http1, None), None)
         self.acknowledged = {kind: [] for kind in PAUSES_S}
         self.unanswered = Counter()
 
@@ -57,16 +65,28 @@ class Load:
 
     async def lost(self, kind):
         method = "GET" if kind == "registration" else "DELETE"
-        replies = [await self._nrf.call(method, url) for url in self.acknowledged[kind]]
-        return sum(reply.status >= 300 for reply in replies)
+        lost = 0
+        for url in self.acknowledged[kind]:
+            try:
+                await self._client.call(method, url)
+            except PeerError as error:
+                if error.reply is None:
+                    raise
+                lost += 1
+        return lost
 
     def _request(self, kind):
         if kind == "registration":
-            new = profile("AMF")
-            return self._nrf.call("PUT", f"{INSTANCES}/{new['nfInstanceId']}", new)
+            new = {
+                "nfInstanceId": str(uuid.uuid4()),
+                "nfType": "AMF",
+                "nfStatus": "REGISTERED",
+                "ipv4Addresses": ["127.0.0.1"],
+            }
+            return self._client.call("PUT", f"{self._nrf}{INSTANCES}/{new['nfInstanceId']}", new)
         if kind == "status subscription":
             body = {"nfStatusNotificationUri": self._callback, "subscrCond": {"nfType": "SMF"}}
-            return self._nrf.call("POST", SUBSCRIPTIONS, body)
+            return self._client.call("POST", self._nrf + SUBSCRIPTIONS, body)
         # One that is content with what has been trained already, and so steers nothing.
         event = {
             "mLEvent": "LINE",
@@ -74,7 +94,7 @@ class Load:
             VendorMember("032473").name: {"maxRounds": 1},
         }
         body = {"mLEventSubscs": [event], "notifUri": self._callback}
-        return self._server.call("POST", f"/{PROVISION}/v1/subscriptions", body)
+        return self._client.call("POST", f"{self._server}/{PROVISION}/v1/subscriptions", body)
 
 
 def kill_each(core):
@@ -101,10 +121,12 @@ async def pace(gate):
         await asyncio.sleep(1 / ROUNDS_PER_S)
 
 
-async def under_load(core, folder, gate):
-    async with Core(folder) as local:
-        callback, _ = await local.inbox()
-        load, started = Load(local.api(core.nrf), local.api(core.server), callback), time.time()
+async def under_load(core, gate):
+    async with AsyncExitStack() as stack:
+        port = stack.enter_context(reserve_port("127.0.0.1")).getsockname()[1]
+        await stack.enter_async_context(listening(Response(status_code=204), "127.0.0.1", port))
+        load = Load(Host(), core.nrf, core.server, f"http://127.0.0.1:{port}/callback")
+        started = time.time()
         tasks = [asyncio.create_task(each) for each in (pace(gate), *map(load.create, PAUSES_S))]
         await asyncio.to_thread(kill_each, core)
         for task in tasks:
@@ -122,7 +144,7 @@ def main(folder):
     gate = folder / "gate"
     gate.write_text("1")
     scenario = {
-        "task": {"file": str(ROOT / "tests" / "replicas" / "gated_task.py"), "gate": str(gate)},
+        "task": {"file": GATED_TASK_FILE, "gate": str(gate)},
         "server": {"strategy": {"name": "FedAdam"}, "max_rounds": ROUNDS},
         "clients": [{"name": "cell", "count": 4}],
         "processes": 1,
@@ -137,7 +159,7 @@ def main(folder):
         core.start("server", "server")
         launcher = core.run_clients_and_consumer()
         launcher.until(lambda: core.events("server", "round_finished"))
-        lost = asyncio.run(under_load(core, folder, gate))
+        lost = asyncio.run(under_load(core, gate))
         gate.write_text(str(ROUNDS))
         launcher.succeeds()
     model = json.loads((folder / "run" / "summary.json").read_text())["model_sha256"]

@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks.watched_run import synthetic
-from tests.support.runs import SCENARIOS, run_scenario
+from benchmarks.harness.runs import SCENARIOS, run_scenario
+from benchmarks.harness.watched_run import synthetic
 
 LINKS = {
     "10/50 Mbit/s, 40 ms": {"up_mbps": 10, "down_mbps": 50, "delay_ms": 40},

@@ -17,8 +17,8 @@ from statistics import fmean
 import orjson
 import psutil
 
-from tests.support.browser import chromium, opened
-from tests.support.runs import COMMAND, LINE_TASK, read_lines, run_scenario
+from benchmarks.harness.browser import chromium, opened
+from benchmarks.harness.runs import COMMAND, LINE_TASK, read_lines, run_scenario
 
 _COPIES = 100
 

@@ -22,9 +22,9 @@ from statistics import median
 import psutil
 from tenacity import retry, stop_after_delay, wait_fixed
 
-from benchmarks.watched_run import synthetic
+from benchmarks.harness.runs import run_scenario
+from benchmarks.harness.watched_run import synthetic
 from nwdaf_sbi.http.ports import reserve_port
-from tests.support.runs import run_scenario
 
 CLIENTS = 4
 PEER = Path(__file__).with_name("flower_peer")

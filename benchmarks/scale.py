@@ -13,7 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from benchmarks.watched_run import memory_of, synthetic, watched_run
+from benchmarks.harness.watched_run import memory_of, synthetic, watched_run
 
 
 def peak_gb(samples: list[tuple[int, int]]) -> float:

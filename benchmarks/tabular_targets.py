@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from sklearn import datasets
 
-from benchmarks.federation import Federation, reversed_tenfold, write_csv, write_dataset
+from benchmarks.harness.federation import Federation, reversed_tenfold, write_csv, write_dataset
 from nwdaf_ml.data import DataRequest
 from nwdaf_ml.metrics import spread
 from nwdaf_ml.registry import TaskSpec

@@ -1,12 +1,12 @@
 import os
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
-from tests.support.needs import lacking
+from tests.support import data
+from tests.support.core import Core
 
 settings.register_profile(
     "seeded",
@@ -18,6 +18,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 # It would also draw constants from whichever modules earlier tests have imported.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_configure():
+    if problem := data.set_up_problem():
+        raise pytest.UsageError(problem)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if data.SPEC_DIR is None:
+        terminalreporter.line(f"No message was checked against the official schemas. {data.HINT}")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -33,20 +43,22 @@ def _ordinary_floats():
         torch.set_flush_denormal(False)
 
 
-@pytest.fixture(scope="session")
-def test_data():
-    """The folder with the official OpenAPI files, captured traffic and reference channels."""
-    folder = os.environ.get("NWDAF_FL_TEST_DATA")
-    if not folder or not Path(folder, "3gpp").is_dir():
-        lacking("NWDAF_FL_TEST_DATA to name a folder with 3gpp/, interop/ and csi/")
-    return Path(folder)
+@pytest.fixture
+async def core(tmp_path):
+    """A core in which nothing runs yet."""
+    async with Core(tmp_path) as core:
+        yield core
+
+
+@pytest.fixture
+async def nrf(core):
+    """The API of an NRF in `core`."""
+    return await core.nrf()
 
 
 @pytest.fixture
 async def fl_core(tmp_path):
-    """A running NRF, to which a test adds the NFs that it needs."""
-    from tests.support.core import empty_core
-
-    async with empty_core(tmp_path) as core:
+    """A core with a running NRF, to which a test adds the NFs that it needs."""
+    async with Core(tmp_path) as core:
         await core.start("nrf")
         yield core

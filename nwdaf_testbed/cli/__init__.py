@@ -12,12 +12,14 @@ from nwdaf_testbed.cli.conform import conform
 from nwdaf_testbed.cli.csi import csi
 from nwdaf_testbed.cli.enrol import enrol
 from nwdaf_testbed.cli.export import export
+from nwdaf_testbed.cli.init import init
 from nwdaf_testbed.cli.openapi import openapi
 from nwdaf_testbed.cli.report import report
 from nwdaf_testbed.cli.run import demo, run, up
 from nwdaf_testbed.cli.serve import serve
 from nwdaf_testbed.cli.sweep import sweep
 from nwdaf_testbed.hosting.roles import STARTUP_GC_THRESHOLD
+from nwdaf_testbed.lite import missing_from_lite
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -31,6 +33,7 @@ nwdaf_fl.add_command(conform)
 nwdaf_fl.add_command(csi)
 nwdaf_fl.add_command(enrol)
 nwdaf_fl.add_command(export)
+nwdaf_fl.add_command(init)
 nwdaf_fl.add_command(openapi)
 nwdaf_fl.add_command(demo)
 nwdaf_fl.add_command(report)
@@ -46,6 +49,8 @@ def main() -> None:
         nwdaf_fl(prog_name="nwdaf-fl")
     except (InputError, SetupError) as error:
         sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: {missing_from_lite(error)}")
     except OSError as error:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"

@@ -11,6 +11,7 @@ from csi_feedback.kpis import best_mix, codebook_at, transmit
 from csi_feedback.samples import csi_samples, unit_norm
 from nwdaf_ml.errors import InputError
 from tests.csi_feedback.training import noise, similarity
+from tests.support.data import data_path
 
 PANEL = Geometry(8, 2)
 # The payloads that follow from TS 38.212 Table 6.3.2.1.2-1A, for ranks 1 to 4.
@@ -35,8 +36,8 @@ def test_reports_have_the_standard_payload(combination):
 
 
 @pytest.mark.parametrize("combination", REFERENCE_SGCS)
-def test_the_codebook_is_as_strong_as_the_reference(combination, test_data):
-    samples = read_csi(test_data / "csi" / "reference-uma.npy")
+def test_the_codebook_is_as_strong_as_the_reference(combination):
+    samples = read_csi(data_path("csi/reference-uma.npy"))
     sgcs = transmit(ETypeII(combination, PANEL, 13), samples).sgcs.mean()
     assert sgcs == pytest.approx(REFERENCE_SGCS[combination], abs=0.005)
 

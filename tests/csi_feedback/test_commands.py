@@ -6,13 +6,13 @@ import onnxruntime
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.harness.runs import COMMAND, FinishedRun, run_scenario
 from csi_feedback.data.reading import read_csi
 from csi_feedback.model.codec import real_layers
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import encode_model
 from nwdaf_testbed.cli.csi import csi
 from tests.csi_feedback.training import HELD_OUT, sgcs_of, similarity, train
-from tests.support.runs import COMMAND, FinishedRun, run_scenario
 
 
 def call(*arguments):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 
-from benchmarks.federation import Federation, write_csv
+from benchmarks.harness.federation import Federation, write_csv
 from nwdaf_ml.model import encode_model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.tabular.schema import model_inputs

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import yaml
 
-from benchmarks.federation import write_csv
+from benchmarks.harness.federation import write_csv
+from benchmarks.harness.runs import ROOT, SCENARIOS
 from nwdaf_testbed.hosting.faults import Faults
 from nwdaf_testbed.launcher.plan import role_settings
 from nwdaf_testbed.scenario.loading import load_scenario, scenario_from
-from tests.support.runs import ROOT, SCENARIOS
 
 BLOCKS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
 

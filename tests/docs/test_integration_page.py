@@ -8,11 +8,11 @@ import textwrap
 from contextlib import contextmanager
 from pathlib import Path
 
+from benchmarks.harness.needs import need
+from benchmarks.harness.runs import COMMAND, ROOT, FinishedRun
 from nwdaf_ml.model import decode_model
 from nwdaf_sbi.http.ports import reserve_port
-from tests.support.needs import need
 from tests.support.official_schemas import check_trace
-from tests.support.runs import COMMAND, ROOT, FinishedRun
 
 PAGE = (ROOT / "docs/integration.md").read_text()
 
@@ -35,7 +35,7 @@ def test_the_page_shows_the_example_as_it_is():
     assert textwrap.indent(shown, "    ") in (ROOT / "examples/consumer_api.py").read_text()
 
 
-def test_curl_a_generated_client_and_the_python_api_each_get_the_model(tmp_path, test_data):
+def test_curl_a_generated_client_and_the_python_api_each_get_the_model(tmp_path):
     need("curl"), need("jq")
     for folder in ("examples", "scenarios", "openapi"):
         (tmp_path / folder).symlink_to(ROOT / folder)
@@ -68,4 +68,4 @@ def test_curl_a_generated_client_and_the_python_api_each_get_the_model(tmp_path,
     assert re.findall(r"round (\d): 0\.", output) == list("12345")
     assert (tmp_path / "line.safetensors").read_bytes() != trained
     assert up.events("accuracy_in_use")[0]["degraded"] is False
-    assert check_trace(up.trace, test_data)["POST /nnwdaf-mlmodelprovision/v1/subscriptions"] == 2
+    assert check_trace(up.trace)["POST /nnwdaf-mlmodelprovision/v1/subscriptions"] == 2

@@ -7,11 +7,11 @@ import yaml
 from openapi_schema_validator import OAS30Validator
 from openapi_spec_validator import OpenAPIV30SpecValidator
 
+from benchmarks.harness.runs import ROOT
 from nwdaf_sbi.openapi.schemas import VENDOR_CONTENT
 from nwdaf_sbi.types.vendor import Extension
 from nwdaf_testbed.api_documents import api_documents
 from tests.support.official_schemas import check_trace, official_files
-from tests.support.runs import ROOT
 
 ROLES = ("nrf", "server", "client", "consumer", "udm")
 TEXTS = {path.name: path.read_text() for path in (ROOT / "openapi").iterdir()}
@@ -74,7 +74,7 @@ def test_a_document_is_valid_and_every_body_has_a_valid_example(name):
 
 
 @pytest.mark.parametrize("name", [*ROLES, "callbacks"])
-def test_the_examples_fit_the_official_files(name, test_data):
+def test_the_examples_fit_the_official_files(name):
     document, entries = published(name), []
 
     def message(holder, **headers):
@@ -88,7 +88,7 @@ def test_the_examples_fit_the_official_files(name, test_data):
     for method, path, operation in operations(document):
         if name == "callbacks":
             label = {"3gpp-sbi-callback": CALLBACK_LABELS[operation["operationId"][7:]]}
-        elif official_files(test_data).operation(method, path):
+        elif official_files().operation(method, path):
             label = {}
         else:
             assert path.startswith(("/callbacks/", "/models/", "/nwdaf-fl-life-cycle/"))
@@ -101,7 +101,7 @@ def test_the_examples_fit_the_official_files(name, test_data):
                 entry = {"method": method, "url": f"{path}?{query}", "status": int(status)}
                 entry["request"] = message(operation.get("requestBody", {}), **label)
                 entries.append(entry | {"response": message(response, **headers)})
-    assert check_trace(entries, test_data).total() >= 3
+    assert check_trace(entries).total() >= 3
 
 
 async def test_running_nfs_serve_their_documents_and_keep_to_them(fl_core):

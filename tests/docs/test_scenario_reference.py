@@ -6,12 +6,12 @@ import re
 import jsonschema_rs
 import pytest
 
+from benchmarks.harness.runs import ROOT, SCENARIOS
 from nwdaf_testbed.config_file import parse_yaml, read_mapping
 from nwdaf_testbed.scenario.loading import scenario_from
 from nwdaf_testbed.scenario.reference import COMMAND, generated_files
 from nwdaf_testbed.sweep.definition import load_sweep
 from nwdaf_testbed.sweep.grid import settings_of
-from tests.support.runs import ROOT, SCENARIOS
 
 DOCS = ROOT / "docs"
 

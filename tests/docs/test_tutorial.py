@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.runs import COMMAND, ROOT
+from benchmarks.harness.runs import COMMAND, ROOT
 
 SHRUNK = """
 nwdaf-fl() {

@@ -1,6 +1,6 @@
 """Faults that meet each other, or come at an awkward time."""
 
-from tests.support.runs import LINE_TASK, run_scenario
+from benchmarks.harness.runs import LINE_TASK, run_scenario
 
 SITES = {"task": LINE_TASK, "clients": [{"name": "site", "count": 2}]}
 

@@ -7,14 +7,14 @@ from functools import partial
 
 import pytest
 
+from benchmarks.harness.runs import SCENARIOS, run_scenario
 from nwdaf_sbi.http.ports import reserve_port
 from tests.support.official_schemas import check_trace
-from tests.support.runs import SCENARIOS, run_scenario
 
 
-def test_the_settings_alone_decide_who_meets_an_implied_deadline(tmp_path, test_data):
+def test_the_settings_alone_decide_who_meets_an_implied_deadline(tmp_path):
     run = run_scenario(SCENARIOS / "links.yaml", tmp_path)
-    check_trace(run.trace, test_data)
+    check_trace(run.trace)
     for each in run.summary["rounds"]:
         assert each["clients"] == ["cellular", "fibre"]
         assert each["missed"] == {"satellite": "deadline"}

@@ -5,12 +5,13 @@ import re
 
 import pytest
 
+from benchmarks.harness.runs import LINE_TASK, run_scenario
 from nwdaf_sbi.security.secrets import SECRET_PATTERN
 from nwdaf_testbed.launcher.plan import instance_id
+from tests.support.data import SPEC_DIR
 from tests.support.foreign_client import ForeignClient
 from tests.support.foreign_nrfs import free5gc_nrf, open5gs_nrf
 from tests.support.official_schemas import check_trace
-from tests.support.runs import LINE_TASK, run_scenario
 
 SCENARIO = {
     "task": LINE_TASK,
@@ -19,12 +20,12 @@ SCENARIO = {
 }
 
 
-def test_every_procedure_works_under_mutual_tls_tokens_and_strict(tmp_path, test_data):
+def test_every_procedure_works_under_mutual_tls_tokens_and_strict(tmp_path):
     scenario = {
         "task": LINE_TASK,
         "security": True,
         "strict": True,
-        "spec_dir": str(test_data / "3gpp"),
+        "spec_dir": SPEC_DIR and str(SPEC_DIR),
         "server": {"name": "mtlf", "fl_server": False},
         "other_servers": [{"name": "fl", "retraining": {"window": 1, "report_period_s": 1}}],
         "consumer": {"max_rounds": 3},
@@ -40,7 +41,7 @@ def test_every_procedure_works_under_mutual_tls_tokens_and_strict(tmp_path, test
     assert run.clients_by_round == [["city", "region"]] * 6
     assert all(each["url"].startswith("https://") for each in run.trace)
     assert any("oauth2/token" in each["url"] for each in run.trace)
-    check_trace(run.trace, test_data)
+    check_trace(run.trace)
     for path in (path for path in run.folder.rglob("*") if path.is_file()):
         text = path.read_bytes().decode(errors="replace")
         assert not re.search(rf"{SECRET_PATTERN}|eyJ[\w-]+\.[\w-]+\.|PRIVATE KEY-----", text), path

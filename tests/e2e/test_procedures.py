@@ -5,19 +5,19 @@ import hashlib
 import numpy as np
 import pytest
 
+from benchmarks.harness.runs import SCENARIOS, run_scenario
 from nwdaf_ml.model import decode_model
 from tests.support.official_schemas import check_trace
-from tests.support.runs import SCENARIOS, run_scenario
 
 
 @pytest.fixture
-def show(tmp_path, test_data):
+def show(tmp_path):
     def run(name, *settings, status=0, folder="first"):
         options = [part for setting in settings for part in ("--set", setting)]
         finished = run_scenario(
             SCENARIOS / f"{name}.yaml", tmp_path / folder, *options, status=status
         )
-        finished.operations = check_trace(finished.trace, test_data)
+        finished.operations = check_trace(finished.trace)
         return finished
 
     return run

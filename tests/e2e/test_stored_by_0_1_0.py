@@ -18,10 +18,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.harness.runs import COMMAND
 from nwdaf_ml.model import decode_model
 from nwdaf_server.training.store import ProcessStore
-from tests.support.core import empty_core
-from tests.support.runs import COMMAND
+from tests.support.core import Core
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ async def resumed(core):
 
 @pytest.mark.parametrize("case", ["compressed", "hierarchy"])
 async def test_a_training_goes_on_to_the_same_model(stored, case):
-    async with empty_core(stored / "state" / case) as core:
+    async with Core(stored / "state" / case) as core:
         apps = await resumed(core)
     assert [each["round"] for each in core.events("round_finished")] == [4, 5, 6, 7, 8]
     model = decode_model(apps["consumer"].nf.settings.model_path.read_bytes())
@@ -69,7 +69,7 @@ async def test_a_training_goes_on_to_the_same_model(stored, case):
 
 
 async def test_the_state_of_a_process_is_read_whole(stored):
-    async with empty_core(stored / "state" / "compressed") as core:
+    async with Core(stored / "state" / "compressed") as core:
         settings = json.loads((core.folder / "nfs.json").read_text())["server"]["settings"]
         with closing(sqlite3.connect(core.folder / "server" / "state.sqlite")) as connection:
             old = dict(connection.execute("SELECT kind, body FROM documents"))
@@ -87,7 +87,7 @@ async def test_the_state_of_a_process_is_read_whole(stored):
 
 
 async def test_the_privacy_that_was_spent_stays_spent(stored):
-    async with empty_core(stored / "state" / "private") as core:
+    async with Core(stored / "state" / "private") as core:
         apps = await resumed(core)
     assert "epsilon is 5.98" in apps["consumer"].procedure.result.reason
     assert [each["round"] for each in core.events("round_finished")] == [4, 5, 6]

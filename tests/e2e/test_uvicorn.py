@@ -6,9 +6,9 @@ import subprocess
 import httpx
 import pytest
 
+from benchmarks.harness.runs import COMMAND
 from nwdaf_sbi.security.certificates import Identity, issue
-from tests.support.core import empty_core
-from tests.support.runs import COMMAND
+from tests.support.core import Core
 
 UVICORN = {"http_server": "uvicorn"}
 NRF_ID = "6f1e3c0a-52b7-4d19-9a44-0c8d2b7e5f31"
@@ -16,7 +16,7 @@ NRF_ID = "6f1e3c0a-52b7-4d19-9a44-0c8d2b7e5f31"
 
 async def federate(folder, clients, others):
     folder.mkdir()
-    async with empty_core(folder) as core:
+    async with Core(folder) as core:
         await core.start("nrf", **others)
         for name in ("north", "south"):
             await core.start("client", name, **clients)
@@ -37,7 +37,7 @@ async def test_mutual_tls_refuses_a_caller_without_a_certificate(tmp_path):
     security = issue(tmp_path / "pki", [Identity("nrf", NRF_ID, "NRF", ["127.0.0.1"])])["nrf"]
     anonymous, certified = (ssl.create_default_context(cafile=security.ca) for _ in range(2))
     certified.load_cert_chain(security.certificate, security.private_key)
-    async with empty_core(tmp_path) as core:
+    async with Core(tmp_path) as core:
         await core.start("nrf", security=security, **UVICORN)
         url = f"https://127.0.0.1:{core.nrf_port}/healthz"
         async with httpx.AsyncClient(verify=certified, trust_env=False) as client:

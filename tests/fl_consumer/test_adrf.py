@@ -9,13 +9,13 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
 import fl_consumer
+from benchmarks.harness.runs import LINE_TASK
 from nwdaf_ml.model import decode_model, encode_arrays
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.types.provision import ModelLocation
 from tests.support.foreign_client import VENDOR, ForeignClient
 from tests.support.official_schemas import check_trace
-from tests.support.runs import LINE_TASK
 
 RETRIEVAL = "GET /nadrf-mlmodelmanagement/v1/mlmodel-store-records"
 
@@ -71,7 +71,7 @@ async def start_adrf(core, models, host="127.0.0.1", **attributes):
     return nf_id
 
 
-async def test_a_clients_update_is_fetched_from_an_adrf(fl_core, test_data):
+async def test_a_clients_update_is_fetched_from_an_adrf(fl_core):
     weights = np.arange(8.0)
     adrf_id = await start_adrf(fl_core, {77: encode_arrays({"weights": weights})})
 
@@ -87,7 +87,7 @@ async def test_a_clients_update_is_fetched_from_an_adrf(fl_core, test_data):
     ours = [
         entry for entry in fl_core.trace if entry["from"] == "server" and "adrf" in entry["url"]
     ]
-    assert check_trace(ours, test_data)[RETRIEVAL] == 1
+    assert check_trace(ours)[RETRIEVAL] == 1
 
 
 async def test_a_consumers_model_is_fetched_from_an_adrf(fl_core):
@@ -106,7 +106,7 @@ async def test_a_consumers_model_is_fetched_from_an_adrf(fl_core):
         assert (await (await anlf.subscribe()).model()).content == b"weights"
 
 
-async def test_an_adrf_is_held_to_the_rules_of_any_download(fl_core, test_data):
+async def test_an_adrf_is_held_to_the_rules_of_any_download(fl_core):
     nf = (await fl_core.start("udm")).nf
     the_set = "set1.adrfset.5gc.mnc001.mcc001"
     await start_adrf(fl_core, {}, nfInstanceName="a", nfSetIdList=[the_set])
@@ -136,4 +136,4 @@ async def test_an_adrf_is_held_to_the_rules_of_any_download(fl_core, test_data):
     }.items():
         with pytest.raises((DownloadRefused, PeerError), match=words):
             await fetch(**arguments)
-    assert check_trace(fl_core.trace, test_data)[RETRIEVAL] == 8
+    assert check_trace(fl_core.trace)[RETRIEVAL] == 8

@@ -8,10 +8,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from benchmarks.federation import write_csv
+from benchmarks.harness.federation import write_csv
+from benchmarks.harness.runs import SCENARIOS, run_scenario
 from nwdaf_ml.errors import InputError
+from tests.support.data import SPEC_DIR
 from tests.support.official_schemas import check_trace
-from tests.support.runs import SCENARIOS, run_scenario
 
 TASK = {"name": "tabular", "kind": "forecasting", "target": "load", "window": 4, "horizon": 2}
 PRESENT = {"offsetPeriod": 0}
@@ -25,8 +26,8 @@ def hence(**delta):
 class Bench:
     """A consumer, and the NFs whose load it samples."""
 
-    def __init__(self, core, http, test_data):
-        self.core, self.http, self.test_data, self.port = core, http, test_data, core.free_port()
+    def __init__(self, core, http):
+        self.core, self.http, self.port = core, http, core.free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.subscriptions = f"{self.url}/nnwdaf-eventssubscription/v1/subscriptions"
 
@@ -39,7 +40,7 @@ class Bench:
             max_rounds=2,
             analytics={"period_s": 0.05, "nf_types": ["SMF", "AMF"]} | analytics,
             strict=True,
-            spec_dir=self.test_data / "3gpp",
+            spec_dir=SPEC_DIR,
         )
 
     async def set_load(self, load, nf_id=None, nf_type="SMF", **attributes):
@@ -88,9 +89,9 @@ def threshold(level, **more):
 
 
 @pytest.fixture
-async def bench(fl_core, test_data):
-    yield Bench(fl_core, await fl_core.http(), test_data)
-    check_trace(fl_core.trace, test_data)
+async def bench(fl_core):
+    yield Bench(fl_core, await fl_core.http())
+    check_trace(fl_core.trace)
 
 
 async def test_it_is_found_at_the_nrf_and_filters_its_statistics(bench):
@@ -220,8 +221,8 @@ async def test_analytics_need_their_key_and_a_forecaster(bench):
     assert (await bench.ask()).json()["cause"] == "INVALID_API"
 
 
-def test_the_pcf_is_warned_before_the_overload(tmp_path, test_data):
-    settings = ["security=true", "strict=true", f"spec_dir={test_data / '3gpp'}"]
+def test_the_pcf_is_warned_before_the_overload(tmp_path):
+    settings = ["security=true", "strict=true", f"spec_dir={SPEC_DIR or 'null'}"]
     options = [part for setting in settings for part in ("--set", setting)]
     run = run_scenario(SCENARIOS / "analytics.yaml", tmp_path, *options)
     (warning,), (overload,) = run.events("overload_warning"), run.events("overload")
@@ -232,7 +233,7 @@ def test_the_pcf_is_warned_before_the_overload(tmp_path, test_data):
     assert overload["warned_s"] > 0 and warning["confidence"] > 50
     assert run.stdout.index("WARNED that smf-busy") < run.stdout.index("smf-busy is OVERLOADED")
     assert run.summary["test"] < run.summary["baseline"] / 2
-    assert check_trace(run.trace, test_data)["callback NnwdafEventsSubscriptionNotification"] > 2
+    assert check_trace(run.trace)["callback NnwdafEventsSubscriptionNotification"] > 2
 
 
 async def test_the_load_is_sampled_at_the_period_of_the_training_data(fl_core, tmp_path):

@@ -8,7 +8,9 @@ import sys
 import numpy as np
 import pytest
 
+from benchmarks.harness.runs import ROOT, SCENARIOS, run_scenario
 from csi_feedback.codebook import ETypeII
+from csi_feedback.data.generation import Deployment, generate
 from csi_feedback.geometry import Geometry
 from csi_feedback.kpis import transmit
 from csi_feedback.life_cycle.cqi import channel_quality, mmse_sinr
@@ -21,14 +23,13 @@ from nwdaf_testbed.report.life_cycle import life_cycle_figures
 from nwdaf_testbed.report.record import RunRecord
 from tests.fl_consumer.test_life_cycle import API, Cell, tensor
 from tests.support.official_schemas import check_trace
-from tests.support.runs import ROOT, SCENARIOS, run_scenario
 
 PANEL = Geometry(8, 2)
 
 
 @pytest.fixture(scope="module")
-def uma(test_data):
-    return unit_norm(np.load(test_data / "csi/reference-uma.npy"))[:, None]
+def uma():
+    return generate(Deployment(), 400, seed=1).arrays["eigenvectors"]
 
 
 def gaussian(*shape, seed=0):
@@ -67,9 +68,7 @@ def test_the_features_ignore_phases_and_port_order_and_tell_the_score(uma):
     assert (proxy.estimate(features[128:400]) - scores[128:]).std() < scores.std() / 3
 
 
-async def test_csi_goes_through_rest_and_an_untrained_model_loses_to_the_codebook(
-    fl_core, uma, test_data
-):
+async def test_csi_goes_through_rest_and_an_untrained_model_loses_to_the_codebook(fl_core, uma):
     task, cell = TaskSpec(name="csi-feedback").build(), Cell(fl_core, await fl_core.http())
     file = fl_core.folder / "model.safetensors"
     file.write_bytes(encode_model(task.initial_model({}, 1)))
@@ -99,7 +98,8 @@ async def test_csi_goes_through_rest_and_an_untrained_model_loses_to_the_codeboo
         reports = [*map("".join, noise), "0" * len(noise[0]), "1" * len(noise[0])]
         await cell.call("/decode", {"modelId": name, "reports": reports})
 
-    arguments = f"http://127.0.0.1:{cell.port}{API}", test_data / "csi/reference-uma.npy"
+    np.save(fl_core.folder / "uma.npy", uma[:, 0])
+    arguments = f"http://127.0.0.1:{cell.port}{API}", fl_core.folder / "uma.npy"
     example = await asyncio.create_subprocess_exec(
         *(sys.executable, ROOT / "examples/csi_over_rest.py", *arguments),
         stdout=asyncio.subprocess.PIPE,
@@ -118,7 +118,7 @@ async def test_csi_goes_through_rest_and_an_untrained_model_loses_to_the_codeboo
     assert "sample 0 is zero" in silent["detail"]
 
 
-def test_the_scenario_shows_the_whole_arc(tmp_path, test_data):
+def test_the_scenario_shows_the_whole_arc(tmp_path):
     settings = ["processes=1", "consumer.retraining_patience_s=250", "consumer.life_cycle.stay_s=0"]
     options = [part for each in (*settings, "events.2.delay_s=0") for part in ("--set", each)]
     run = run_scenario(SCENARIOS / "csi-life-cycle.yaml", tmp_path, *options)
@@ -128,7 +128,7 @@ def test_the_scenario_shows_the_whole_arc(tmp_path, test_data):
     assert moved["alarms"] == ["INPUT_DRIFT", "CODE_DRIFT", "PROXY"]
     assert any(each["fallback"] for each in run.events("accuracy_in_use"))
     assert run.summary["test"] > run.summary["baseline"] and len(run.events("subscribed")) == 1
-    check_trace(run.trace, test_data)
+    check_trace(run.trace)
 
     scores, _, in_use = life_cycle_figures(RunRecord.of(run.folder))
     assert {"fl-1", "fl-2", "etype2-1", "fallback", "return"} <= {s.label for s in scores.series}

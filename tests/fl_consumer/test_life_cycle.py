@@ -9,12 +9,12 @@ import pytest
 import yaml
 from openapi_schema_validator import OAS30Validator
 
+from benchmarks.harness.runs import ROOT
 from fl_consumer.life_cycle.monitors import Moments
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model, encode_model
 from tests.fl_consumer.bearing_task import users, vectors
 from tests.support.official_schemas import check_trace
-from tests.support.runs import ROOT
 
 TASK = {"file": Path(__file__).with_name("bearing_task.py")}
 API = "/nwdaf-fl-life-cycle/v1"
@@ -32,7 +32,7 @@ class Cell:
     def __init__(self, core, http):
         self.core, self.http, self.port = core, http, core.free_port()
         self.running = AsyncExitStack()
-        core.stack.push_async_callback(self.running.aclose)
+        core.push_async_callback(self.running.aclose)
         self.seeds = iter(range(1, 1000))
 
     def file(self, name, centre, bits=2, plane="azimuth", **keys):
@@ -196,9 +196,7 @@ def test_drift_is_rare_without_a_change():
     assert Moments.of(draws[0]).drift(~draws[1]) > 10
 
 
-async def test_a_fallback_alone_makes_the_server_retrain_and_all_survives_a_restart(
-    cell, test_data
-):
+async def test_a_fallback_alone_makes_the_server_retrain_and_all_survives_a_restart(cell):
     core = cell.core
     client = await core.start("client", task=TASK)
     # This threshold is never missed.
@@ -215,7 +213,7 @@ async def test_a_fallback_alone_makes_the_server_retrain_and_all_survives_a_rest
         await delivered
         assert cell.switches[-2:] == [("fallback", "even-2"), ("return", model)]
     assert core.events("accuracy_in_use", degraded=True)[0]["fallback"] > 0.8
-    check_trace([each for each in core.trace if API not in each["url"]], test_data)
+    check_trace([each for each in core.trace if API not in each["url"]])
 
     await cell.call("/models/fl-3/deactivate")
     await cell.call("/models/even-4/activate")

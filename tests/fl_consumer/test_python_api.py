@@ -3,7 +3,7 @@
 import pytest
 
 import fl_consumer
-from tests.support.runs import LINE_TASK
+from benchmarks.harness.runs import LINE_TASK
 
 
 async def test_the_model_is_waited_for_and_is_the_last(fl_core):

@@ -10,7 +10,7 @@ from nrf.discovery.query import PARAMETERS
 from nrf.management.conditions import Condition
 from nrf.settings import NrfSettings
 from nwdaf_sbi.types.nrf import JSON_PATCH, NFProfile, SubscriptionData
-from tests.nrf.core import INSTANCES, PLMN, SUBSCRIPTIONS, ml, profile, service, tai
+from tests.support.nrf_api import INSTANCES, PLMN, SUBSCRIPTIONS, ml, profile, service, tai
 
 PROFILE = profile(
     nfInstanceId="0c68c3fd-d54b-421d-880c-c588ff11dbb1",

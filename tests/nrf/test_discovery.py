@@ -8,13 +8,13 @@ from nrf.management.instance import MAX_PAIRS, Instance
 from nrf.matching.criteria import Criteria, Index
 from nwdaf_sbi.nrf_client.matching import unmet
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, NFProfile
-from tests.nrf.core import PLMN, body_of, ml, profile, refusal, service, tai
+from tests.support.nrf_api import PLMN, body_of, ml, profile, refusal, service, tai
 from tests.support.official_schemas import check_trace
 
 OTHER_PLMN = {"mcc": "999", "mnc": "99"}
 
 
-async def test_each_filter(core, nrf, test_data):
+async def test_each_filter(core, nrf):
     ranges = [{"start": "000010", "end": "00001F"}, {"pattern": "^00A[0-9]{3}$"}]
     ids = {
         "bare": await nrf.register(),
@@ -75,7 +75,7 @@ async def test_each_filter(core, nrf, test_data):
         ({"limit": 2}, "bare ranged"),
     ]:
         assert await nrf.found(**filters) == {ids[name] for name in expected.split()}, filters
-    check_trace(core.trace(), test_data)
+    check_trace(core.trace)
 
 
 async def test_the_result_is_trimmed_cacheable_and_names_what_it_ignored(nrf):

@@ -6,7 +6,8 @@ import time
 import pytest
 
 from nwdaf_sbi.settings import Limits
-from tests.nrf.core import HEARTBEAT, INSTANCES, body_of, profile, refusal, service
+from tests.support.data import data_path
+from tests.support.nrf_api import HEARTBEAT, INSTANCES, body_of, profile, refusal, service
 from tests.support.official_schemas import check_trace
 
 
@@ -114,7 +115,7 @@ async def test_silence_suspends_and_a_heartbeat_restores(core, nrf):
     assert (await nrf.call("GET", path)).status == 404
 
 
-async def test_listing_options_and_bootstrapping(core, nrf, test_data):
+async def test_listing_options_and_bootstrapping(core, nrf):
     ids = sorted([await nrf.register("AMF") for _ in range(3)])
     await nrf.register("SMF")
 
@@ -131,7 +132,7 @@ async def test_listing_options_and_bootstrapping(core, nrf, test_data):
     links = body_of(await nrf.call("GET", "/bootstrapping"))["_links"]
     assert set(links) == {"self", "manage", "subscribe", "discover", "authorize"}
     assert body_of(await nrf.call("GET", links["manage"]["href"]))["totalItemCount"] == 4
-    assert len(check_trace(core.trace(), test_data)) == 4
+    assert len(check_trace(core.trace)) == 4
 
 
 async def test_limits_on_profiles(core):
@@ -147,10 +148,10 @@ async def test_limits_on_profiles(core):
 
 
 @pytest.mark.parametrize("mode", ["tolerant", "strict", "strict with files"])
-async def test_openairinterface_traffic(core, test_data, mode):
-    spec_dir = test_data / "3gpp" if mode.endswith("files") else None
+async def test_openairinterface_traffic(core, mode):
+    spec_dir = data_path("3gpp") if mode.endswith("files") else None
     nrf = await core.nrf(strict=mode != "tolerant", spec_dir=spec_dir)
-    lines = (test_data / "interop" / "oai-nrf-requests.jsonl").read_text().splitlines()
+    lines = data_path("interop/oai-nrf-requests.jsonl").read_text().splitlines()
     statuses = {}
     for sent in map(json.loads, lines):
         if sent["method"] == "POST":

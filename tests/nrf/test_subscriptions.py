@@ -6,7 +6,8 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from nwdaf_sbi.settings import Limits
-from tests.nrf.core import (
+from tests.support.core import until
+from tests.support.nrf_api import (
     HEARTBEAT,
     INSTANCES,
     PLMN,
@@ -16,7 +17,6 @@ from tests.nrf.core import (
     refusal,
     service,
     tai,
-    until,
 )
 from tests.support.official_schemas import check_trace
 
@@ -30,7 +30,7 @@ async def subscribe(core, nrf, http1=False, status=204, **attributes):
 
 
 async def next_in(inbox):
-    _, body = await asyncio.wait_for(inbox.get(), 60)
+    body = await asyncio.wait_for(inbox.get(), 60)
     return body["event"], body["nfInstanceUri"].rpartition("/")[2], body.get("conditionEvent")
 
 
@@ -42,7 +42,7 @@ def renewal(time):
     return [{"op": "replace", "path": "/validityTime", "value": time}]
 
 
-async def test_follows_an_nf_through_every_change_and_a_restart(core, nrf, test_data):
+async def test_follows_an_nf_through_every_change_and_a_restart(core, nrf):
     condition = {"conditionType": "NWDAF_COND", "mlAnalyticsList": [ml().wire()]}
     _, inbox = await subscribe(core, nrf, subscrCond=condition, reqNfType="NWDAF")
     await core.restart_nrf()
@@ -54,7 +54,7 @@ async def test_follows_an_nf_through_every_change_and_a_restart(core, nrf, test_
     await nrf.call("PATCH", f"{INSTANCES}/{nf_id}", HEARTBEAT)
     await nrf.register(nfInstanceId=nf_id, **client)
     core.nrf_app.registry.supervise(time.monotonic() + 31)
-    _, suspension = await inbox.get()
+    suspension = await inbox.get()
     assert suspension["event"] == "NF_PROFILE_CHANGED"
     assert suspension["nfProfile"]["nfStatus"] == "SUSPENDED"
     await nrf.register(nfInstanceId=nf_id)
@@ -65,7 +65,7 @@ async def test_follows_an_nf_through_every_change_and_a_restart(core, nrf, test_
     assert await next_in(inbox) == ("NF_REGISTERED", other, None)
     assert await next_in(inbox) == ("NF_DEREGISTERED", other, None)
     await until(lambda: core.nrf_app.nf.outbox.idle)
-    assert check_trace(core.trace(), test_data)["callback NotificationData"] == 5
+    assert check_trace(core.trace)["callback NotificationData"] == 5
 
 
 async def test_each_condition(core, nrf):
@@ -112,7 +112,7 @@ async def test_openairinterfaces_subscription_is_honoured_as_meant_over_http1(co
     upf = await nrf.register("UPF")
     await nrf.register("UPF", nfInstanceId=upf, load=5)
     await nrf.call("DELETE", f"{INSTANCES}/{upf}")
-    version, first = await inbox.get()
+    first, version = await inbox.get(), inbox.http_versions[0]
     assert (version, first["nfProfile"]["nfType"]) == ("1.1", "UPF")
     assert await next_in(inbox) == ("NF_DEREGISTERED", upf, None)
 
@@ -126,7 +126,7 @@ async def test_only_the_attributes_of_interest_cause_a_notification(core, nrf):
         await nrf.call(
             "PATCH", f"{INSTANCES}/{nf_id}", [{"op": "replace", "path": path, "value": value}]
         )
-    statuses = [(await inbox.get())[1]["nfProfile"]["nfStatus"] for inbox in (*picky, everything)]
+    statuses = [(await inbox.get())["nfProfile"]["nfStatus"] for inbox in (*picky, everything)]
     assert statuses == ["UNDISCOVERABLE", "UNDISCOVERABLE", "REGISTERED"]
 
 
@@ -150,7 +150,7 @@ async def test_what_is_not_understood_is_refused_and_never_matches_all(core):
     assert (await nrf.call("POST", SUBSCRIPTIONS, {"nfStatusNotificationUri": uri})).status == 503
 
 
-async def test_renewal_expiry_and_removal(core, nrf, test_data):
+async def test_renewal_expiry_and_removal(core, nrf):
     created, _ = await subscribe(core, nrf, validityTime=in_days(1), requesterFeatures="1")
     url = created.location
     assert url.endswith(body_of(created)["subscriptionId"])
@@ -164,7 +164,7 @@ async def test_renewal_expiry_and_removal(core, nrf, test_data):
     short, _ = await subscribe(core, nrf, validityTime=in_days(1))
     core.nrf_app.subscriptions.expire(time.time() + 2 * 86_400)
     assert (await nrf.call("PATCH", short.location, renewal(in_days(3)))).status == 404
-    check_trace(core.trace(), test_data)
+    check_trace(core.trace)
 
 
 async def test_a_subscriber_that_disowns_its_callback_is_dropped(core, nrf):

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.federation import write_csv
+from benchmarks.harness.federation import write_csv
+from benchmarks.harness.runs import run_scenario
 from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
-from tests.support.runs import run_scenario
 
 SUPIS = [f"imsi-00101000000000{number}" for number in (1, 2, 3)]
 REGRESSION = {"name": "tabular", "kind": "regression", "target": "y"}

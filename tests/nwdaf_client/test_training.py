@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack
 import pytest
 from fastapi import FastAPI, Response
 
+from benchmarks.harness.runs import LINE_TASK, SCENARIOS
 from nwdaf_ml.model import decode_arrays, decode_model, encode_model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_testbed.hosting.faults import Faults
 from tests.support.foreign_client import SUBSCRIPTIONS, VENDOR
-from tests.support.runs import LINE_TASK, SCENARIOS
 
 MODEL = TaskSpec(**LINE_TASK).build().initial_model({}, 1)
 

@@ -4,7 +4,7 @@ from pydantic import ValidationError
 from sklearn import datasets
 from sklearn import metrics as reference
 
-from benchmarks.federation import Federation, reversed_tenfold, write_csv, write_dataset
+from benchmarks.harness.federation import Federation, reversed_tenfold, write_csv, write_dataset
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.tabular.schema import model_inputs

@@ -10,7 +10,8 @@ from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.http.serving import listening
 from nwdaf_sbi.openapi.official_files import API_OF_NOTIFICATION, FILE_OF_API
 from nwdaf_sbi.settings import Limits
-from tests.nrf.core import (
+from tests.support.data import data_path
+from tests.support.nrf_api import (
     HEARTBEAT,
     INSTANCES,
     TRAINING_SUBSCRIPTIONS,
@@ -92,15 +93,15 @@ async def test_too_many_requests_are_refused_but_probes_are_not(core):
 
 
 async def test_a_redirect_repeats_the_method_and_the_body(core, nrf):
-    (uri, inbox), port = await core.inbox(), core.port()
+    (uri, inbox), port = await core.inbox(), core.free_port()
     await core.enter_async_context(listening(RedirectResponse(uri, 308), "127.0.0.1", port))
     assert (await nrf.call("POST", f"http://127.0.0.1:{port}/", {"a": 1})).status == 204
-    assert await inbox.get() == ("2", {"a": 1})
+    assert (await inbox.get(), inbox.http_versions) == ({"a": 1}, ["2"])
 
 
 @pytest.mark.parametrize("level", [0, 1, 2], ids=["tolerant", "strict", "strict with files"])
-async def test_strictness(core, nrf, test_data, level):
-    spec_dir = test_data / "3gpp" if level == 2 else None
+async def test_strictness(core, nrf, level):
+    spec_dir = data_path("3gpp") if level == 2 else None
     api = await nwdaf(core, nrf, strict=level > 0, spec_dir=spec_dir)
     good, callback = training_subscription(), "/callbacks/training"
     notification = {"notifCorreId": "1", "termTrainReq": "OTHERS"}
@@ -125,8 +126,8 @@ async def test_strictness(core, nrf, test_data, level):
 
 
 @pytest.mark.parametrize("with_files", [False, True])
-async def test_strict_also_covers_a_patchs_result_and_the_query(core, test_data, with_files):
-    nrf = await core.nrf(strict=True, spec_dir=test_data / "3gpp" if with_files else None)
+async def test_strict_also_covers_a_patchs_result_and_the_query(core, with_files):
+    nrf = await core.nrf(strict=True, spec_dir=data_path("3gpp") if with_files else None)
     nf_id = await nrf.register(nfServiceList={"a": service("a")}, customInfo={"a": None})
     patch = [{"op": "add", "path": "/nfServiceList/a/fqdn", "value": "localhost"}]
     reply = await nrf.call("PATCH", f"{INSTANCES}/{nf_id}", patch)
@@ -140,8 +141,8 @@ async def test_a_folder_without_the_official_files_is_named_at_the_start(core):
         await core.nrf(strict=True, spec_dir=core.folder)
 
 
-def test_every_operation_of_every_api_can_be_checked(test_data):
-    files = official_files(test_data)
+def test_every_operation_of_every_api_can_be_checked():
+    files = official_files()
     for notification in API_OF_NOTIFICATION:
         (schema,) = files.request_bodies(files.callback(notification)).values()
         assert files.faults(schema, 7)
@@ -162,12 +163,13 @@ def test_every_operation_of_every_api_can_be_checked(test_data):
         assert files.faults(files.bodies(success)["application/json"], 7)
 
 
-async def test_the_check_of_a_trace_fails_on_each_kind_of_fault(core, nrf, test_data):
+async def test_the_check_of_a_trace_fails_on_each_kind_of_fault(core, nrf):
+    data_path("3gpp")
     await nrf.register(nfServices=[service("a", **{"vendorSpecific-000001": {"free": 1}})])
     assert body_of(await nrf.search(limit=1))["nfInstances"]
-    registration, search = trace = core.trace()
+    registration, search = trace = core.trace
     unanswered = {"method": "GET", "url": "http://127.0.0.1/x"}
-    assert sum(check_trace([*trace, unanswered], test_data).values()) == 2
+    assert sum(check_trace([*trace, unanswered]).values()) == 2
 
     def spoiled(line, *path, value):
         holder = line = copy.deepcopy(line)
@@ -194,7 +196,7 @@ async def test_the_check_of_a_trace_fails_on_each_kind_of_fault(core, nrf, test_
         (spoiled(search, "url", value=search["url"].partition("?")[0]), "is missing"),
     ]:
         with pytest.raises(AssertionError, match=said):
-            check_trace([line], test_data)
+            check_trace([line])
 
 
 async def test_a_cancelled_request_stays_cancelled_whenever_its_reply_comes(nrf):

@@ -12,7 +12,10 @@ from nwdaf_sbi.settings import Limits, SecuritySettings
 from nwdaf_sbi.types.common import Snssai
 from nwdaf_sbi.types.nrf import NFProfile, NwdafCapability
 from nwdaf_sbi.types.training import TRAINING
-from tests.nrf.core import (
+from tests.support.core import until
+from tests.support.data import SPEC_DIR
+from tests.support.foreign_nrfs import free5gc_nrf, open5gs_nrf
+from tests.support.nrf_api import (
     INSTANCES,
     TRAINING_SUBSCRIPTIONS,
     body_of,
@@ -21,9 +24,7 @@ from tests.nrf.core import (
     service,
     tai,
     training_subscription,
-    until,
 )
-from tests.support.foreign_nrfs import free5gc_nrf, open5gs_nrf
 from tests.support.official_schemas import check_trace
 
 
@@ -45,8 +46,8 @@ def at_nrf(core, nf):
     return instance.document() if instance else {}
 
 
-async def test_an_nfs_whole_life_is_valid_on_the_wire(core, test_data):
-    nrf = await core.nrf(heartbeat_s=1, strict=True, spec_dir=test_data / "3gpp")
+async def test_an_nfs_whole_life_is_valid_on_the_wire(core):
+    nrf = await core.nrf(heartbeat_s=1, strict=True, spec_dir=SPEC_DIR)
     server = core.nwdaf("server", nrf.url, [ml("FL_SERVER")])
     watch, changes = watching(server)
     await core.registered(server)
@@ -59,28 +60,28 @@ async def test_an_nfs_whole_life_is_valid_on_the_wire(core, test_data):
     assert (peer.id, peer.name, peer.api_root) == (client.id, "client", client.api_root)
     app.registration.set_load(40)
     await until(lambda: at_nrf(core, client)["load"] == 40)
-    await until(lambda: any(line["method"] == "PATCH" for line in core.trace()))
+    await until(lambda: any(line["method"] == "PATCH" for line in core.trace))
     await core.stop(app)
     await hears(changes, (client.id, False))
     await core.stop(server)
 
-    assert set(check_trace(core.trace(), test_data)) == {
-        f"PUT {INSTANCES}/{{nfInstanceID}}",
-        f"PATCH {INSTANCES}/{{nfInstanceID}}",
-        f"DELETE {INSTANCES}/{{nfInstanceID}}",
+    assert set(check_trace(core.trace)) == {
+        f"PUT {INSTANCES}/{{id}}",
+        f"PATCH {INSTANCES}/{{id}}",
+        f"DELETE {INSTANCES}/{{id}}",
         "GET /nnrf-disc/v1/nf-instances",
         "POST /nnrf-nfm/v1/subscriptions",
-        "DELETE /nnrf-nfm/v1/subscriptions/{subscriptionID}",
+        "DELETE /nnrf-nfm/v1/subscriptions/{id}",
         "callback NotificationData",
     }
 
 
 async def test_registers_once_its_data_and_the_nrf_are_there(core):
-    port = core.port()
+    port = core.free_port()
     early, waiting = (core.nwdaf(name, f"http://127.0.0.1:{port}") for name in ("early", "waiting"))
     waiting.nf.wait_for("data")
-    await core.start(waiting)
-    await core.start(early)
+    await core.launch(waiting)
+    await core.launch(early)
     assert (await core.api(early.nf.api_root).call("GET", "/readyz")).status == 503
     nrf = await core.nrf(port=port)
     await early.nf.wait_until_ready()
@@ -92,7 +93,7 @@ async def test_registers_once_its_data_and_the_nrf_are_there(core):
 
 async def test_a_refusal_is_recorded_with_its_cause(core):
     nrf = await core.nrf(limits=Limits(profile_bytes=10))
-    await core.start(core.nwdaf("a", nrf.url))
+    await core.launch(core.nwdaf("a", nrf.url))
     events = core.folder / "events.jsonl"
     await until(lambda: "registration_refused" in events.read_text())
     assert "limit of 10 bytes" in events.read_text()
@@ -145,7 +146,7 @@ async def test_discovery_caches_all_but_empty_results(core, nrf):
 
 
 async def test_discovery_without_an_nrf_is_a_peer_error(core):
-    nf = core.nwdaf("seeker", f"http://127.0.0.1:{core.port()}").nf
+    nf = core.nwdaf("seeker", f"http://127.0.0.1:{core.free_port()}").nf
     with pytest.raises(PeerError, match="cannot reach"):
         await Discovery(nf).find("NWDAF", TRAINING)
 
@@ -167,14 +168,14 @@ async def test_works_with_a_foreign_nrf(core, foreign_nrf):
     access = Access(TRAINING, "NWDAF", client.id, "CSI_FEEDBACK")
     target = client.api_root + TRAINING_SUBSCRIPTIONS
     await server.client.call("POST", target, training_subscription(), access=access)
-    (sent,) = [line["request"]["headers"] for line in core.trace() if line["url"] == target]
+    (sent,) = [line["request"]["headers"] for line in core.trace if line["url"] == target]
     assert ("authorization" in sent) == (foreign_nrf is free5gc_nrf)
     await core.stop(client_app)
     await hears(changes, (client.id, False))
 
 
 async def test_verifies_free5gc_tokens_and_survives_its_restart(core):
-    key, port = core.folder / "nrf.pem", core.port()
+    key, port = core.folder / "nrf.pem", core.free_port()
     async with free5gc_nrf(public_key_file=key, port=port) as url:
         app = core.nwdaf("a", url, heartbeat_s=1, security=SecuritySettings(nrf_certificate=key))
         nf = await core.registered(app)
@@ -184,9 +185,7 @@ async def test_verifies_free5gc_tokens_and_survives_its_restart(core):
         assert [caller.nf_id for caller in app.callers] == [nf.id]
 
     def registrations():
-        return [
-            line for line in core.trace() if (line["method"], line.get("status")) == ("PUT", 201)
-        ]
+        return [line for line in core.trace if (line["method"], line.get("status")) == ("PUT", 201)]
 
     async with free5gc_nrf(port=port):
         await until(lambda: len(registrations()) == 2)
@@ -209,6 +208,6 @@ def test_api_root(of_profile, of_service, expected):
 
 async def test_an_address_that_no_peer_can_use_is_refused(core):
     with pytest.raises(SetupError, match="advertise"):
-        core.nwdaf("a", f"http://127.0.0.1:{core.port()}", host="0.0.0.0")
+        core.nwdaf("a", f"http://127.0.0.1:{core.free_port()}", host="0.0.0.0")
     with pytest.raises(ValueError, match="a name with a domain"):
-        core.nwdaf("a", f"http://127.0.0.1:{core.port()}", advertise="localhost")
+        core.nwdaf("a", f"http://127.0.0.1:{core.free_port()}", advertise="localhost")

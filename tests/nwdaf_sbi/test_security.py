@@ -21,7 +21,9 @@ from nwdaf_sbi.security.tokens import ASSERTION_HEADER, FORM
 from nwdaf_sbi.settings import SecuritySettings
 from nwdaf_sbi.types.training import TRAINING
 from nwdaf_testbed.cli.certificates import certificates
-from tests.nrf.core import (
+from tests.nwdaf_sbi.test_registration import hears, watching
+from tests.support.core import until
+from tests.support.nrf_api import (
     HEARTBEAT,
     INSTANCES,
     SUBSCRIPTIONS,
@@ -33,9 +35,7 @@ from tests.nrf.core import (
     refusal,
     service,
     training_subscription,
-    until,
 )
-from tests.nwdaf_sbi.test_registration import hears, watching
 from tests.support.official_schemas import check_trace
 
 OURS, THEIRS = "032473", "000009"
@@ -79,7 +79,7 @@ async def secured(core):
     return Secured(nrf, apps)
 
 
-async def test_everything_works_with_one_token_and_no_secret_in_the_trace(core, secured, test_data):
+async def test_everything_works_with_one_token_and_no_secret_in_the_trace(core, secured):
     server, client = secured.nf("server"), secured.nf("client")
     (peer,) = await Discovery(server).find("NWDAF", TRAINING, ml=ml())
     assert peer.api_root == client.api_root and peer.api_root.startswith("https://")
@@ -91,7 +91,7 @@ async def test_everything_works_with_one_token_and_no_secret_in_the_trace(core, 
     await until(lambda: watch.active)
     await core.stop(secured.apps["rival"])
     await hears(changes, (secured.nf("rival").id, False))
-    assert check_trace(core.trace(), test_data)["POST /oauth2/token"] == 1
+    assert check_trace(core.trace)["POST /oauth2/token"] == 1
     assert "eyJ" not in (core.folder / "trace.jsonl").read_text()
 
 
@@ -228,7 +228,7 @@ async def test_an_assertion_must_be_signed_by_its_subject(core, secured):
         assert refusal(await heartbeat(text)) == (403, "CCA_VERIFICATION_FAILURE")
 
 
-async def test_the_token_endpoint_without_tls(core, nrf, test_data):
+async def test_the_token_endpoint_without_tls(core, nrf):
     amf = await nrf.register("AMF")
     udm = await nrf.register(
         "UDM", nfServices=[service("nudm-sdm"), service("nudm-ee", allowedNfTypes=["NEF"])]
@@ -247,7 +247,7 @@ async def test_the_token_endpoint_without_tls(core, nrf, test_data):
     named = claims(await ask(targetNfInstanceId=udm, analyticsIds=["A,B", "C"]))
     assert (named["sub"], named["aud"], named["analyticsIdList"]) == (amf, [udm], ["A", "B", "C"])
     assert (await ask(scope="nudm-ee"))["error"] == "invalid_scope"
-    check_trace(core.trace(), test_data)
+    check_trace(core.trace)
     for changes, error in [
         ({"grant_type": "password"}, "unsupported_grant_type"),
         ({"scope": None}, "invalid_request"),
@@ -296,7 +296,7 @@ async def test_a_tls_client_trusts_its_own_authority_alone(core, monkeypatch, va
 async def test_a_url_whose_host_depends_on_the_parser_is_not_called(core):
     uri, received = await core.inbox()
     # Python reads the host as localhost, and the HTTP client as the inbox's.
-    ambiguous = uri.replace("/notify", "\\@localhost/notify")
+    ambiguous = uri.replace("/callback", "\\@localhost/notify")
     with pytest.raises(PeerError, match="backslash"):
         await core.api(ambiguous).call("POST", "", {})
     assert received.empty()
@@ -307,7 +307,9 @@ async def test_a_url_whose_host_depends_on_the_parser_is_not_called(core):
 )
 async def test_beyond_loopback_needs_both_tls_and_tokens(core, half):
     security = issue(core.folder, [identity("nrf", "NRF")])["nrf"].model_copy(update=half)
-    app = core.nwdaf("a", f"https://127.0.0.1:{core.port()}", host="192.0.2.1", security=security)
+    app = core.nwdaf(
+        "a", f"https://127.0.0.1:{core.free_port()}", host="192.0.2.1", security=security
+    )
     with pytest.raises(SetupError, match="needs TLS and tokens"):
         await core.enter_async_context(serving(app))
 
@@ -327,13 +329,18 @@ async def test_unusable_settings_name_their_cause(core):
     ]:
         with pytest.raises(SetupError, match=said):
             core.nwdaf(
-                "a", f"https://127.0.0.1:{core.port()}", security=good.model_copy(update=changes)
+                "a",
+                f"https://127.0.0.1:{core.free_port()}",
+                security=good.model_copy(update=changes),
             )
     with pytest.raises(SetupError, match="so must its NRF"):
-        core.nwdaf("a", f"http://127.0.0.1:{core.port()}", security=good)
+        core.nwdaf("a", f"http://127.0.0.1:{core.free_port()}", security=good)
     with pytest.raises(SetupError, match="the certificate is that of"):
         core.nwdaf(
-            "a", f"https://127.0.0.1:{core.port()}", security=good, instance_id=str(uuid.uuid4())
+            "a",
+            f"https://127.0.0.1:{core.free_port()}",
+            security=good,
+            instance_id=str(uuid.uuid4()),
         )
 
 

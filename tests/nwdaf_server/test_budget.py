@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, closing
 import pytest
 
 import fl_consumer
-from tests.support.runs import LINE_TASK
+from benchmarks.harness.runs import LINE_TASK
 
 # Three rounds give an epsilon of 9.01, and four 10.7.
 BUDGET = {"noise_multiplier": 1, "clipping_norm": 1, "max_epsilon": 10}

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.harness.runs import LINE_TASK, SCENARIOS, run_scenario
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_model
 from nwdaf_sbi.models.stored_file import StoredFile
@@ -14,7 +15,6 @@ from nwdaf_testbed.scenario.loading import load_scenario, scenario_from
 from tests.nwdaf_server.matrix_task import SIZE
 from tests.support.foreign_client import VENDOR, ForeignClient
 from tests.support.official_schemas import check_trace
-from tests.support.runs import LINE_TASK, SCENARIOS, run_scenario
 
 TASK = {"file": str(Path(__file__).with_name("matrix_task.py"))}
 SOURCE = Path(TASK["file"]).read_text()
@@ -101,7 +101,7 @@ async def test_a_model_of_eight_weights_still_learns(fl_core):
     assert fl_core.events("round_finished")[-1]["validation"] > 0.9
 
 
-def test_joiners_and_stragglers_catch_up_and_restarts_change_no_bit(tmp_path, test_data):
+def test_joiners_and_stragglers_catch_up_and_restarts_change_no_bit(tmp_path):
     scenario = {
         "task": TASK,
         "server": {"compression": {"ratio": 20, "prune": 0.3, "fine_tune_rounds": 2}},
@@ -114,7 +114,7 @@ def test_joiners_and_stragglers_catch_up_and_restarts_change_no_bit(tmp_path, te
         "processes": 1,
     }
     calm = run_scenario(scenario, tmp_path / "calm")
-    check_trace(calm.trace, test_data)
+    check_trace(calm.trace)
     assert [len(each) for each in calm.clients_by_round] == [3, 2, 2, 4, 4, 4, 4]
     assert "NaN" in calm.summary["rounds"][1]["missed"]["site-1"]
     assert max(event["bytes_down"] for event in calm.events("client_answered")) < WHOLE / 4

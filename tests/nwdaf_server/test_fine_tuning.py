@@ -4,6 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.harness.runs import ROOT
 from nwdaf_ml.compression import KEEP_ZEROS, pruned
 from nwdaf_ml.data import DataRequest
 from nwdaf_ml.registry import TaskSpec
@@ -17,7 +18,6 @@ from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.core.state import ModelRequest, ProcessState
 from nwdaf_server.settings import MtlfOptions
 from nwdaf_server.training.store import StoredState
-from tests.support.runs import ROOT
 
 MEMBERS = {"a": Member(ClientProfile("a", "a", "http://x", ""), "url")}
 

@@ -6,6 +6,7 @@ import pytest
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
+from benchmarks.harness.runs import LINE_TASK
 from nwdaf_ml.model import decode_model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY
@@ -13,7 +14,6 @@ from nwdaf_testbed.launcher.plan import role_settings
 from nwdaf_testbed.scenario.loading import scenario_from
 from tests.nwdaf_client.test_training import Mtlf
 from tests.support.foreign_client import VENDOR
-from tests.support.runs import LINE_TASK
 
 LOAD = {"name": "tabular", "kind": "regression", "target": "load", "features": ["users"]}
 NOISE = {"noise_multiplier": 1, "clipping_norm": 1}

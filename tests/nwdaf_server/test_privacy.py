@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from benchmarks.harness.runs import LINE_TASK, SCENARIOS, run_scenario
 from nwdaf_client.privacy.masking import Masking, secaggplus_mod
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_arrays, decode_model
@@ -24,10 +25,9 @@ from nwdaf_server.privacy.statistics import model_without_statistics
 from nwdaf_testbed.hosting.faults import Faults
 from nwdaf_testbed.scenario.loading import scenario_from
 from tests.nwdaf_client.test_training import Mtlf
-from tests.support.core import empty_core
+from tests.support.core import Core
 from tests.support.foreign_client import VENDOR, ForeignClient
 from tests.support.official_schemas import check_trace
-from tests.support.runs import LINE_TASK, SCENARIOS, run_scenario
 
 NOISE = {"noise_multiplier": 1, "clipping_norm": 1}
 SAMPLES = {"a": 100, "b": 200, "c": 700, "d": 300}
@@ -41,7 +41,7 @@ def delivered(core):
 
 async def train(folder, rounds=2, corrupt="", **server):
     folder.mkdir()
-    async with empty_core(folder) as core:
+    async with Core(folder) as core:
         await core.start("nrf")
         await core.start("server", wait_for_clients_s=5, **server)
         for name, samples in SAMPLES.items():
@@ -239,13 +239,11 @@ def test_epsilon_is_a_close_upper_bound_on_the_exact_one():
     assert exact_delta(privacy_loss.epsilon) <= 1e-5 < exact_delta(0.9 * privacy_loss.epsilon)
 
 
-def test_the_budget_ends_training_across_a_restart_and_nothing_else_is_released(
-    tmp_path, test_data
-):
+def test_the_budget_ends_training_across_a_restart_and_nothing_else_is_released(tmp_path):
     restart = "events=[{at_round: 3, nf: server, action: restart}]"
     scenario = SCENARIOS / "privacy-differential.yaml"
     run = run_scenario(scenario, tmp_path, "--set", restart, "--set", "clients.site.count=6")
-    check_trace(run.trace, test_data)
+    check_trace(run.trace)
     summary = run.summary
     privacy_loss = [each["privacy"]["epsilon"] for each in summary["rounds"]]
     assert summary["outcome"] == "stopped"
@@ -259,9 +257,9 @@ def test_the_budget_ends_training_across_a_restart_and_nothing_else_is_released(
     assert not [name for name in ("numSamples", "loss", "yy") if f'"{name}"' in wire]
 
 
-def test_the_shipped_secure_scenario_survives_both_kinds_of_dropout(tmp_path, test_data):
+def test_the_shipped_secure_scenario_survives_both_kinds_of_dropout(tmp_path):
     run = run_scenario(SCENARIOS / "privacy-secure-aggregation.yaml", tmp_path)
-    check_trace(run.trace, test_data)
+    check_trace(run.trace)
     assert [len(each) for each in run.clients_by_round] == [5, 4, 5, 4, 4]
     assert run.summary["test"] > 0.7
 

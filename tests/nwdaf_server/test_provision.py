@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack
 import pytest
 
 import fl_consumer
+from benchmarks.harness.runs import LINE_TASK, ROOT
 from nwdaf_server.clients.requests import CALLBACK_PATH, callback_secrets
-from tests.support.core import empty_core
-from tests.support.runs import LINE_TASK, ROOT
+from tests.support.core import Core
 
 PATH = "/nnwdaf-mlmodelprovision/v1/subscriptions"
 
@@ -25,7 +25,7 @@ def subscription(uri, event=None, **rest):
 
 
 async def test_any_start_order_works(tmp_path):
-    async with empty_core(tmp_path) as core:
+    async with Core(tmp_path) as core:
         consumer = await core.start("consumer", wait=False, max_rounds=2)
         await core.start("server", wait=False)
         await core.start("nrf")

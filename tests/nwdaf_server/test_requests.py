@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 import fl_consumer
+from benchmarks.harness.runs import LINE_TASK
 from nwdaf_testbed.scenario.loading import load_scenario
-from tests.support.runs import LINE_TASK
 
 PRIVACY = {"clipping_norm": 1, "noise_multiplier": 1}
 

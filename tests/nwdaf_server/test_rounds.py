@@ -5,10 +5,10 @@ import asyncio
 import numpy as np
 import pytest
 
+from benchmarks.harness.runs import LINE_TASK
 from nwdaf_ml.model import decode_model, encode_arrays
 from nwdaf_server.clients.updates import Spool
 from tests.support.foreign_client import VENDOR, ForeignClient, with_samples
-from tests.support.runs import LINE_TASK
 
 TASK = LINE_TASK | {"features": 2}
 

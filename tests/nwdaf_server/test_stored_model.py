@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 import fl_consumer
-from tests.support.runs import LINE_TASK
+from benchmarks.harness.runs import LINE_TASK
 
 PATH = "/nnwdaf-mlmodelprovision/v1/subscriptions"
 

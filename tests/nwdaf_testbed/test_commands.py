@@ -6,44 +6,20 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import httpx
 import psutil
 import pytest
 
-from nwdaf_sbi.http.ports import reserve_port
-from tests.support.official_schemas import check_trace
-from tests.support.runs import (
-    COMMAND,
+from benchmarks.harness.runs import (
+    GATED_TASK_FILE,
     LINE_TASK,
-    ROOT,
     FinishedRun,
     run_scenario,
     scenario_file,
 )
-
-TWO_CLIENTS = {"task": LINE_TASK, "clients": [{"name": "site", "count": 2}]}
-ENDLESS = TWO_CLIENTS | {"task": LINE_TASK | {"compute_s": 0.1}, "consumer": {"max_rounds": 9999}}
-
-
-@contextmanager
-def started(*arguments, **options):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([COMMAND, *map(str, arguments)], text=True, **pipes | options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def read_until(lines, words):
-    seen = []
-    for line in lines:
-        seen.append(line)
-        if words in line:
-            return "".join(seen)
-    raise AssertionError(f"no {words!r} in {seen}")
+from nwdaf_sbi.http.ports import reserve_port
+from tests.support.commands import ENDLESS, TWO_CLIENTS, read_until, started
 
 
 def test_ctrl_c_stops_every_process_and_keeps_the_last_model(tmp_path):
@@ -72,7 +48,7 @@ def test_kills_in_the_middle_of_rounds_change_no_bit(tmp_path):
     gate = tmp_path / "gate"
     gate.write_text("3")
     calm = TWO_CLIENTS | {
-        "task": {"file": str(ROOT / "tests" / "replicas" / "gated_task.py"), "gate": str(gate)},
+        "task": {"file": GATED_TASK_FILE, "gate": str(gate)},
         "server": {"strategy": {"name": "FedAvgM", "server_momentum": 0.5}},
         "consumer": {"max_rounds": 30},
     }
@@ -137,36 +113,3 @@ def test_help_and_the_nrf_load_no_learning_stack(module):
         f"import sys, {module}; print(sys.modules.keys() & {{'torch', 'flwr', 'sionna', 'numpy'}})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
-
-
-def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path, test_data):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT]
-    subprocess.run(build, check=True, capture_output=True)
-    site, (wheel,) = tmp_path / "site", tmp_path.glob("*.whl")
-    install = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--target",
-        site,
-        wheel,
-    ]
-    subprocess.run(install, check=True, capture_output=True)
-    small = ["consumer.max_rounds=2", "task.local_steps=5", "consumer.data.samples=100"]
-    small += [f"clients.{index}.data.samples=128" for index in range(4)]
-    options = [part for setting in small for part in ("--set", setting)]
-    environment = os.environ | {"PYTHONPATH": str(site)}
-    where = [sys.executable, "-c", "import nrf; print(nrf.__file__)"]
-    assert str(site) in subprocess.check_output(where, env=environment, cwd=tmp_path, text=True)
-    with started("demo", *options, env=environment, cwd=tmp_path) as process:
-        stdout, stderr = process.communicate()
-    assert process.returncode == 0, stderr
-    run = FinishedRun(next((tmp_path / "runs").iterdir()), 0, stdout, stderr)
-    assert (run.summary["metric"], len(run.clients_by_round[1])) == ("sgcs", 4)
-    assert "Original and reconstructed channels" in (run.folder / "report.html").read_text()
-    assert f"{run.summary['baseline']:.4f}" in stdout
-    assert {each["http"] for each in run.trace} == {"2"}
-    assert len(check_trace(run.trace, test_data)) >= 10

@@ -12,13 +12,20 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
+from benchmarks.harness.needs import lacking, need
+from benchmarks.harness.runs import (
+    COMMAND,
+    GATED_TASK_FILE,
+    ROOT,
+    FinishedRun,
+    run_scenario,
+    scenario_file,
+)
 from nwdaf_ml.model import decode_model
 from nwdaf_testbed.report.capture import write_capture
 from nwdaf_testbed.report.record import RunRecord
 from nwdaf_testbed.report.run_report import write_report
-from tests.nwdaf_testbed.test_commands import ENDLESS, TWO_CLIENTS, read_until, started
-from tests.support.needs import lacking, need
-from tests.support.runs import COMMAND, ROOT, FinishedRun, run_scenario, scenario_file
+from tests.support.commands import ENDLESS, TWO_CLIENTS, read_until, started
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +46,7 @@ def third_model(three_rounds):
 def gated(folder):
     """A scenario whose fourth round never ends."""
     (folder / "gate").write_text("3")
-    task = {"file": str(ROOT / "tests/e2e/replicas/gated_task.py"), "gate": str(folder / "gate")}
+    task = {"file": GATED_TASK_FILE, "gate": str(folder / "gate")}
     return TWO_CLIENTS | {"task": task, "consumer": {"max_rounds": 9}}
 
 

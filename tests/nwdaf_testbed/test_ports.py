@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack
 import pytest
 from starlette.responses import Response
 
+from benchmarks.harness.runs import LINE_TASK, run_scenario, scenario_file
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.http.ports import reserve_port
 from nwdaf_sbi.http.serving import listening
-from tests.nwdaf_testbed.test_commands import TWO_CLIENTS, read_until, started
-from tests.support.runs import LINE_TASK, run_scenario, scenario_file
+from tests.support.commands import TWO_CLIENTS, read_until, started
 
 
 @pytest.fixture

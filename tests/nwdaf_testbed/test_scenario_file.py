@@ -4,6 +4,7 @@ from typing import get_args
 
 import pytest
 
+from benchmarks.harness.runs import SCENARIOS
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.openapi.official_files import OfficialFiles
@@ -12,7 +13,6 @@ from nwdaf_testbed.hosting.roles import ROLES, settings_type
 from nwdaf_testbed.hosting.standalone import load_settings
 from nwdaf_testbed.launcher.plan import plan
 from nwdaf_testbed.scenario.loading import load_scenario
-from tests.support.runs import SCENARIOS
 
 PLAIN = "task: {name: synthetic}\nclients:\n  - {name: café}\n  - {name: b, count: 2}\n"
 

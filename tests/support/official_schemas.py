@@ -3,53 +3,66 @@
 import re
 from collections import Counter
 from functools import cache
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from nwdaf_sbi.openapi.official_files import API_OF_NOTIFICATION, FILE_OF_API, OfficialFiles
+from tests.support.data import SPEC_DIR, data_path
 
+_RESOURCE_ID = re.compile(r"(?<=/nf-instances/)[^/]+|(?<=subscriptions/)[^/]+")
 _VENDOR_MEMBER = re.compile(r"vendorSpecific-\d{6}")
 _NOT_OF_AN_API = ("/models/", "/healthz", "/readyz", "/metrics")
 
 
 @cache
-def official_files(folder):
-    """`folder` holds the files, or is the test data folder above them."""
-    nested = Path(folder, "3gpp")
-    return OfficialFiles(nested if nested.is_dir() else Path(folder))
+def official_files():
+    return OfficialFiles(data_path("3gpp"))
 
 
-def check_trace(entries, folder):
-    """Return how many lines of each operation were checked, or fail with every fault found."""
-    files, checked, faults = official_files(folder), Counter(), []
+def check_trace(entries):
+    """Return how many lines each operation has, or fail with every fault found.
+
+    Without the official files, the lines are only counted.
+    """
+    counts, faults = Counter(), []
     for entry in entries:
         url = urlsplit(entry["url"])
         if "status" not in entry or url.path.startswith(_NOT_OF_AN_API):
             continue
-        operation = _operation(files, entry, url.path)
-        if operation is None:
-            found = ["it is no operation of any API"]
+        if notification := _notification(entry):
+            name = f"callback {notification}"
         else:
-            checked[operation.name] += 1
-            found = [
-                *_query_faults(files, operation, url.query),
-                *_request_faults(files, operation, entry["request"]),
-                *_reply_faults(files, operation, entry["status"], entry["response"]),
-            ]
-        faults += [f"{entry['method']} {url.path}: {fault}" for fault in found]
+            name = f"{entry['method']} {_RESOURCE_ID.sub('{id}', url.path)}"
+        counts[name] += 1
+        if SPEC_DIR:
+            found = _entry_faults(official_files(), entry, url)
+            faults += [f"{entry['method']} {url.path}: {fault}" for fault in found]
     assert not faults, "\n".join([f"{len(faults)} faults in the trace:", *faults[:30]])
-    return checked
+    return counts
 
 
-def _operation(files, entry, path):
-    label = _headers(entry["request"]).get("3gpp-sbi-callback")
-    if label is None:
-        return files.operation(entry["method"], path)
+def _callback_label(entry):
+    return _headers(entry["request"]).get("3gpp-sbi-callback", "")
+
+
+def _notification(entry):
     for notification, api in API_OF_NOTIFICATION.items():
         service = FILE_OF_API[api].removesuffix(".yaml").partition("_")[2]
-        if label.startswith(f"{service}_") and entry["method"] == "POST":
-            return files.callback(notification)
+        if _callback_label(entry).startswith(f"{service}_") and entry["method"] == "POST":
+            return notification
     return None
+
+
+def _entry_faults(files, entry, url):
+    if _callback_label(entry):
+        operation = files.callback(_notification(entry))
+    else:
+        operation = files.operation(entry["method"], url.path)
+    if operation is None:
+        yield "it is no operation of any API"
+        return
+    yield from _query_faults(files, operation, url.query)
+    yield from _request_faults(files, operation, entry["request"])
+    yield from _reply_faults(files, operation, entry["status"], entry["response"])
 
 
 def _query_faults(files, operation, query):

@@ -1,10 +1,10 @@
 import numpy as np
 import yaml
 
+from benchmarks.harness.runs import SCENARIOS, run_scenario
 from csi_feedback.studies.training import federate
 from nwdaf_ml.model import decode_model
 from nwdaf_testbed.scenario.loading import load_scenario
-from tests.support.runs import SCENARIOS, run_scenario
 
 
 def test_the_temporal_scenario_delivers_a_model_that_beats_the_codebook(walking, tmp_path):

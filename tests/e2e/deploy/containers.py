@@ -15,9 +15,9 @@ from itertools import count
 
 import yaml
 
-from tests.e2e.replicas.machines import Balancer, Process, addresses, nwdaf_fl, page
-from tests.support.needs import lacking, need
-from tests.support.runs import ROOT
+from benchmarks.harness.machines import Balancer, Process, addresses, nwdaf_fl, page
+from benchmarks.harness.needs import lacking, need
+from benchmarks.harness.runs import ROOT
 
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "chart"

@@ -3,9 +3,9 @@
 import json
 from urllib.parse import urlencode
 
+from benchmarks.harness.machines import Process, addresses, page
+from benchmarks.harness.needs import need
 from tests.e2e.deploy.containers import CHART
-from tests.e2e.replicas.machines import Process, addresses, page
-from tests.support.needs import need
 
 
 def assert_dashboard_shows_data(folder, pods):

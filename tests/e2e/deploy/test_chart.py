@@ -10,10 +10,10 @@ import pytest
 import yaml
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from benchmarks.harness.machines import Process, addresses
+from benchmarks.harness.needs import need
 from nwdaf_sbi.security.keys import new_private_key, private_pem
 from tests.e2e.deploy.containers import CHART, DEPLOY, helm, rendered
-from tests.e2e.replicas.machines import Process, addresses
-from tests.support.needs import need
 
 EXAMPLES = sorted((DEPLOY / "examples").glob("*.yaml"))
 

@@ -6,11 +6,11 @@ import os
 import subprocess
 import uuid
 
+from benchmarks.harness.machines import page, until
+from benchmarks.harness.needs import need
+from benchmarks.harness.runs import LINE_TASK, SCENARIOS, run_scenario
 from tests.e2e.deploy.containers import DEPLOY, Containers, Release, rendered
 from tests.e2e.deploy.monitoring import assert_dashboard_shows_data
-from tests.e2e.replicas.machines import page, until
-from tests.support.needs import need
-from tests.support.runs import LINE_TASK, SCENARIOS, run_scenario
 
 WITH_LINE_TASK = f"--set-file=kubernetes.files.line\\.py={LINE_TASK['file']}"
 

@@ -1,7 +1,6 @@
 import pytest
 
-from tests.e2e.replicas.machines import Postgres, Redis
-from tests.nrf.core import core  # noqa: F401
+from benchmarks.harness.machines import Postgres, Redis
 
 
 @pytest.fixture(scope="session")

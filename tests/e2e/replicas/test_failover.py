@@ -2,13 +2,12 @@
 
 import json
 import signal
-from pathlib import Path
 
 import psycopg
 
-from tests.e2e.replicas.deployment import Deployment
-from tests.e2e.replicas.machines import Postgres, page, until
-from tests.support.runs import ROOT, run_scenario
+from benchmarks.harness.machines import Postgres, page, until
+from benchmarks.harness.replicas import Deployment
+from benchmarks.harness.runs import GATED_TASK_FILE, ROOT, run_scenario
 
 ROUNDS = 14
 _WHAT_AN_OWNER_WRITES = (
@@ -20,7 +19,7 @@ _WHAT_AN_OWNER_WRITES = (
 def test_a_training_survives_each_failure_unchanged(tmp_path, redis, monkeypatch):
     gate = tmp_path / "gate"
     scenario = {
-        "task": {"file": str(Path(__file__).with_name("gated_task.py")), "gate": str(gate)},
+        "task": {"file": GATED_TASK_FILE, "gate": str(gate)},
         "server": {"strategy": {"name": "FedAdam"}, "round_deadline_s": 600},
         "consumer": {"max_rounds": ROUNDS},
         "clients": [{"name": "cell", "count": 3}],

@@ -5,8 +5,9 @@ import time
 
 import pytest
 
-from tests.e2e.replicas.machines import Postgres
-from tests.nrf.core import HEARTBEAT, INSTANCES, SUBSCRIPTIONS, body_of, profile, until
+from benchmarks.harness.machines import Postgres
+from tests.support.core import until
+from tests.support.nrf_api import HEARTBEAT, INSTANCES, SUBSCRIPTIONS, body_of, profile
 
 
 class Pair:
@@ -35,7 +36,7 @@ async def pair(core, postgres, redis):
 
 
 async def heard(received, number):
-    bodies = [(await received.get())[1] for _ in range(number)]
+    bodies = [await received.get() for _ in range(number)]
     return [(body["event"], body["nfInstanceUri"].rpartition("/")[2]) for body in bodies]
 
 

@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from junitparser import JUnitXml
 
+from benchmarks.harness.runs import LINE_TASK
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import encode_model
 from nwdaf_ml.registry import TaskSpec
@@ -16,8 +17,7 @@ from nwdaf_sbi.http.serving import listening
 from nwdaf_sbi.security.certificates import Identity, issue
 from nwdaf_testbed.cli.conform import conform
 from nwdaf_testbed.conformance.checks import checks_for
-from tests.nwdaf_testbed.conformance.own_nfs import own_nfs
-from tests.support.runs import LINE_TASK
+from tests.support.own_nfs import own_nfs
 
 
 async def command(*arguments):

@@ -7,7 +7,8 @@ from nwdaf_testbed.conformance.checks import checks_for
 from nwdaf_testbed.conformance.report import details
 from nwdaf_testbed.conformance.runner import run_checks
 from tests.nwdaf_testbed.conformance.faulty_nf import FaultyNf
-from tests.nwdaf_testbed.conformance.own_nfs import own_nfs
+from tests.support.data import SPEC_DIR
+from tests.support.own_nfs import own_nfs
 
 SUSPENSION = ("suspension", "suspended-is-hidden", "restored")
 # An NRF that suspends within seconds would, on a busy machine, disturb the other checks.
@@ -15,10 +16,12 @@ PARTS = ("nrf", "suspension", "server", "client")
 NEED_SECURITY = {"no-token", "wrong-signature", "other-analytics-id", "bad-client-credentials"}
 
 
-async def run_part(part, folder, test_data, tls):
+async def run_part(part, folder, tls):
     role, options = ("nrf", {"heartbeat_s": 1}) if part == "suspension" else (part, {})
     checks = [c for c in checks_for(role) if (c.name in SUSPENSION) == (part == "suspension")]
-    async with own_nfs(role, folder, test_data / "3gpp", tls=tls, **options) as (apps, config):
+    if SPEC_DIR is None:
+        checks = [check for check in checks if check.name != "official-schemas"]
+    async with own_nfs(role, folder, SPEC_DIR, tls=tls, **options) as (apps, config):
         before = set(apps["nrf"].registry.index.instances)
         run, results = await run_checks(role, apps[role].nf.api_root, config, checks)
         assert set(apps["nrf"].registry.index.instances) == before
@@ -35,16 +38,16 @@ def not_passed(results):
 
 
 @pytest.mark.parametrize("part", PARTS)
-async def test_over_h2c_only_the_checks_on_security_are_not_reached(part, tmp_path, test_data):
-    _, results = await run_part(part, tmp_path, test_data, tls=False)
+async def test_over_h2c_only_the_checks_on_security_are_not_reached(part, tmp_path):
+    _, results = await run_part(part, tmp_path, tls=False)
     unreached = [r for r in results if r.check.name in NEED_SECURITY]
     assert all(result.outcome == Outcome.NOT_REACHED for result in unreached)
     assert not_passed([result for result in results if result not in unreached]) == {}
 
 
 @pytest.mark.parametrize("part", PARTS)
-async def test_over_mutual_tls_all_pass_and_each_can_fail(part, tmp_path, test_data, monkeypatch):
-    run, results = await run_part(part, tmp_path, test_data, tls=True)
+async def test_over_mutual_tls_all_pass_and_each_can_fail(part, tmp_path, monkeypatch):
+    run, results = await run_part(part, tmp_path, tls=True)
     assert not_passed(results) == {}
     faulty, surviving = FaultyNf(run, monkeypatch), {}
     for result in results:

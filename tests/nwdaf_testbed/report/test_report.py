@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from benchmarks.harness.runs import COMMAND, LINE_TASK, run_scenario
 from csi_feedback.codebook import ETypeII
 from csi_feedback.figures import csi_figures
 from csi_feedback.geometry import Geometry
@@ -17,7 +18,6 @@ from nwdaf_ml.errors import InputError
 from nwdaf_testbed.report.run_figures import TIMELINE_CLIENTS
 from nwdaf_testbed.report.run_report import write_report
 from nwdaf_testbed.report.table import Table
-from tests.support.runs import COMMAND, LINE_TASK, run_scenario
 
 STARTED = {"event": "run_started", "seed": 1, "metric": "mse", "consumers": ["user"], "roles": {}}
 

@@ -10,9 +10,9 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import assert_fits, chromium, opened, press
-from tests.support.needs import need
-from tests.support.runs import COMMAND, LINE_TASK, FinishedRun, run_scenario, scenario_file
+from benchmarks.harness.browser import assert_fits, chromium, opened, press
+from benchmarks.harness.needs import need
+from benchmarks.harness.runs import COMMAND, LINE_TASK, FinishedRun, run_scenario, scenario_file
 
 MARKUP, FORMULA, NEWCOMER = "<img src=x onerror=alert(1)>", "=1+1", "</script>$x$"
 SCENARIO = {

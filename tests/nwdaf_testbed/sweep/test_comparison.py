@@ -7,13 +7,13 @@ import pytest
 from click.testing import CliRunner
 from scipy.special import stdtrit
 
+from benchmarks.harness.runs import LINE_TASK
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.cli.report import report
 from nwdaf_testbed.report.comparison.tables import compare
 from nwdaf_testbed.report.comparison.view import comparison_figures
 from nwdaf_testbed.sweep import sweep
 from tests.nwdaf_testbed.sweep.records import write_run
-from tests.support.runs import LINE_TASK
 
 
 def strategy(name):

@@ -8,9 +8,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from benchmarks.harness.runs import COMMAND, SCENARIOS
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.sweep import compare, sweep
-from tests.support.runs import COMMAND, SCENARIOS
 
 SCENARIO = {
     "task": {"file": "task.py"},

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.harness.runs import SCENARIOS
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.cli.sweep import sweep as command
 from nwdaf_testbed.report.comparison.runs import ENDED_FILE
@@ -14,7 +15,6 @@ from nwdaf_testbed.sweep import sweep
 from nwdaf_testbed.sweep.definition import load_sweep
 from nwdaf_testbed.sweep.folder import SweepFolder
 from nwdaf_testbed.sweep.grid import Fingerprints, settings_of
-from tests.support.runs import SCENARIOS
 
 SCENARIO = "task: {file: task.py}\nclients: [{name: cell, count: 2}]\n"
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.federation import write_csv
+from benchmarks.harness.federation import write_csv
+from benchmarks.harness.runs import LINE_TASK
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_testbed.scenario.loading import scenario_from
 from nwdaf_testbed.sweep.references import Inputs, References
-from tests.support.runs import LINE_TASK
 
 
 def references(**scenario):

@@ -5,14 +5,15 @@ from pathlib import Path
 import pytest
 
 import fl_consumer
+from benchmarks.harness.runs import LINE_TASK
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_testbed.conformance.check import Outcome
 from nwdaf_testbed.conformance.checks import checks_for
 from nwdaf_testbed.conformance.runner import run_checks
 from nwdaf_testbed.scenario.loading import scenario_from
-from tests.nwdaf_testbed.conformance.own_nfs import own_nfs
-from tests.support.runs import LINE_TASK
+from tests.support.data import SPEC_DIR
+from tests.support.own_nfs import own_nfs
 
 IN_DECIBELS = """
 import numpy as np
@@ -62,9 +63,9 @@ def test_a_threshold_in_percent_is_refused_before_the_run(task):
         scenario_from(scenario, Path())
 
 
-async def test_the_conformance_suite_asks_for_no_undefined_percentage(tmp_path, test_data, task):
+async def test_the_conformance_suite_asks_for_no_undefined_percentage(tmp_path, task):
     checks = [check for check in checks_for("client") if check.name == "accuracy-check"]
-    async with own_nfs("client", tmp_path, test_data / "3gpp", task=task) as (apps, config):
+    async with own_nfs("client", tmp_path, SPEC_DIR, task=task) as (apps, config):
         config = config.model_copy(update={"task": TaskSpec(**task)})
         _, results = await run_checks("client", apps["client"].nf.api_root, config, checks)
     assert [result.outcome for result in results] == [Outcome.NOT_REACHED]

@@ -4,8 +4,8 @@ import json
 from contextlib import ExitStack
 from itertools import count
 
-from tests.e2e.replicas.machines import Balancer, addresses, nwdaf_fl, page
-from tests.support.runs import ROOT
+from benchmarks.harness.machines import Balancer, addresses, nwdaf_fl, page
+from benchmarks.harness.runs import ROOT
 
 _PORTS = {"nrf": 29510, "server": 29520}
 _METRICS_PORT = 29590

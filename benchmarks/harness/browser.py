@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.needs import need
+from benchmarks.harness.needs import need
 
 _PATIENCE_MS = 120_000
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.runs import COMMAND, FinishedRun, scenario_file
+from benchmarks.harness.runs import COMMAND, FinishedRun, scenario_file
 
 
 def memory_of(launcher: psutil.Process) -> tuple[int, int]:

@@ -1,21 +1,17 @@
 """Our own NFs under `strict`, in this process, as targets for the suite."""
 
-import asyncio
 import uuid
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
-from nwdaf_sbi.host import Host
-from nwdaf_sbi.http.ports import reserve_port
-from nwdaf_sbi.http.serving import serving
+from benchmarks.harness.runs import LINE_TASK
 from nwdaf_sbi.security.certificates import Identity, issue
 from nwdaf_testbed.conformance.config import ConformConfig
-from nwdaf_testbed.hosting.roles import create_app, settings_type
-from tests.support.runs import LINE_TASK
+from tests.support.core import Core
 
 _OPTIONS = {
     "nrf": {"heartbeat_s": 600},
-    "server": {"task": LINE_TASK, "max_rounds": 3},
-    "client": {"task": LINE_TASK},
+    "server": {"max_rounds": 3},
+    "client": {},
 }
 
 
@@ -26,23 +22,19 @@ async def own_nfs(role, folder, spec_dir, *, tls=False, **options):
     ids = {name: str(uuid.uuid4()) for name in names}
     nfs = [Identity(n, ids[n], "NRF" if n == "nrf" else "NWDAF", ["127.0.0.1"]) for n in names]
     security = issue(folder / "certs", nfs) if tls else {}
-    host, apps = Host(), {}
-    async with AsyncExitStack() as stack:
+    apps = {}
+    async with Core(folder) as core:
+        nrf_url = core.nrf_url.replace("http:", "https:") if tls else core.nrf_url
         for name in names:
-            settings = settings_type(name)(
-                port=stack.enter_context(reserve_port("127.0.0.1")).getsockname()[1],
+            apps[name] = await core.start(
+                name,
+                nrf=nrf_url,
                 instance_id=ids[name],
-                state_dir=folder / name,
                 strict=True,
                 spec_dir=spec_dir,
                 security=security.get(name),
                 **_OPTIONS[name] | (options if name == role else {}),
-                **({"nrf": apps["nrf"].nf.api_root} if apps else {}),
             )
-            apps[name] = create_app(name, settings, host)
-            await stack.enter_async_context(serving(apps[name]))
-            while apps[name].nf.not_ready:  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
         authority = {"ca": folder / "certs/ca.crt", "ca_key": folder / "certs/ca.key"}
         config = ConformConfig(
             nrf=apps["nrf"].nf.api_root,

@@ -21,8 +21,8 @@ from urllib.request import ProxyHandler, build_opener
 import psycopg
 import redis
 
-from tests.support.needs import lacking, need
-from tests.support.runs import COMMAND
+from benchmarks.harness.needs import lacking, need
+from benchmarks.harness.runs import COMMAND
 
 PATIENCE_S = 120
 

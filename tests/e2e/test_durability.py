@@ -6,10 +6,10 @@ from contextlib import AsyncExitStack
 
 import sqlalchemy as sql
 
+from benchmarks.harness.runs import COMMAND
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.settings import NfSettings
-from tests.support.runs import COMMAND
 
 FULL = 2
 

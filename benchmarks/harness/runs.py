@@ -12,6 +12,7 @@ import psutil
 ROOT = Path(__file__).parents[2]
 SCENARIOS = ROOT / "scenarios"
 COMMAND = str(Path(sys.executable).with_name("nwdaf-fl"))
+GATED_TASK_FILE = str(Path(__file__).with_name("gated_task.py"))
 LINE_TASK = {"file": str(SCENARIOS / "line_task.py")}
 """A scenario's `task` that learns, has a score and a baseline, and needs no torch."""
 

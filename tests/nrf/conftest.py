@@ -1,3 +1,0 @@
-from tests.nrf.core import core, nrf
-
-__all__ = ["core", "nrf"]
