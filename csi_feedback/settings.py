@@ -29,8 +29,12 @@ _Settings = TypeVar("_Settings", bound=BaseModel)
 class CsiSettings(TorchSettings):
     negotiable = TorchSettings.negotiable | dict.fromkeys(_MODEL_SETTINGS)
 
-    payload_bits: int = Field(60, ge=40, le=320, description="Bits per layer, all told.")
-    rank: int = Field(1, ge=1, le=MAX_RANK, description="Layers; one model serves them all.")
+    payload_bits: int = Field(
+        60, ge=40, le=320, description="The report's bits per layer, including side information."
+    )
+    rank: int = Field(
+        1, ge=1, le=MAX_RANK, description="The number of layers. One model serves them all."
+    )
     ports: int | None = Field(
         None, ge=PORTS[0], le=PORTS[-1], multiple_of=2, description="Default: a file's, or 32."
     )
@@ -42,13 +46,32 @@ class CsiSettings(TorchSettings):
     )
 
     front_end: Literal["sparse", "aligned", "none"] = Field(
-        "sparse", description="Beam shift and peaks, aligned subband phases only, or neither."
+        "sparse",
+        description="`sparse` shifts beams and finds peaks. `aligned` only aligns the subbands' "
+        "phases.",
     )
-    peaks: int | None = Field(None, ge=0, le=16, description="Default: by payload.")
+    peaks: int | None = Field(
+        None,
+        ge=0,
+        le=16,
+        description="The peaks that the front end reports. By default 1, 3 and 7 at 60, 120 and "
+        "240 bits.",
+    )
     backbone: Backbone = "mlp"
-    width: int | None = Field(None, ge=8, le=2048, description="Default: by payload.")
+    width: int | None = Field(
+        None,
+        ge=8,
+        le=2048,
+        description="The width of the encoder's layers. By default it depends on the backbone "
+        "and payload.",
+    )
     depth: int = Field(1, ge=0, le=24, description="The encoder's blocks.")
-    decoder_depth: int | None = Field(None, ge=0, le=24, description="Default: one more.")
+    decoder_depth: int | None = Field(
+        None,
+        ge=0,
+        le=24,
+        description="The decoder's blocks. By default one more than the encoder's.",
+    )
     decoder_backbone: Backbone | None = Field(None, description="Default: the encoder's.")
     decoder_width: int | None = Field(None, ge=8, le=2048, description="Default: as for `width`.")
     heads: int = Field(4, ge=1, description="The Transformer's attention heads.")
@@ -58,9 +81,19 @@ class CsiSettings(TorchSettings):
     quantization: Literal["in-training", "after-training"] = Field(
         "in-training", description="Whether training sees the quantizer."
     )
-    latents: int | None = Field(None, ge=4, le=640, description="Default: by quantizer.")
-    segment_bits: int = Field(8, ge=1, le=12, description="Per dictionary of `vector`.")
-    search: int = Field(0, ge=0, le=256, description="Reports that the UE decodes and compares.")
+    latents: int | None = Field(
+        None,
+        ge=4,
+        le=640,
+        description="How many numbers the encoder puts out. By default it depends on the "
+        "quantizer and payload.",
+    )
+    segment_bits: int = Field(
+        8, ge=1, le=12, description="The bits of each segment of the `vector` quantizer."
+    )
+    search: int = Field(
+        0, ge=0, le=256, description="How many candidate reports the UE decodes, to send the best."
+    )
 
     augment: bool = Field(True, description="Also train on mirror images of the samples.")
     batch_size: int = Field(128, ge=1, description="Samples per step.")
@@ -115,12 +148,24 @@ class CsiData(DataSettings):
     """Generated channels, or a file."""
 
     channel: Channel = Field("UMa", description="The TR 38.901 scenario to generate.")
-    samples: int = Field(4000, ge=1, le=MAX_SAMPLES, description="To train or test on.")
+    samples: int = Field(
+        4000,
+        ge=1,
+        le=MAX_SAMPLES,
+        description="How many samples a client trains on, or a consumer tests on.",
+    )
     validation_samples: int | None = Field(
         None, ge=1, le=MAX_SAMPLES, description="Generated besides. Default: a tenth, up to 256."
     )
-    indoor: float = Field(0.8, ge=0, le=1, description="The share of UMa or UMi users indoors.")
-    elements_per_port: int = Field(4, ge=1, le=8, description="Stacked antenna elements.")
+    indoor: float = Field(
+        0.8,
+        ge=0,
+        le=1,
+        description="The share of UMa or UMi users who are indoors, on up to 8 floors.",
+    )
+    elements_per_port: int = Field(
+        4, ge=1, le=8, description="The stacked antenna elements behind one port."
+    )
 
     file: Path | None = Field(None, description=".npy, .npz, .mat, .h5 or .hdf5.")
     key: str | None = Field(None, description="The array in the file, if it has several.")

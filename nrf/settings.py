@@ -26,5 +26,6 @@ class NrfSettings(NfSettings):
     token_lifetime_s: int = Field(3600, ge=1, description="How long an access token is valid.")
     allowed_requesters: dict[str, list[str]] = Field(
         default_factory=dict,
-        description="For an NF type, the only NF types that may discover, follow and call it.",
+        description="For an NF type, the only NF types that may discover it, subscribe to it and "
+        "get tokens for it, such as `{UDM: [AMF, NWDAF]}`. Others get 403.",
     )

@@ -69,15 +69,35 @@ class Settings(BaseModel):
 
 
 class Limits(Settings):
-    body_bytes: int = Field(2_000_000, ge=1, description="The largest request body.")
-    nesting: int = Field(32, ge=8, description="The deepest JSON nesting in a request.")
-    model_bytes: int = Field(2_000_000_000, ge=1, description="The largest model to download.")
-    subscriptions: int = Field(10_000, ge=1, description="The most subscriptions of one kind.")
-    profiles: int = Field(50_000, ge=1, description="The most NF profiles at the NRF.")
-    profile_bytes: int = Field(
-        256_000, ge=1, description="The largest NF profile or status subscription at the NRF."
+    body_bytes: int = Field(
+        2_000_000, ge=1, description="The largest request body. A larger one gets 413."
     )
-    requests_per_s: int = Field(5000, ge=1, description="The most requests from one address.")
+    nesting: int = Field(
+        32, ge=8, description="The deepest JSON nesting in a request. A deeper one gets 400."
+    )
+    model_bytes: int = Field(2_000_000_000, ge=1, description="The largest model to download.")
+    subscriptions: int = Field(
+        10_000,
+        ge=1,
+        description="The most subscriptions of one kind. Further ones get 503 NF_CONGESTION.",
+    )
+    profiles: int = Field(
+        50_000,
+        ge=1,
+        description="The most NF profiles at the NRF. Further ones get 503 NF_CONGESTION.",
+    )
+    profile_bytes: int = Field(
+        256_000,
+        ge=1,
+        description="The largest NF profile or status subscription at the NRF, also after each "
+        "operation of a patch. A larger one gets 413.",
+    )
+    requests_per_s: int = Field(
+        5000,
+        ge=1,
+        description="The most requests per second from one address, with a burst of two seconds' "
+        "worth. Further ones get 429 NF_CONGESTION_RISK.",
+    )
 
 
 class SecuritySettings(Settings):
@@ -138,7 +158,10 @@ class NfSettings(Settings):
         None, description="With PostgreSQL as the database, lets an NRF or server have replicas."
     )
     lease_s: float = Field(
-        5, ge=1, le=600, description="How long a dead replica's work waits for another."
+        5,
+        ge=1,
+        le=600,
+        description="How long after a replica's failure another takes over its work.",
     )
     model_hosts: list[str] = Field(
         default_factory=list,
@@ -146,7 +169,9 @@ class NfSettings(Settings):
     )
     insecure: bool = Field(False, description="Allow listening beyond loopback without security.")
     security: SecuritySettings | None = Field(None, description="TLS and access tokens.")
-    strict: bool = Field(False, description="Refuse the schema violations of real peers too.")
+    strict: bool = Field(
+        False, description="Refuse the schema violations that are otherwise tolerated."
+    )
     spec_dir: Path | None = Field(
         None, description="With `strict`: a folder of 3GPP's OpenAPI files to check requests by."
     )

@@ -14,7 +14,10 @@ class Compression(Coding):
         0, ge=0, lt=1, description="The share of each weight matrix to prune when training stops."
     )
     fine_tune_rounds: int = Field(
-        8, ge=1, description="Rounds after pruning. They count towards the round limit."
+        8,
+        ge=1,
+        description="Rounds after pruning. They count towards the round limit, and take at most "
+        "half of it.",
     )
 
     @property

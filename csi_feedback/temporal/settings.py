@@ -25,7 +25,7 @@ class SequenceSettings(TorchSettings):
         None, description="[N1 columns, N2 rows]. Default: found from a file, or two rows."
     )
     slots: int = Field(32, ge=2, le=MAX_SLOTS, description="The length of a sequence.")
-    width: int = Field(32, ge=4, le=1024, description="Of the network's hidden layers.")
+    width: int = Field(32, ge=4, le=1024, description="The width of the network's hidden layers.")
 
     @property
     def fewest_slots(self) -> int:
@@ -53,11 +53,24 @@ class TemporalSettings(SequenceSettings):
         ["payload_bits", "paths", "search", "lost_reports"]
     )
 
-    payload_bits: int = Field(60, ge=24, le=320, description="Bits per slot and layer, all told.")
-    paths: int | None = Field(None, ge=4, le=128, description="In the state. Default: by payload.")
+    payload_bits: int = Field(
+        60,
+        ge=24,
+        le=320,
+        description="The report's bits per slot and layer, including side information.",
+    )
+    paths: int | None = Field(
+        None,
+        ge=4,
+        le=128,
+        description="The paths in the state. By default it depends on the payload.",
+    )
     search: int = Field(4, ge=1, le=64, description="Codes that the UE follows at each scale.")
     lost_reports: float = Field(
-        0.0, ge=0, le=0.9, description="Their share, in training and scores."
+        0.0,
+        ge=0,
+        le=0.9,
+        description="The share of reports that are lost, in training and in scoring.",
     )
 
     local_steps: int = Field(5, ge=1, description="Optimizer steps per client and round.")
@@ -94,7 +107,7 @@ class TemporalData(CsiData):
     validation_samples: int | None = Field(
         None, ge=1, le=MAX_USERS, description="Users besides. Default: a tenth, up to 512 slots."
     )
-    speed_kmh: float = Field(3.0, ge=0, le=500, description="Of every user.")
+    speed_kmh: float = Field(3.0, ge=0, le=500, description="The speed of every user.")
     interval_ms: float = Field(5.0, ge=0.1, le=1000, description="From one slot to the next.")
 
 
@@ -102,5 +115,5 @@ class PredictionData(TemporalData):
     """Generated sequences, or a file."""
 
     samples: int = Field(512, ge=1, le=MAX_USERS, description="Users, each with one sequence.")
-    speed_kmh: float = Field(30.0, ge=0, le=500, description="Of every user.")
+    speed_kmh: float = Field(30.0, ge=0, le=500, description="The speed of every user.")
     indoor: float = Field(0.0, ge=0, le=1, description="The share of UMa or UMi users indoors.")

@@ -27,7 +27,7 @@ class Coding(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     ratio: float | None = Field(
-        None, ge=2, le=1000, description="Send what fits a file that many times below float32."
+        None, ge=2, le=1000, description="Make each file this many times smaller than in float32."
     )
     keep: float | None = Field(
         None, gt=0, le=1, description="Or send this share of the values, the largest ones."

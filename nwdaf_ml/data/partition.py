@@ -26,14 +26,26 @@ class Partition(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     method: Literal["even", "column", "dirichlet"] = Field(
-        "even", description="At random, by the values of `column`, or with skewed labels."
+        "even",
+        description="At random, by the values of `column`, or with skewed labels. Without this "
+        "key, `alpha` implies `dirichlet`, and `column` alone implies `column`.",
     )
     column: str | None = Field(
-        None, description="What to divide by. For `dirichlet` it defaults to the target."
+        None,
+        description="The CSV column, or the task's array, to divide by. For `dirichlet` it "
+        "defaults to the target.",
     )
-    alpha: float = Field(0.5, gt=0, description="Dirichlet's concentration: less is more skewed.")
+    alpha: float = Field(
+        0.5,
+        gt=0,
+        description="Dirichlet's concentration: 0.1 is very skewed, and 100 is nearly even.",
+    )
     test_share: float = Field(
-        0.2, ge=0, lt=1, description="The part that only the consumer gets. 0 leaves it none."
+        0.2,
+        ge=0,
+        lt=1,
+        description="The share that only the consumer gets. It monitors on a fifth of it, and "
+        "tests on the rest.",
     )
 
     @model_validator(mode="before")

@@ -27,7 +27,11 @@ class TabularSettings(TorchSettings):
         description="The columns to predict from. By default: the numeric ones but for "
         "identifiers, times and sparse ones, or for forecasting only the target's own past.",
     )
-    metric: str | None = Field(None, description="What steers training: accuracy or rmse if unset.")
+    metric: str | None = Field(
+        None,
+        description="The score that decides when training stops: rmse (the default), mae, mse or "
+        "r2, or for classification accuracy (the default), precision, recall or f1.",
+    )
     positive: str | None = Field(
         None, description="The class that precision, recall and F1 are about; else all, averaged."
     )
@@ -36,7 +40,8 @@ class TabularSettings(TorchSettings):
     hidden: tuple[PositiveInt, ...] = Field(
         (64,),
         max_length=100,
-        description="The width of each hidden layer. None gives a linear model.",
+        description="The width of each hidden layer. The layers correct a linear model, and `[]` "
+        "leaves only that model.",
     )
     weight_decay: float = Field(0.1, ge=0, description="AdamW's decoupled weight decay.")
 
@@ -62,7 +67,9 @@ class TabularData(DataSettings):
     file: Path = Field(description="A CSV file with a row of column names.")
     encoding: str = Field("utf-8-sig", description="Such as cp1252 or utf-16.")
     decimal: Literal[".", ","] | None = Field(
-        None, description="The decimal mark, for a file whose numbers do not show it."
+        None,
+        description="The decimal mark. It is needed only if every number could be read both "
+        "ways, like 1,234.",
     )
     missing: Literal["error", "drop"] = Field(
         "error", description="What to do about a row that lacks a needed value."
@@ -70,14 +77,19 @@ class TabularData(DataSettings):
     time: Literal[False] | str | None = Field(
         None,
         description="The column that orders a time series. By default one called time, "
-        "timestamp, datetime or date; false keeps the file's order.",
+        "timestamp, datetime or date, or a date and a time column together. false keeps the "
+        "file's order.",
     )
-    time_format: str | None = Field(None, description="Such as %d/%m/%Y %H:%M.")
+    time_format: str | None = Field(
+        None,
+        description="A strptime format, such as %d/%m/%Y %H:%M. It is needed only if day first "
+        "and month first would order the rows differently.",
+    )
     series: str | None = Field(
         None, description="The column that tells apart several time series in one file."
     )
     user: str | None = Field(
         None,
-        description="The column with each row's SUPI, for consent. By default one called supi "
-        "or imsi.",
+        description="The column with each row's SUPI or bare IMSI, for consent. By default one "
+        "called supi or imsi. In a forecast it must also be the `series`.",
     )

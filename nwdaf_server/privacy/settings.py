@@ -18,13 +18,20 @@ class DifferentialPrivacy(Settings):
     clipping_norm: float = Field(gt=0, description="The greatest L2 norm of a client's update.")
     delta: float = Field(1e-5, gt=0, lt=1, description="The delta at which epsilon is given.")
     max_epsilon: float | None = Field(
-        None, gt=0, description="Stop before the round that would exceed it."
+        None,
+        gt=0,
+        description="Training ends as `stopped` before the round that would exceed it, or as "
+        "`failed` if there is no model yet.",
     )
 
 
 class SecureAggregation(Settings):
     shares: int = Field(
-        9, ge=3, le=255, description="Among how many clients, at most, each shares its keys. Odd."
+        9,
+        ge=3,
+        le=255,
+        description="Among how many clients, including itself, each shares its keys. It must be "
+        "odd. In a smaller round, all clients share.",
     )
     threshold: int | None = Field(
         None, ge=2, description="How many of those must stay to the end. By default a majority."

@@ -30,38 +30,73 @@ class Tls(Settings):
     """All are PEM files."""
 
     ca: Path = Field(description="The authority behind the certificates of all NFs.")
-    ca_key: Path | None = Field(None, description="With its key, the suite certifies its peers.")
-    peers: list[PeerCertificate] = Field([], description="Otherwise, one for each of them.")
+    ca_key: Path | None = Field(
+        None,
+        description="The authority's key. With it, the suite issues one-day certificates to the "
+        "NFs that it plays.",
+    )
+    peers: list[PeerCertificate] = Field(
+        [],
+        description="Without `ca_key`, a certificate for each NF that the suite plays: 4 to test "
+        "an NRF, 1 for a client, and `fl_clients` + 2 for a server.",
+    )
 
 
 class Waits(Settings):
     """The standard sets no time limits, so these are the tester's."""
 
-    reply_s: float = Field(10, gt=0, description="For a reply or a notification.")
-    training_s: int = Field(120, ge=1, description="For a round, or for an FL server's model.")
-    silence_s: float = Field(0.5, gt=0, description="To see that no notification comes.")
+    reply_s: float = Field(10, gt=0, description="How long to wait for a reply or a notification.")
+    training_s: int = Field(
+        120, ge=1, description="How long to wait for a round, or for an FL server's final model."
+    )
+    silence_s: float = Field(
+        0.5, gt=0, description="How long to wait when no notification should arrive."
+    )
     transit_s: float = Field(1, ge=0, description="How late a message with a deadline may arrive.")
     suspension_s: float | None = Field(
-        None, gt=0, description="The silence after which the NRF is set to suspend an NF."
+        None,
+        gt=0,
+        description="The time without heartbeats after which the NRF is configured to suspend an "
+        "NF. If unset, an NRF does not fail for taking longer than three heartbeat periods.",
     )
 
 
 class ConformConfig(Settings):
     nrf: HttpUri = Field("http://127.0.0.1:29510", description="The NRF of the NWDAF under test.")
-    analytics_id: str | None = Field(None, description="By default the first in the NF's profile.")
-    interoperability: str | None = Field(None, description="The `modelInterInfo` that it accepts.")
+    analytics_id: str | None = Field(
+        None, description="The Analytics ID to train for. By default the first in the NF's profile."
+    )
+    interoperability: str | None = Field(
+        None, description="The `modelInterInfo` that the NF accepts."
+    )
     input_events: list[dict[str, Any]] | None = Field(
         None, min_length=1, description="The DccfEvents that an FL client has data for."
     )
-    model_file: Path | None = Field(None, description="A model that it can train, in any format.")
-    event_filter: dict[str, Any] | None = Field(None, description="The `mLEventFilter` to send.")
-    task: TaskSpec | None = Field(
-        None, description="A nwdaf-fl task that supplies the defaults for the keys above."
+    model_file: Path | None = Field(
+        None,
+        description="A model that the NF can train, in any format. The suite serves and returns "
+        "it, but never reads it.",
     )
-    fl_clients: int = Field(2, ge=1, le=100, description="How many an FL server needs.")
+    event_filter: dict[str, Any] | None = Field(
+        None,
+        description="The `mLEventFilter` to send. For a server, the default is an invented area.",
+    )
+    task: TaskSpec | None = Field(
+        None,
+        description="An nwdaf-fl task that supplies defaults for `interoperability`, "
+        "`input_events` and `model_file`. By default the built-in task with that Analytics ID.",
+    )
+    fl_clients: int = Field(2, ge=1, le=100, description="How many clients the FL server needs.")
     plmn: PlmnId = PlmnId(mcc="001", mnc="01")
-    vendor_id: VendorId = Field("032473", description="The vendor that the suite's NFs belong to.")
-    spec_dir: Path | None = Field(None, description="A folder of 3GPP's OpenAPI files.")
+    vendor_id: VendorId = Field(
+        "032473",
+        description="The vendor of the suite's NFs. The tested NF's vendor lists must admit it.",
+    )
+    spec_dir: Path | None = Field(
+        None,
+        description="A folder of 3GPP's OpenAPI files. Every body that the NF sends is checked "
+        "against them.",
+    )
     tls: Tls | None = None
     callback: Callback = Callback()
     waits: Waits = Waits()

@@ -1,39 +1,67 @@
-"""The tables of the scenario reference, from the scenario's JSON Schema."""
+"""The tables of the manual's reference pages, from JSON Schemas."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
+from pydantic.json_schema import models_json_schema
+
+from nrf.settings import NrfSettings
+from nwdaf_sbi.settings import NfSettings
+from nwdaf_testbed.conformance.config import ConformConfig
 from nwdaf_testbed.scenario.reference_schema import TASKS, Schema, task_models
 
 _TYPES = {"string": "text", "boolean": "true or false", "object": "keys"}
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 
 
-class ReferenceTables:
-    """Renders the schema as Markdown tables. A group of keys that recurs gets one table."""
+def scenario_tables(schema: Schema) -> str:
+    """The keys of a scenario, and those of the built-in tasks."""
+    definitions = schema["$defs"]
+    task_titles = {
+        model.__name__: f"`{key}` of {task}"
+        for task in TASKS
+        for key, model in zip(("task", "data"), task_models(task), strict=True)
+    }
+    tables = _Tables(definitions, skipped=task_titles.keys())
+    parts = ["## Top level", *tables.section(schema, level=2)]
+    parts += [
+        "## Built-in tasks",
+        "The task decides the other keys of `task`, and those of `data`.",
+    ]
+    for name, title in task_titles.items():
+        parts += [f"### {title}", *tables.section(definitions[name], f"{title}: ")]
+    return "\n\n".join(parts) + "\n"
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
-        self._definitions: dict[str, Schema] = schema["$defs"]
+
+def settings_tables() -> str:
+    """The settings that `serve` and `conform` take besides the keys of a scenario."""
+    models = (NfSettings, NrfSettings, ConformConfig)
+    definitions = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
+    every_nf, nrf, conform = (definitions[model.__name__] for model in models)
+    shared = every_nf["properties"]
+    nrf["properties"] = {
+        key: schema for key, schema in nrf["properties"].items() if schema != shared.get(key)
+    }
+    # Each role gives these a default of its own.
+    every_nf["required"] = []
+    tables = _Tables(definitions)
+    parts = []
+    for title, group in (("Every NF", every_nf), ("The NRF", nrf), ("`conform`", conform)):
+        parts += [f"## {title}", *tables.section(group)]
+    return "\n\n".join(parts) + "\n"
+
+
+class _Tables:
+    """Renders schemas as Markdown tables. A group of keys that recurs gets one table."""
+
+    def __init__(self, definitions: dict[str, Schema], skipped: Container[str] = ()) -> None:
+        self._definitions = definitions
+        self._skipped = skipped
         self._titles: dict[str, str] = {}
-        self._of_tasks = {
-            model.__name__: f"`{key}` of {task}"
-            for task in TASKS
-            for key, model in zip(("task", "data"), task_models(task), strict=True)
-        }
 
-    def markdown(self) -> str:
-        parts = ["## Top level", *self._section(self._schema, "")]
-        parts += [
-            "## Built-in tasks",
-            "The task decides the other keys of `task`, and those of `data`.",
-        ]
-        for name, title in self._of_tasks.items():
-            parts += [f"### {title}", *self._section(self._definitions[name], f"{title}: ")]
-        return "\n\n".join(parts) + "\n"
-
-    def _section(self, group: Schema, path: str) -> Iterator[str]:
+    def section(self, group: Schema, path: str = "", level: int = 3) -> Iterator[str]:
+        """The group's table, then those of the groups within it, under headings of `level`."""
         keys = {key: each for key, each in group["properties"].items() if each is not True}
         below = []
         for key, schema in keys.items():
@@ -53,16 +81,16 @@ class ReferenceTables:
             rows.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
         yield "\n".join(rows)
         for name, place in below:
-            yield f"{'###' if path else '##'} {self._titles[name]}"
+            yield f"{'#' * level} {self._titles[name]}"
             # Only groups that allow further keys have docstrings that are written for users.
             remark = self._definitions[name].get("description")
             if remark and self._definitions[name].get("additionalProperties"):
                 yield _one_line(remark)
-            yield from self._section(self._definitions[name], place)
+            yield from self.section(self._definitions[name], place)
 
     def _groups_in(self, schema: Schema) -> Iterator[str]:
         name = schema.get("$ref", "").rpartition("/")[2]
-        if name and name not in self._of_tasks:
+        if name and name not in self._skipped:
             yield name
         for inner in (*schema.get("anyOf", ()), *filter(None, [schema.get("items")])):
             yield from self._groups_in(inner)
