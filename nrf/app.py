@@ -43,7 +43,7 @@ class NrfApp(NfApp):
         nf.on_stop(self._save_loads)
 
     async def _supervise(self) -> None:
-        self.registry.forgive_silence()
+        self.registry.restart_heartbeat_timers()
         saved_at = time.monotonic()
         while True:
             await asyncio.sleep(_SUPERVISION_S)

@@ -1,4 +1,4 @@
-"""What Prometheus learns of the registry."""
+"""The registry's Prometheus metrics."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -17,7 +17,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 # It would also draw constants from whichever modules earlier tests have imported.
-providers._get_local_constants = lambda: providers._local_constants
+# `setattr` raises if a later hypothesis lacks this private function.
+pytest.MonkeyPatch().setattr(providers, "_get_local_constants", lambda: providers._local_constants)
 
 
 def pytest_configure():

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from pydantic import ValidationError
 
 from nrf.api import nrf_of
-from nrf.auth.token_issuer import AccessTokenReq, Refusal
+from nrf.auth.token_issuer import AccessTokenError, AccessTokenReq
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.request_body import read_body
 from nwdaf_sbi.http.routing import sbi_json, sbi_router
@@ -26,9 +26,9 @@ async def request_access_token(request: Request) -> Response:
     form = (await read_body(request, FORM)).decode(errors="replace")
     try:
         return sbi_json(_issue(request, form), headers=_NOT_CACHED)
-    except Refusal as refusal:
-        error = {"error": refusal.error, "error_description": str(refusal)}
-        return sbi_json(error, 400, headers=_NOT_CACHED)
+    except AccessTokenError as error:
+        body = {"error": error.error, "error_description": str(error)}
+        return sbi_json(body, 400, headers=_NOT_CACHED)
 
 
 def _issue(request: Request, form: str) -> dict[str, Any]:
@@ -37,13 +37,13 @@ def _issue(request: Request, form: str) -> dict[str, Any]:
     try:
         check_form(request, form)
     except Problem as problem:
-        raise Refusal("invalid_request", str(problem)) from problem
+        raise AccessTokenError("invalid_request", str(problem)) from problem
     try:
         caller = nrf.authentication.asserted(request)
     except Problem as problem:
-        raise Refusal("invalid_client", str(problem)) from problem
+        raise AccessTokenError("invalid_client", str(problem)) from problem
     if caller is None and nrf.settings.needs_tokens:
-        raise Refusal("invalid_client", "the header 3gpp-Sbi-Client-Credentials is needed")
+        raise AccessTokenError("invalid_client", "the header 3gpp-Sbi-Client-Credentials is needed")
     return nrf.issuer.issue(asked, caller)
 
 
@@ -58,4 +58,4 @@ def _read(form: str) -> AccessTokenReq:
         name = str(fault["loc"][0])
         errors = {"grant_type": "unsupported_grant_type", "scope": "invalid_scope"}
         kind = errors.get(name, "invalid_request") if name in single else "invalid_request"
-        raise Refusal(kind, f"{name}: {fault['msg']}") from None
+        raise AccessTokenError(kind, f"{name}: {fault['msg']}") from None

@@ -6,7 +6,7 @@ import orjson
 from fastapi import Body, Path, Query, Request, Response
 
 from nrf.api import nrf_of
-from nrf.auth.policy import barred, require_owner, require_true_profile
+from nrf.auth.policy import require_own_profile, require_owner, type_is_forbidden
 from nrf.management.instance import Instance, etag_of, service_form, services_in
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.routing import no_content, sbi_json, sbi_router
@@ -32,7 +32,8 @@ router = sbi_router(f"/{NF_MANAGEMENT}/v1/nf-instances", tags=["Nnrf_NFManagemen
 @router.patch("/{nfInstanceID}", response_model=NFProfile, responses={204: {}})
 async def update_nf_instance(nf_id: _Id, patch: Patch, request: Request) -> Response:
     """NFUpdate by JSON Patch, and the heartbeat."""
-    nrf, caller, operations = nrf_of(request), caller_of(request), await request.json()
+    nrf, caller = nrf_of(request), caller_of(request)
+    operations = await request.json()
     require_owner(caller, nf_id)
     old = nrf.registry.get(nf_id)
     _check_precondition(request, old)
@@ -41,7 +42,7 @@ async def update_nf_instance(nf_id: _Id, patch: Patch, request: Request) -> Resp
     document = nrf.registry.patched(old, operations)
     check_document(nrf.nf, document, NFProfile, NF_MANAGEMENT)
     new = nrf.registry.prepare(nf_id, document)
-    require_true_profile(caller, new)
+    require_own_profile(caller, new)
     nrf.registry.put(new)
     return _profile(new.text, new.etag)
 
@@ -52,7 +53,7 @@ async def register_nf_instance(nf_id: _Id, profile: NFProfile, request: Request)
     nrf, caller = nrf_of(request), caller_of(request)
     require_owner(caller, nf_id)
     new = nrf.registry.prepare(nf_id, await request.json())
-    require_true_profile(caller, new)
+    require_own_profile(caller, new)
     if nrf.registry.put(new):
         return _profile(new.text, new.etag, 201, f"{nrf.nf.api_root}{router.prefix}/{nf_id}")
     return _profile(new.text, new.etag)
@@ -70,7 +71,7 @@ async def get_nf_instance(
     as_map = bool(common_features(features, SERVICE_MAP_IN_MANAGEMENT))
     if caller and caller.nf_id != nf_id:
         known = nrf.registry.index.instances.get(caller.nf_id)
-        admitted = known and not barred(nrf.settings, known.nf_type, instance.nf_type)
+        admitted = known and not type_is_forbidden(nrf.settings, known.nf_type, instance.nf_type)
         view = instance.view(known.as_requester, frozenset(), as_map) if known else None
         if not (admitted and view):
             raise Problem(403, None, "this profile is only for the registered NFs that it allows")

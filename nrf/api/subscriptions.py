@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Body, Path, Request, Response
 
 from nrf.api import nrf_of
-from nrf.auth.policy import false_claim, require_owner
+from nrf.auth.policy import identity_mismatch, require_owner
 from nrf.management.patching import patched
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.routing import called_over_http1, no_content, sbi_json, sbi_router
@@ -22,12 +22,12 @@ router = sbi_router(f"/{NF_MANAGEMENT}/v1/subscriptions", tags=["Nnrf_NFManageme
 async def create_subscription(data: SubscriptionData, request: Request) -> Response:
     """NFStatusSubscribe."""
     nrf, caller = nrf_of(request), caller_of(request)
-    if claim := false_claim(caller, data.reqNfInstanceId, data.reqNfType):
-        raise Problem(403, "SUBSCRIPTION_NOT_ALLOWED", claim)
+    if mismatch := identity_mismatch(caller, data.reqNfInstanceId, data.reqNfType):
+        raise Problem(403, "SUBSCRIPTION_NOT_ALLOWED", mismatch)
     owner = caller.nf_id if caller else None
     created = nrf.subscriptions.create(data.wire(), owner, called_over_http1(request))
     location = f"{nrf.nf.api_root}{router.prefix}/{created.id}"
-    return sbi_json(created.shown(), 201, location=location)
+    return sbi_json(created.response_body(), 201, location=location)
 
 
 @router.patch("/{subscriptionID}", response_model=SubscriptionData, responses={204: {}})
@@ -44,7 +44,7 @@ async def update_subscription(
     check_document(nrf.nf, document, SubscriptionData, NF_MANAGEMENT)
     asked = document.get("validityTime")
     renewed = nrf.subscriptions.renew(old, document)
-    return no_content() if renewed.data.validityTime == asked else sbi_json(renewed.shown())
+    return no_content() if renewed.data.validityTime == asked else sbi_json(renewed.response_body())
 
 
 @router.delete("/{subscriptionID}", status_code=204)

@@ -10,6 +10,8 @@ from nwdaf_sbi.types.nrf import Restricted
 
 @dataclass(slots=True)
 class Requester:
+    """What the access rules look at in the NF that asks: its type, PLMNs, FQDN and slices."""
+
     nf_type: str | None
     plmns: Set[str]
     fqdn: str | None = None
@@ -17,7 +19,7 @@ class Requester:
 
 
 class AccessControl:
-    """A requester that does not state what is restricted is not admitted."""
+    """The `allowed*` rules of a profile or service. A requester must state what they restrict."""
 
     __slots__ = ("_domain", "_nf_types", "_plmns", "_slices")
 
@@ -38,7 +40,7 @@ class AccessControl:
     def of(
         cls, rules: Restricted, own_plmns: Set[str], pointer: str, patterns: Patterns
     ) -> "AccessControl | None":
-        """None stands for everybody."""
+        """Return None if there are no rules, so that every requester is admitted."""
         restricted = any(getattr(rules, name) for name in Restricted.model_fields)
         return cls(rules, own_plmns, pointer, patterns) if restricted else None
 

@@ -24,6 +24,8 @@ _CLOCK_SKEW_S = 30
 
 
 class Authentication:
+    """Identifies the caller of a request."""
+
     def __init__(self, tokens: TokenCheck, authorities: list[x509.Certificate] | None) -> None:
         self._tokens = tokens
         self._authorities = Store(authorities) if authorities else None

@@ -8,7 +8,10 @@ from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.security.authorization import Caller
 
 
-def barred(settings: NrfSettings, requester_type: str | None, target_type: str | None) -> bool:
+def type_is_forbidden(
+    settings: NrfSettings, requester_type: str | None, target_type: str | None
+) -> bool:
+    """Whether `allowed_requesters` denies this type of requester access to the target type."""
     allowed = settings.allowed_requesters.get(target_type or "")
     return allowed is not None and requester_type not in allowed
 
@@ -49,13 +52,13 @@ def _listed_for(name: str, lists: Any) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
-def false_claim(
+def identity_mismatch(
     caller: Caller | None,
     nf_id: str | None = None,
     nf_type: str | None = None,
     vendor_id: str | None = None,
 ) -> str | None:
-    """How what a request says of its sender contradicts the sender's credentials, if it does."""
+    """Describe how the identity in a request contradicts the caller's credentials, or None."""
     if caller is None:
         return None
     if nf_id and nf_id != caller.nf_id:
@@ -72,6 +75,6 @@ def require_owner(caller: Caller | None, owner_id: str | None) -> None:
         raise Problem(403, "MODIFICATION_NOT_ALLOWED", "the resource belongs to another NF")
 
 
-def require_true_profile(caller: Caller | None, instance: Instance) -> None:
-    if claim := false_claim(caller, instance.id, instance.nf_type, instance.vendor_id):
-        raise Problem(403, "MODIFICATION_NOT_ALLOWED", claim)
+def require_own_profile(caller: Caller | None, instance: Instance) -> None:
+    if mismatch := identity_mismatch(caller, instance.id, instance.nf_type, instance.vendor_id):
+        raise Problem(403, "MODIFICATION_NOT_ALLOWED", mismatch)

@@ -7,7 +7,7 @@ import jwt
 from pydantic import BaseModel, Field
 
 from nrf.auth.access_control import Requester
-from nrf.auth.policy import allows_operations, barred, false_claim
+from nrf.auth.policy import allows_operations, identity_mismatch, type_is_forbidden
 from nrf.management.instance import Instance
 from nrf.matching.coverage import plmn_key
 from nrf.matching.criteria import Criteria, Index
@@ -47,7 +47,7 @@ class AccessTokenReq(BaseModel):
         return {scope.partition(":")[0] for scope in self.scope.split()}
 
 
-class Refusal(Exception):
+class AccessTokenError(Exception):
     """Becomes an AccessTokenErr (RFC 6749 clause 5.2)."""
 
     def __init__(self, error: str, description: str) -> None:
@@ -56,6 +56,8 @@ class Refusal(Exception):
 
 
 class TokenIssuer:
+    """Checks requests for access tokens, and signs the tokens that it grants."""
+
     def __init__(self, nf: NetworkFunction, settings: NrfSettings, index: Index) -> None:
         self._nf = nf
         self._settings = settings
@@ -86,24 +88,26 @@ class TokenIssuer:
     ) -> tuple[Requester, str | None]:
         known = self._index.instances.get(asked.nfInstanceId)
         if known is None and caller is None:
-            raise Refusal("invalid_client", f"NF {asked.nfInstanceId} is not registered")
+            raise AccessTokenError("invalid_client", f"NF {asked.nfInstanceId} is not registered")
         proofs = [caller] if caller else []
         if known:
             proofs.append(Caller(known.id, known.vendor_id, nf_types=frozenset([known.nf_type])))
         for proof in proofs:
-            if claim := false_claim(proof, asked.nfInstanceId, asked.nfType, asked.vendorId):
-                raise Refusal("invalid_client", claim)
+            if mismatch := identity_mismatch(
+                proof, asked.nfInstanceId, asked.nfType, asked.vendorId
+            ):
+                raise AccessTokenError("invalid_client", mismatch)
         vendors = [*(proof.vendor_id for proof in proofs), asked.vendorId]
         nf_type = asked.nfType or min(caller.nf_types if caller else (), default=None)
         who = known.as_requester if known else Requester(nf_type, {plmn_key(self._settings.plmn)})
         return who, next(filter(None, vendors), None)
 
     def _grant(self, asked: AccessTokenReq, who: Requester, vendor: str | None) -> dict[str, Any]:
-        """The claims that say where, and for what, the token is good."""
+        """The claims that say where, and for what, the token is valid."""
         target_id = asked.targetNfInstanceId
         if not target_id and not (asked.nfType and asked.targetNfType):
             detail = "either targetNfInstanceId or both nfType and targetNfType are needed"
-            raise Refusal("invalid_request", detail)
+            raise AccessTokenError("invalid_request", detail)
         own = target_id == self._nf.id or (not target_id and asked.targetNfType == "NRF")
         if own and asked.services <= {NF_MANAGEMENT, NF_DISCOVERY}:
             return {"aud": [target_id] if target_id else "NRF"}
@@ -111,12 +115,12 @@ class TokenIssuer:
         targets = [
             target
             for target in offering
-            if not barred(self._settings, who.nf_type, target.nf_type)
-            and all(target.open_to(who, {service}) for service in asked.services)
+            if not type_is_forbidden(self._settings, who.nf_type, target.nf_type)
+            and all(target.allowed_services(who, {service}) for service in asked.services)
             and allows_operations(target, asked.nfInstanceId, who.nf_type, asked.scope.split())
         ]
         if not targets:
-            raise Refusal(
+            raise AccessTokenError(
                 "invalid_scope", f"the target does not allow this NF to use {asked.scope}"
             )
         analytics_ids = set(asked.analyticsIds)
@@ -124,11 +128,13 @@ class TokenIssuer:
             vendors = {vendor, asked.sourceVendorId or vendor}
             targets, analytics_ids = _sharing_models(targets, analytics_ids, vendors)
         claims: dict[str, Any] = {"analyticsIdList": sorted(analytics_ids)} if analytics_ids else {}
-        # A token for a whole type would also be good at an NF that registers later.
+        # A token for a whole type would also be valid at an NF that registers later.
         if not (target_id or asked.services & _SERVICES_WITH_MODELS) and targets == offering:
             return claims | {"aud": asked.targetNfType}
         if len(targets) > _MAX_AUDIENCE:
-            raise Refusal("invalid_request", "too many targets: name one in targetNfInstanceId")
+            raise AccessTokenError(
+                "invalid_request", "too many targets: name one in targetNfInstanceId"
+            )
         return claims | {"aud": sorted(target.id for target in targets)}
 
     def _offering(self, asked: AccessTokenReq) -> list[Instance]:
@@ -140,7 +146,7 @@ class TokenIssuer:
             criteria.one_of("type", [asked.targetNfType])
         if offering := self._index.select(criteria):
             return offering
-        raise Refusal("invalid_scope", f"no such registered NF offers {asked.scope}")
+        raise AccessTokenError("invalid_scope", f"no such registered NF offers {asked.scope}")
 
 
 def _own_key(nf: NetworkFunction) -> SigningKey:
@@ -161,13 +167,15 @@ def _sharing_models(
     sharing = [t for t in targets if all(_shares(t, name, vendors) for name in analytics_ids)]
     if not (sharing and analytics_ids):
         listed = " and ".join(sorted(vendor or "none" for vendor in vendors))
-        raise Refusal("invalid_scope", f"the target's vendor list does not allow vendor {listed}")
+        raise AccessTokenError(
+            "invalid_scope", f"the target's vendor list does not allow vendor {listed}"
+        )
     return sharing, analytics_ids
 
 
 def _shares(target: Instance, analytics_id: str, vendors: set[str | None]) -> bool:
     offers = [o for o in target.offers if not o.analytics_ids or analytics_id in o.analytics_ids]
     if not offers:
-        # The profile is silent on it, and the target's own vendor may ask it directly.
+        # The profile does not list this Analytics ID. Only the target's own vendor gets a token.
         return target.vendor_id is not None and vendors == {target.vendor_id}
     return any(vendors <= offer.vendors for offer in offers)

@@ -38,7 +38,7 @@ def _has_all(kind: str) -> _Narrow:
     return lambda criteria, asked: criteria.all_of(kind, asked)
 
 
-def _able(capability: str) -> _Narrow:
+def _has_capability(capability: str) -> _Narrow:
     return lambda criteria, flag: criteria.all_of(
         "capability", [capability] if flag == "true" else []
     )
@@ -65,13 +65,19 @@ PARAMETERS: dict[str, tuple[Any, _Narrow | None]] = {
     "event-id-list": (_Commas[_Word], _has_all("eventId")),
     "serving-nf-type": (_Word, _has("servingType")),
     "serving-nf-set-id": (_Word, _has("servingSet")),
-    "ml-accuracy-checking-ind": (Literal["true"], _able("mlModelAccuracyChecking")),
-    "analytics-accuracy-checking-ind": (Literal["true"], _able("analyticsAccuracyChecking")),
-    "roaming-exchange-ind": (Literal["true"], _able("roamingExchange")),
-    "analytics-aggregation-ind": (Literal["true", "false"], _able("analyticsAggregation")),
+    "ml-accuracy-checking-ind": (Literal["true"], _has_capability("mlModelAccuracyChecking")),
+    "analytics-accuracy-checking-ind": (
+        Literal["true"],
+        _has_capability("analyticsAccuracyChecking"),
+    ),
+    "roaming-exchange-ind": (Literal["true"], _has_capability("roamingExchange")),
+    "analytics-aggregation-ind": (
+        Literal["true", "false"],
+        _has_capability("analyticsAggregation"),
+    ),
     "analytics-metadata-prov-ind": (
         Literal["true", "false"],
-        _able("analyticsMetadataProvisioning"),
+        _has_capability("analyticsMetadataProvisioning"),
     ),
     "requester-nf-type": (_Word, None),
     "requester-nf-instance-id": (NfInstanceId, None),
@@ -83,7 +89,7 @@ PARAMETERS: dict[str, tuple[Any, _Narrow | None]] = {
     "max-payload-size": (Annotated[int, Field(le=2000)], None),
     "max-payload-size-ext": (int, None),
 }
-"""Each one's type, and what it asks of a profile."""
+"""Each query parameter's type, and the criterion that it adds."""
 
 
 @dataclass(slots=True)
@@ -94,7 +100,7 @@ class Query:
 
 
 class QueryReader:
-    """Queries differ, but most of their parameters recur. Each value is read only once."""
+    """Parses discovery queries. It caches each parameter's value, since most of them recur."""
 
     def __init__(self) -> None:
         self._readers = {

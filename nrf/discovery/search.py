@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from nrf.auth.access_control import Requester
-from nrf.auth.policy import barred, false_claim
+from nrf.auth.policy import identity_mismatch, type_is_forbidden
 from nrf.discovery.query import QueryReader
 from nrf.management.instance import Tag
 from nrf.matching.coverage import Slices, plmn_key
@@ -26,6 +26,8 @@ _RANK = attrgetter("rank")
 
 
 class Search:
+    """Answers discovery queries from the index of profiles."""
+
     def __init__(self, index: Index, settings: NrfSettings) -> None:
         self._index = index
         self._settings = settings
@@ -61,10 +63,10 @@ class Search:
 
     def _requester(self, asked: dict[str, Any], caller: Caller | None) -> Requester:
         nf_id, nf_type = asked.get("requester-nf-instance-id"), asked["requester-nf-type"]
-        if claim := false_claim(caller, nf_id, nf_type):
-            raise Problem(403, None, claim)
+        if mismatch := identity_mismatch(caller, nf_id, nf_type):
+            raise Problem(403, None, mismatch)
         target_type = asked["target-nf-type"]
-        if barred(self._settings, nf_type, target_type):
+        if type_is_forbidden(self._settings, nf_type, target_type):
             detail = f"an NF of type {nf_type} may not discover NFs of type {target_type}"
             raise Problem(403, None, detail)
         # What the query leaves out is taken from the requester's own profile.

@@ -39,7 +39,7 @@ def _first_seen(value: Hashable) -> Hashable:
 
 
 def _shared(value: _Value) -> _Value:
-    """One object for equal values. In a large registry, a search mostly waits for memory."""
+    """Intern a value. Fewer objects mean fewer cache misses when a large registry is searched."""
     return cast(_Value, _first_seen(value))
 
 
@@ -50,7 +50,7 @@ class Service:
 
 
 class Instance:
-    """Never changes: an update makes a new one."""
+    """A registered NF's profile, prepared for matching. It is immutable."""
 
     def __init__(self, document: dict[str, Any], profile: NFProfile, home_plmn: str) -> None:
         self.text = orjson.dumps(document)
@@ -98,8 +98,10 @@ class Instance:
         changed.text = orjson.dumps(self.document() | {"load": load})
         return changed
 
-    def open_to(self, who: Requester, names: Set[str] | None = None) -> tuple[int, ...] | None:
-        """The positions of the services that a requester may use, or None if it is barred.
+    def allowed_services(
+        self, who: Requester, names: Set[str] | None = None
+    ) -> tuple[int, ...] | None:
+        """The positions of the services that a requester may use, or None if it has no access.
 
         A service's own rules take the place of the profile's.
         """
@@ -116,11 +118,11 @@ class Instance:
 
     def view(self, who: Requester, names: frozenset[str], as_map: bool) -> bytes | None:
         """The profile as a requester gets it: with its services, and without the access rules."""
-        services = self.open_to(who, names) if self._restricted else None
+        services = self.allowed_services(who, names) if self._restricted else None
         key = (services if self._restricted else names, as_map)
         if view := self._views.get(key):
             return view
-        if (services := services or self.open_to(who, names)) is None:
+        if (services := services or self.allowed_services(who, names)) is None:
             return None
         document = self.document()
         offered = services_in(document)

@@ -1,4 +1,4 @@
-"""When each NF was last heard of. It stays out of SQL: after a restart all get a fresh period."""
+"""Heartbeat timers. They are not stored: after a restart, every NF gets a fresh period."""
 
 import time
 from collections import OrderedDict
@@ -6,12 +6,14 @@ from itertools import takewhile
 
 
 class Liveness:
-    def __init__(self, silence_s: float) -> None:
-        self._silence_s = silence_s
+    """A timer for each NF. All have the same length, so they expire in the order of touching."""
+
+    def __init__(self, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
         self._deadlines: OrderedDict[str, float] = OrderedDict()
 
     def touch(self, nf_id: str) -> None:
-        self._deadlines[nf_id] = time.monotonic() + self._silence_s
+        self._deadlines[nf_id] = time.monotonic() + self._timeout_s
         self._deadlines.move_to_end(nf_id)
 
     def touch_all(self) -> None:
@@ -24,6 +26,6 @@ class Liveness:
     def forget(self, nf_id: str) -> None:
         self._deadlines.pop(nf_id, None)
 
-    def silent(self, now: float) -> list[str]:
-        """Those whose period has run out at this `time.monotonic()`."""
+    def expired(self, now: float) -> list[str]:
+        """The NFs whose period has run out at this `time.monotonic()`."""
         return list(takewhile(lambda nf_id: self._deadlines[nf_id] <= now, self._deadlines))

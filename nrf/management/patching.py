@@ -1,4 +1,4 @@
-"""JSON Patch (RFC 6902), all or nothing, and never past the limits on the way."""
+"""JSON Patch (RFC 6902). The size limits are checked after each operation."""
 
 from typing import Any
 

@@ -19,7 +19,7 @@ from nwdaf_sbi.types.nrf import NFProfile
 
 _KIND = "nf-profile"
 _ADDRESSES = ("fqdn", "ipv4Addresses", "ipv6Addresses")
-_ABOUT_THE_EXCHANGE = (
+_NOT_STORED = (
     "nfProfileChangesSupportInd",
     "nfProfilePartialUpdateChangesSupportInd",
     "nfProfileChangesInd",
@@ -27,6 +27,8 @@ _ABOUT_THE_EXCHANGE = (
 
 
 class Registry:
+    """The registered NF profiles: stored in SQL, indexed in memory, and kept by heartbeats."""
+
     def __init__(
         self, nf: NetworkFunction, settings: NrfSettings, subscriptions: Subscriptions
     ) -> None:
@@ -50,7 +52,7 @@ class Registry:
     def prepare(self, nf_id: str, document: dict[str, Any]) -> Instance:
         """Check a profile and return what it would be registered as."""
         check_size(orjson.dumps(document), self._settings.limits)
-        document = {k: v for k, v in document.items() if k not in _ABOUT_THE_EXCHANGE}
+        document = {k: v for k, v in document.items() if k not in _NOT_STORED}
         instance = self._instance(document | {"heartBeatTimer": self._settings.heartbeat_s})
         if instance.id != nf_id:
             invalid = {"/nfInstanceId": "differs from the id in the URI"}
@@ -74,12 +76,12 @@ class Registry:
         if old is None:
             check_room(len(self.index.instances), self._settings.limits.profiles, "NF profiles")
         self._commit(old, new)
-        # A replica that sees the same profile again would not take it for a sign of life.
+        # If the profile is unchanged, other replicas see no update. They must restart its timer.
         self._nf.replicas.try_broadcast("heartbeat", new.id)
         return old is None
 
     def heartbeat(self, instance: Instance, operations: list[dict[str, Any]]) -> bool:
-        """Take a patch that changes the load at most, without SQL. Return whether it was one."""
+        """Apply the patch and return True if it is a heartbeat: it changes at most the load."""
         load = instance.load
         for operation in operations:
             path, value = operation["path"], operation.get("value")
@@ -93,7 +95,7 @@ class Registry:
             self._nf.replicas.broadcast("heartbeat", instance.id)
             return True
         changed = instance.with_load(load)
-        if self._nf.replicas.shared or self._subscriptions.follow(instance):
+        if self._nf.replicas.shared or self._subscriptions.any_matches(instance):
             self._commit(instance, changed)
         else:
             self._install(instance, changed)
@@ -104,17 +106,17 @@ class Registry:
         self._commit(instance, None)
 
     def supervise(self, now: float) -> None:
-        """Suspend the silent, forget the long suspended, and store the loads that changed."""
-        for old in [*map(self.get, self._alive.silent(now))]:
+        """Suspend NFs that missed their heartbeats, and deregister those suspended for too long."""
+        for old in [*map(self.get, self._alive.expired(now))]:
             with suppress(VersionConflict):
                 self._commit(old, self._instance(old.document() | {"nfStatus": "SUSPENDED"}))
                 self._nf.emit("suspended", id=old.id, name=old.name)
-        for old in [*map(self.get, self._suspended.silent(now))]:
+        for old in [*map(self.get, self._suspended.expired(now))]:
             with suppress(VersionConflict):
                 self.deregister(old)
 
-    def forgive_silence(self) -> None:
-        """Give all a fresh period, for the heartbeats that this replica may have missed."""
+    def restart_heartbeat_timers(self) -> None:
+        """Give every NF a fresh period, since this replica may have missed heartbeats."""
         self._alive.touch_all()
 
     def save_loads(self) -> None:

@@ -9,7 +9,7 @@ from jsonpointer import JsonPointerException, resolve_pointer
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from nrf.auth.access_control import Requester
-from nrf.auth.policy import barred
+from nrf.auth.policy import type_is_forbidden
 from nrf.management.conditions import read_condition, unwrapped
 from nrf.management.instance import Instance
 from nrf.management.patching import check_size
@@ -32,19 +32,22 @@ _KIND = "status-subscription"
 _WRITE_ONLY = ("requesterFeatures", "completeProfileSubscription")
 
 
-class Stored(BaseModel):
+class StoredSubscription(BaseModel):
     document: dict[str, Any]
     owner: str | None = None
     http1: bool = False
 
 
 class Subscription:
-    def __init__(self, stored: Stored, home_plmn: str) -> None:
+    """A status subscription, prepared for matching against profiles."""
+
+    def __init__(self, stored: StoredSubscription, home_plmn: str) -> None:
         self.stored = stored
         self.data = data = SubscriptionData.model_validate(stored.document)
         self.id: str = stored.document["subscriptionId"]
         self.expires = datetime.fromisoformat(stored.document["validityTime"]).timestamp()
-        self.target_type, self.criteria = None, Criteria()
+        self.target_type: str | None = None
+        self.criteria = Criteria()
         if data.subscrCond is not None:
             condition, self.criteria = read_condition(data.subscrCond)
             self.target_type = condition.target_type
@@ -56,11 +59,11 @@ class Subscription:
             Slices(data.reqSnssais) if data.reqSnssais else None,
         )
 
-    def shown(self) -> dict[str, Any]:
+    def response_body(self) -> dict[str, Any]:
         return {k: v for k, v in self.stored.document.items() if k not in _WRITE_ONLY}
 
-    def minds(self, before: bytes, after: bytes) -> bool:
-        """Whether a change of a profile is one that the subscriber asked to hear of."""
+    def wants_change(self, before: bytes, after: bytes) -> bool:
+        """Whether a change of a profile is one that the subscriber asked to be notified of."""
         asked = self.data.notifCondition
         if before == after or asked is None:
             return before != after
@@ -76,11 +79,13 @@ class Subscription:
 
 
 class Subscriptions:
+    """The NRF's status subscriptions, and the notifications that they cause."""
+
     def __init__(self, nf: NetworkFunction, settings: NrfSettings) -> None:
         self._nf = nf
         self._settings = settings
         self._home_plmn = plmn_key(settings.plmn)
-        self._stored = Documents(nf.store, _KIND, Stored)
+        self._stored = Documents(nf.store, _KIND, StoredSubscription)
         self._by_id: dict[str, Subscription] = {}
         nf.store.mirror(_KIND, self._load, self._by_id.keys)
         nf.outbox.on_callback_gone("", self.remove)  # A queue is named by its subscription's ID.
@@ -100,7 +105,7 @@ class Subscriptions:
         if document.get("subscrCond") and not self._settings.strict:
             document["subscrCond"] = unwrapped(document["subscrCond"])
         document["nfStatusNotificationUri"] = self._callback(document["nfStatusNotificationUri"])
-        return self._put(Stored(document=document, owner=owner, http1=http1))
+        return self._put(StoredSubscription(document=document, owner=owner, http1=http1))
 
     def renew(self, old: Subscription, document: dict[str, Any]) -> Subscription:
         for name in document.keys() | old.stored.document.keys():
@@ -120,11 +125,11 @@ class Subscriptions:
         for ended in [each.id for each in self._by_id.values() if each.expires <= now]:
             self.remove(ended)
 
-    def follow(self, instance: Instance) -> bool:
+    def any_matches(self, instance: Instance) -> bool:
         return any(each.criteria.met_by(instance) for each in self._by_id.values())
 
     def notify(self, transaction: Transaction, old: Instance | None, new: Instance | None) -> None:
-        """Queue what each subscriber must hear of a change, in the transaction that makes it."""
+        """Queue the notifications of a change, in the transaction that makes the change."""
         changed, now = new or old, time.time()
         assert changed
         uri = f"{self._nf.api_root}/{NF_MANAGEMENT}/v1/nf-instances/{changed.id}"
@@ -133,7 +138,7 @@ class Subscriptions:
             shown, data = after or before, subscription.data
             if shown is None or subscription.expires <= now:
                 continue
-            if before and after and not subscription.minds(before, after):
+            if before and after and not subscription.wants_change(before, after):
                 continue
             event = "NF_PROFILE_CHANGED" if old and new else "NF_REGISTERED"
             body: dict[str, Any] = {"event": event if new else "NF_DEREGISTERED"}
@@ -162,25 +167,27 @@ class Subscriptions:
 
     def _visible(self, subscription: Subscription, instance: Instance) -> bytes | None:
         who = subscription.requester
-        if barred(self._settings, who.nf_type, instance.nf_type):
+        if type_is_forbidden(self._settings, who.nf_type, instance.nf_type):
             return None
         return instance.view(who, frozenset(), subscription.as_map)
 
     def _last_view(self, subscription: Subscription, new: Instance, before: bytes) -> bytes:
-        """For NF_REMOVED. A subscriber that the change has shut out gets what it already knew."""
+        """The profile for NF_REMOVED. A subscriber that has lost access gets the old one."""
         return self._visible(subscription, new) or before
 
     def _load(self, key: str, body: str | None) -> None:
         if body:
-            self._by_id[key] = Subscription(Stored.model_validate_json(body), self._home_plmn)
+            self._by_id[key] = Subscription(
+                StoredSubscription.model_validate_json(body), self._home_plmn
+            )
         else:
             self._by_id.pop(key, None)
 
-    def _put(self, stored: Stored, *, renewal: bool = False) -> Subscription:
+    def _put(self, stored: StoredSubscription, *, renewal: bool = False) -> Subscription:
         check_size(orjson.dumps(stored.document), self._settings.limits)
         stored.document["validityTime"] = self._granted(stored.document.get("validityTime"))
         subscription = Subscription(stored, self._home_plmn)
-        if barred(self._settings, subscription.data.reqNfType, subscription.target_type):
+        if type_is_forbidden(self._settings, subscription.data.reqNfType, subscription.target_type):
             detail = f"this type of NF may not follow NFs of type {subscription.target_type}"
             raise Problem(403, "SUBSCRIPTION_NOT_ALLOWED", detail)
         with self._nf.store.transaction() as transaction:
@@ -191,18 +198,19 @@ class Subscriptions:
         return subscription
 
     def _granted(self, asked: str | None) -> str:
+        """The `validityTime` that was asked for, or the latest that the NRF allows."""
         now = time.time()
         latest = datetime.fromtimestamp(int(now) + self._settings.subscription_s, UTC)
         try:
             # OpenAirInterface writes the basic format, without a zone.
-            wish = datetime.fromisoformat(asked.upper()) if asked else latest
-            zoned = wish if wish.tzinfo else wish.replace(tzinfo=UTC)
+            requested = datetime.fromisoformat(asked.upper()) if asked else latest
+            zoned = requested if requested.tzinfo else requested.replace(tzinfo=UTC)
             if zoned.timestamp() <= now:
                 raise ValueError("it has already passed")
         except ValueError as error:
             invalid = {"/validityTime": str(error)}
             raise Problem(400, "OPTIONAL_IE_INCORRECT", f"validityTime: {error}", invalid) from None
-        if asked and zoned <= latest and wish.tzinfo and asked[4] == "-":
+        if asked and zoned <= latest and requested.tzinfo and asked[4] == "-":
             return asked.upper()
         return min(zoned, latest).astimezone(UTC).isoformat().replace("+00:00", "Z")
 

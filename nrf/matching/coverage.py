@@ -13,6 +13,8 @@ def plmn_key(plmn: PlmnId) -> str:
 
 
 class Area:
+    """The tracking areas that a profile lists, or covers by ranges and patterns."""
+
     __slots__ = ("_matches", "_ranges", "listed")
 
     def __init__(self, parts: Sequence[ServedArea], pointer: str, patterns: Patterns) -> None:
@@ -43,7 +45,7 @@ class Area:
         return plmn in self._matches and bool(self._matches[plmn](tai.tac))
 
     def overlaps(self, other: "Area") -> bool:
-        """Two patterns cannot be compared, nor a pattern with a range: such may overlap."""
+        """A pattern cannot be compared with a pattern or a range, so they count as overlapping."""
         if not (self.listed or self.has_ranges):
             return True
         if any(map(self.covers, other.listed.values())) or any(
@@ -63,6 +65,8 @@ class Area:
 
 
 class Slices:
+    """The S-NSSAIs that a profile lists, or covers by ranges."""
+
     __slots__ = ("listed", "ranges")
 
     def __init__(self, slices: Iterable[ExtSnssai | Snssai]) -> None:

@@ -12,7 +12,7 @@ from nwdaf_sbi.types.nrf import ExtSnssai, MlAnalyticsInfo
 
 
 class Criteria:
-    """A profile meets them if it has one tag of each clause and passes every test."""
+    """Conditions on a profile: it must have one tag of each clause, and pass every test."""
 
     __slots__ = ("clauses", "tests")
 
@@ -87,7 +87,7 @@ class Index:
         return self._ids.get(tag, ())
 
     def select(self, criteria: Criteria) -> list[Instance]:
-        """The cost follows the rarest clause, not the number of profiles."""
+        """The matching instances. Only those in the clause with the fewest matches are checked."""
         choices = []
         for clause in criteria.clauses:
             sets = [*filter(None, map(self._ids.get, clause))]

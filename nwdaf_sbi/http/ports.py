@@ -32,7 +32,8 @@ def _can_be_locked(host: str, port: int) -> bool:
     try:
         lock_port(host, port).close()
     except SetupError as error:
-        if getattr(error.__cause__, "errno", None) != errno.EADDRINUSE:
+        cause = error.__cause__
+        if not (isinstance(cause, OSError) and cause.errno == errno.EADDRINUSE):
             raise
         return False
     return True

@@ -50,7 +50,8 @@ def check_room(count: int, limit: int, what: str) -> None:
 def validation_problem(errors: Sequence[Mapping[str, Any]], *within: str) -> Problem:
     """Translate pydantic's errors, whose `within` + `loc` starts with `body`, `query`, etc."""
     invalid = {_param((*within, *error["loc"])): str(error["msg"]) for error in errors[:20]}
-    place, missing = (*within, *errors[0]["loc"])[0], errors[0]["type"] == "missing"
+    place = (*within, *errors[0]["loc"])[0]
+    missing = errors[0]["type"] == "missing"
     if place == "query":
         cause = "MANDATORY_QUERY_PARAM_MISSING" if missing else "OPTIONAL_QUERY_PARAM_INCORRECT"
     elif missing:

@@ -33,7 +33,8 @@ def official_operation(files: OfficialFiles, route: APIRoute) -> Operation | Non
 
 
 def check_query(request: Request) -> None:
-    nf, operation = nf_of(request), _operation_of(request)
+    nf = nf_of(request)
+    operation = _operation_of(request)
     if nf.official_files and operation and request.scope["query_string"]:
         query = request.scope["query_string"].decode("latin-1")
         if faults := nf.official_files.query_faults(operation, query):
@@ -44,16 +45,18 @@ def check_query(request: Request) -> None:
 
 
 def check_body(request: Request, body: Any, annotation: Any) -> None:
-    nf, operation = nf_of(request), _operation_of(request)
+    nf = nf_of(request)
+    operation = _operation_of(request)
     if nf.official_files and operation:
         for schema in nf.official_files.request_bodies(operation).values():
             _refuse(nf.official_files.faults(schema, body))
     else:
-        _refuse(dict(_tolerated(body, annotation, ())))
+        _refuse(dict(_faults_without_files(body, annotation, ())))
 
 
 def check_form(request: Request, form: str) -> None:
-    files, operation = nf_of(request).official_files, _operation_of(request)
+    files = nf_of(request).official_files
+    operation = _operation_of(request)
     if files and operation:
         for schema in files.request_bodies(operation).values():
             _refuse(files.faults(schema, files.form_value(schema, form)))
@@ -64,7 +67,7 @@ def check_document(nf: NetworkFunction, document: Any, model: type[BaseModel], a
     if nf.official_files:
         _refuse(nf.official_files.faults(nf.official_files.schema(api, model.__name__), document))
     elif nf.settings.strict:
-        _refuse(dict(_tolerated(document, model, ())))
+        _refuse(dict(_faults_without_files(document, model, ())))
 
 
 def _operation_of(request: Request) -> Operation | None:
@@ -82,7 +85,7 @@ def _problem(cause: str, faults: Faults) -> Problem:
     return Problem(400, cause, f"{place or 'the body'}: {why}", dict(list(faults.items())[:20]))
 
 
-def _tolerated(value: Any, annotation: Any, path: _Path) -> Iterator[tuple[str, str]]:
+def _faults_without_files(value: Any, annotation: Any, path: _Path) -> Iterator[tuple[str, str]]:
     parts = list(_parts(annotation))
     if isinstance(value, str):
         for part in parts:
@@ -90,18 +93,18 @@ def _tolerated(value: Any, annotation: Any, path: _Path) -> Iterator[tuple[str, 
                 yield json_pointer(path), f"does not match {part.pattern}"
     elif isinstance(value, list):
         for position, item in enumerate(value):
-            yield from _tolerated(item, annotation, (*path, position))
+            yield from _faults_without_files(item, annotation, (*path, position))
     elif isinstance(value, dict) and (model := _model_in(annotation)):
         is_map = len(path) > 0 and any(getattr(p, "__origin__", None) is dict for p in parts)
         for name, item in value.items():
             if is_map:
-                yield from _tolerated(item, model, (*path, name))
+                yield from _faults_without_files(item, model, (*path, name))
             elif (field := model.model_fields.get(name)) and field.annotation is not Any:
                 if item is None:
                     yield json_pointer((*path, name)), "must be left out, not null"
                 elif item == [] and name not in _MAY_BE_EMPTY:
                     yield json_pointer((*path, name)), "must be left out, not empty"
-                yield from _tolerated(item, field.rebuild_annotation(), (*path, name))
+                yield from _faults_without_files(item, field.rebuild_annotation(), (*path, name))
 
 
 def _parts(annotation: Any) -> Iterator[Any]:

@@ -16,7 +16,7 @@ _POISON_FACTOR = -10
 
 
 class Faults:
-    """What is in store for one client's next rounds of training."""
+    """The stalls and corrupted updates planned for one client's next rounds."""
 
     def __init__(self) -> None:
         self._stalls: list[float | None] = []
@@ -37,7 +37,7 @@ class Faults:
             seconds = self._stalls.pop()
             await (asyncio.Event().wait() if seconds is None else asyncio.sleep(seconds))
 
-    def spoil(self, weights: Arrays, base: Arrays) -> Arrays:
+    def corrupt_update(self, weights: Arrays, base: Arrays) -> Arrays:
         how = self._corruptions.pop() if self._corruptions else None
         floats = [name for name, tensor in weights.items() if tensor.dtype.kind == "f"]
         if how == "nan":
@@ -65,7 +65,7 @@ class _FaultyTrainer:
     async def train(self, context: RoundContext, model: Model, job: TrainingJob) -> LocalResult:
         await self._faults.delay()
         result = await self._trainer.train(context, model, job)
-        return replace(result, arrays=self._faults.spoil(result.arrays, model.weights))
+        return replace(result, arrays=self._faults.corrupt_update(result.arrays, model.weights))
 
     async def evaluate(self, context: RoundContext, model: Model) -> LocalResult:
         return await self._trainer.evaluate(context, model)

@@ -1,4 +1,4 @@
-"""What a process that serves NFs does around them, under `serve` and under the launcher alike."""
+"""Signals, limits and exit of a process that serves NFs, under `serve` or the launcher."""
 
 import os
 import resource
@@ -12,12 +12,12 @@ import uvloop
 
 from nwdaf_sbi.threads import NO_THREAD
 
-# In the words of Python, and of pyreqwest.
+# The messages of Python and of pyreqwest when the system refuses a new thread.
 _THREAD_REFUSED = ("can't start new thread", "Failed to spawn tokio runtime thread")
 
 
 def stop_signals() -> list[signal.Signals]:
-    """Those that stop a run. Under `nohup`, SIGHUP is not among them."""
+    """The signals that stop a run. Under `nohup`, SIGHUP is not among them."""
     hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
     return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])]
 

@@ -1,4 +1,4 @@
-"""The client's settings, widened by what only the testbed can put together."""
+"""The client's settings plus `aggregates`, which needs the server's package too."""
 
 from pydantic import Field
 

@@ -16,14 +16,14 @@ from nwdaf_testbed.report.run_report import write_report, write_whole
 
 
 def conclude_run(folder: Path, outcome: str, reason: str) -> dict[str, Any]:
-    """Return the summary. What needs no space comes first, as the disk may be full."""
-    # It holds keys and callback secrets. Its scored models have a second name in the folder.
+    """Return the summary. Steps that need no disk space come first, as the disk may be full."""
+    # The NFs' state holds keys and callback secrets. The scored models are also kept elsewhere.
     shutil.rmtree(folder / "state", ignore_errors=True)
     for partial in (*folder.glob("model*.partial"), *folder.glob(f"{SCORED_FOLDER}/*.partial")):
         partial.unlink()
     record = RunRecord.of(folder)
     files = {name: folder / file for name, file in record["run_started"][0]["model_files"].items()}
-    events = [each for name, file in files.items() if (each := _supply(record, name, file))]
+    events = [each for name, file in files.items() if (each := _ensure_model(record, name, file))]
     events.append({"event": "run_finished", "outcome": outcome, "reason": reason})
     with closing(RecordFile(folder / "events.jsonl")) as lines:
         for event in events:
@@ -35,7 +35,7 @@ def conclude_run(folder: Path, outcome: str, reason: str) -> dict[str, Any]:
     return summary
 
 
-def _supply(record: RunRecord, consumer: str, file: Path) -> Event | None:
+def _ensure_model(record: RunRecord, consumer: str, file: Path) -> Event | None:
     """Give a consumer without a model the server's. Return an event if the record needs one."""
     process = _process_of(record, consumer)
     kept = next((e for e in reversed(kept_models(file.parent)) if e.process == process), None)
@@ -57,11 +57,11 @@ def _supply(record: RunRecord, consumer: str, file: Path) -> Event | None:
 
 
 def _process_of(record: RunRecord, consumer: str) -> str | None:
-    """The FL process that it heard from, or else the only one that can have been its own."""
+    """The FL process that reported to the consumer, or else the only one for its Analytics ID."""
     own = [e for e in record.in_order("progress", "subscribed") if e["nf"] == consumer]
-    heard = [event["process"] for event in own if event.get("process")]
+    reported = [event["process"] for event in own if event.get("process")]
     wanted = {event["analytics_id"] for event in own if event["event"] == "subscribed"}
-    candidates = set(heard[-1:]) or {
+    candidates = set(reported[-1:]) or {
         event["process"]
         for event in record["decision"]
         if "process" in event and event["analytics_id"] in wanted

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.errors import SetupError
@@ -17,14 +18,16 @@ from nwdaf_testbed.launcher.plan import PlannedNf
 from nwdaf_testbed.launcher.processes import ForkServer, Notice, Process
 from nwdaf_testbed.scenario.schema import Scenario
 
-_STOP_PATIENCE_S = 10
-_MAX_REVIVALS = 3
+_STOP_TIMEOUT_S = 10
+_MAX_RESTARTS = 3
 _LOG_POLL_S = 1
-# Rust's words. granian then aborts the process, or hangs with the interpreter locked.
+# The text of Rust's panic. After it, granian aborts the process or hangs holding the GIL.
 _THREAD_PANIC = b"failed to spawn thread"
 
 
 class Core:
+    """Starts, restarts and stops the NFs of a run, and sends them commands."""
+
     def __init__(
         self,
         scenario: Scenario,
@@ -44,11 +47,11 @@ class Core:
         self._fork_server = ForkServer(folder)
         self._processes: dict[str, Process] = {}
         self._watchers = BackgroundTasks()
-        self._revivals = 0
+        self._restarts = 0
         self._addresses: dict[str, str] = {}
         self.running: set[str] = set()
         self.held_rounds = {event.at_round for event in scenario.events if event.at_round}
-        self._going = False
+        self._training_started = False
 
     async def prepare(self) -> None:
         """Give each NF its port and certificate. A port in use is found here, before any start."""
@@ -62,7 +65,7 @@ class Core:
             nf.settings["nrf"] = self._nrf_url
 
     def add(self, nf: PlannedNf) -> None:
-        """Take in a client that the scenario has gained since the start. It has yet to join."""
+        """Add a client to the run, without starting it."""
         self.nfs[nf.name] = nf
         nf.settings["nrf"] = self._nrf_url
         if self._scenario.security:
@@ -76,12 +79,12 @@ class Core:
     async def start(self, names: Iterable[str]) -> None:
         """Return once these NFs are registered."""
         nfs = [self.nfs[name] for name in names]
-        arrivals = [
+        registrations = [
             self._feed.expect(nf.name, "started" if nf.role == "nrf" else "registered")
             for nf in nfs
         ]
         await self.launch(nfs)
-        await asyncio.gather(*arrivals)
+        await asyncio.gather(*registrations)
 
     async def launch(self, nfs: Iterable[PlannedNf]) -> None:
         for nf in nfs:
@@ -92,9 +95,9 @@ class Core:
             self._send(nf.process, commands.StartNf(nf.role, nf.settings))
             self.running.add(nf.name)
 
-    def go(self) -> None:
+    def start_training(self) -> None:
         """Let the consumers subscribe and the servers train."""
-        self._going = True
+        self._training_started = True
         for process in self._processes:
             self._send(process, commands.StartTraining())
 
@@ -118,12 +121,12 @@ class Core:
         if process := self._processes.pop(label, None):
             process.kill()
             await process.wait()
-        victims = self._running_in(label)
-        self.running -= victims
-        return victims
+        affected = self._running_in(label)
+        self.running -= affected
+        return affected
 
     async def stop(self) -> None:
-        """Servers first, so that they see no clients leave, and the NRF last."""
+        """Stop the servers first, so that they see no client leave, and the NRF last."""
         self._watchers.cancel()
         self._fork_server.resume_all()
         for roles in (("server", "pcf"), ("client", "consumer"), ("udm", "nrf")):
@@ -145,7 +148,7 @@ class Core:
         return {name for name in self.running if self.nfs[name].process == label}
 
     def _assign_port(self, nf: PlannedNf, wanted: int) -> None:
-        """The run has it to the end, also while the NF is absent or restarts."""
+        """Hold the port until the run ends, also while the NF is absent or restarts."""
         host = self._scenario.host
         try:
             port = self._ports.enter_context(reserve_port(host, wanted)).getsockname()[1]
@@ -153,7 +156,7 @@ class Core:
         except SetupError as error:
             raise SetupError(f"{nf.name}: {error}") from error
         nf.settings["port"] = port
-        self._addresses[self.url_of(nf.name).partition("://")[2]] = nf.name
+        self._addresses[urlsplit(self.url_of(nf.name)).netloc] = nf.name
 
     def _issue_certificates(self, nfs: Iterable[PlannedNf]) -> None:
         from nwdaf_sbi.security.certificates import Identity, issue
@@ -172,35 +175,36 @@ class Core:
         process = self._processes[label] = await self._fork_server.fork(label, self._on_notice)
         self._feed.emit("process_started", process=label, pid=process.pid)
         self._send(label, commands.NameAddresses(self._addresses))
-        if self._going:
+        if self._training_started:
             self._send(label, commands.StartTraining())
         self._watchers.start(self._watch(label, process))
 
     async def _watch(self, label: str, process: Process) -> None:
-        """Start a process again that died unbidden, as an orchestrator would."""
-        status, lacks_threads = await self._await_death(label, process)
+        """Restart the process if it crashes, as an orchestrator would."""
+        status, lacks_threads = await self._await_exit(label, process)
         if self._processes.get(label) is not process:
             return
         del self._processes[label]
         self._feed.emit("process_died", process=label, status=status)
-        self._revivals += 1
-        victims = self._running_in(label)
+        self._restarts += 1
+        affected = self._running_in(label)
         if lacks_threads:
             failure = f"process {label}: {NO_THREAD}"
-        elif self._revivals > _MAX_REVIVALS:
+        elif self._restarts > _MAX_RESTARTS:
             failure = f"process {label} keeps dying (status {status}); see logs/{label}.log"
         else:
             try:
-                await self.launch(self.nfs[name] for name in sorted(victims))
+                await self.launch(self.nfs[name] for name in sorted(affected))
                 return
             except (SetupError, OSError) as error:
                 failure = one_line(error)
-        self.running -= victims
+        self.running -= affected
         self._on_failure(failure)
 
-    async def _await_death(self, label: str, process: Process) -> tuple[int | None, bool]:
-        """Return its exit status, and whether it ended for want of a thread."""
-        ended, lacks_threads = asyncio.ensure_future(process.wait()), False
+    async def _await_exit(self, label: str, process: Process) -> tuple[int | None, bool]:
+        """Return its exit status, and whether it failed to start a thread."""
+        ended = asyncio.ensure_future(process.wait())
+        lacks_threads = False
         with (self._folder / "logs" / f"{label}.log").open("rb") as log:
             while not ended.done():
                 await asyncio.wait([ended], timeout=_LOG_POLL_S)
@@ -216,7 +220,7 @@ class Core:
     async def _end(self, process: Process) -> None:
         process.end_input()
         try:
-            await asyncio.wait_for(process.wait(), _STOP_PATIENCE_S + len(self.nfs) / 50)
+            await asyncio.wait_for(process.wait(), _STOP_TIMEOUT_S + len(self.nfs) / 50)
         except TimeoutError:
             process.kill()
             await process.wait()

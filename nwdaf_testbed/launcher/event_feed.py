@@ -20,11 +20,13 @@ def read_events(folder: Path) -> Iterator[Event]:
 
 
 class EventFeed:
+    """Passes each new line of a run's `events.jsonl` to listeners, and adds the launcher's own."""
+
     def __init__(self, folder: Path, on_error: Callable[[str], None]) -> None:
         self._record = RecordFile(folder / "events.jsonl")
         self._record.on_error = on_error
         self._file = (folder / "events.jsonl").open("rb")
-        self._unfinished = b""
+        self._partial_line = b""
         self._waiting: dict[tuple[str, str], list[asyncio.Future[Event]]] = {}
         self.listeners: list[Callable[[Event], None]] = []
 
@@ -44,7 +46,7 @@ class EventFeed:
             await asyncio.sleep(_POLL_S)
 
     def catch_up(self) -> None:
-        *lines, self._unfinished = (self._unfinished + self._file.read()).split(b"\n")
+        *lines, self._partial_line = (self._partial_line + self._file.read()).split(b"\n")
         for _, event in whole_entries(line + b"\n" for line in lines):
             for listener in self.listeners:
                 listener(event)

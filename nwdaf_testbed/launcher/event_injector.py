@@ -1,4 +1,4 @@
-"""Makes a scenario's events happen."""
+"""Injects a scenario's events into a run."""
 
 import asyncio
 from collections import Counter
@@ -11,6 +11,8 @@ from nwdaf_testbed.scenario.schema import EventEntry
 
 
 class EventInjector:
+    """Applies events such as a crash or a drift to the NFs, one at a time."""
+
     def __init__(self, core: Core, feed: EventFeed) -> None:
         self._core = core
         self._feed = feed
@@ -38,7 +40,7 @@ class EventInjector:
                 core.move(name)
                 await self._start({name})
             case "crash":
-                # Only a strike by hand can find an NF that shares its process.
+                # An NF crashed from the live page may share its process. Restart the others.
                 await self._start(await core.kill(name) - {name})
             case "restart":
                 await self._start(await core.kill(name) | {name})
@@ -74,7 +76,7 @@ class EventInjector:
         remaining = self._core.nfs[name].settings["supis"][self._withdrawn[name] :]
         supis = remaining[:users]
         self._withdrawn[name] += len(supis)
-        # The UDM that starts next must know it too.
+        # Keep the change in the settings, for a UDM that starts later.
         self._core.nfs["udm"].settings["consent"] |= dict.fromkeys(supis, False)
         if "udm" in self._core.running:
             await self._send(commands.WithdrawConsent("udm", supis), "consent_withdrawn")

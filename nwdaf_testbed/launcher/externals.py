@@ -8,15 +8,15 @@ from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Discovery
 from nwdaf_sbi.types.training import TRAINING
 
-_LOOK_AGAIN_S = 0.25
+_POLL_S = 0.25
 
 
 async def await_external_clients(nf: NetworkFunction, own_ids: set[str], count: int) -> None:
-    """Return once the NRF lists that many FL clients besides our own. Their names are theirs."""
+    """Return once the NRF lists that many FL clients besides our own."""
     discovery = Discovery(nf)
     while True:
         with suppress(PeerError):
             peers = await discovery.find("NWDAF", TRAINING, fresh=True)
             if sum(peer.id not in own_ids for peer in peers) >= count:
                 return
-        await asyncio.sleep(_LOOK_AGAIN_S)
+        await asyncio.sleep(_POLL_S)

@@ -19,10 +19,11 @@ from pathlib import Path
 from nwdaf_testbed.hosting.nf_process import stop_signals
 from nwdaf_testbed.hosting.roles import STARTUP_GC_THRESHOLD
 
-_STOP_PATIENCE_S = 10
+_STOP_TIMEOUT_S = 10
 
-# Nothing that starts a thread or seeds a generator: privacy noise must differ after a restart.
-_SHARED = (
+# No module here may start a thread, which a fork loses, or seed a random generator, which
+# would repeat the privacy noise after a restart.
+_PRELOADED = (
     "nwdaf_sbi.http.app",
     "nwdaf_sbi.nrf_client.registration",
     "nwdaf_testbed.launcher.nf_host",
@@ -70,17 +71,17 @@ def _fork_on_request(requests: socket.socket, folder: Path) -> None:
             return
     _end_children(children)
     if not request[0]:
-        with suppress(OSError, ValueError):  # Nobody is left to tell.
+        with suppress(OSError, ValueError):  # There is no launcher to report an error to.
             conclusion = import_module("nwdaf_testbed.launcher.conclusion")
             conclusion.conclude_run(folder, "failed", "the launcher was killed")
     os._exit(0)
 
 
 def _end_children(children: dict[int, int]) -> None:
-    """They stop by themselves at the end of their input, unless they are stuck."""
-    give_up = time.monotonic() + _STOP_PATIENCE_S
+    """Wait for the processes to stop by themselves, and kill those that are stuck."""
+    deadline = time.monotonic() + _STOP_TIMEOUT_S
     while children:
-        if time.monotonic() > give_up:
+        if time.monotonic() > deadline:
             for pid in list(children):
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
@@ -88,16 +89,16 @@ def _end_children(children: dict[int, int]) -> None:
 
 
 def main() -> None:
-    # A signal to every process of the run is for the launcher to act on.
+    # Ignore a signal that is sent to every process of the run: the launcher handles it.
     for number in stop_signals():
         signal.signal(number, lambda *_: None)
     gc.set_threshold(STARTUP_GC_THRESHOLD)
-    for name in _SHARED:
+    for name in _PRELOADED:
         import_module(name)
     # A collection would copy the pages that the processes share.
     gc.freeze()
     _fork_on_request(socket.socket(fileno=0), Path(sys.argv[1]))
-    import_module(_SHARED[-1]).main(Path(sys.argv[1]))
+    import_module(_PRELOADED[-1]).main(Path(sys.argv[1]))
 
 
 if __name__ == "__main__":

@@ -13,17 +13,19 @@ from nwdaf_sbi.errors import SetupError
 
 # One thread each, since there is a process for every core.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-# Fresh pages for each model cost several times the copy into them. So glibc is to reuse freed
-# memory, and to take huge pages for the rest.
+# Mapping fresh pages for each model costs several times as much as copying the model. These
+# settings make glibc reuse freed memory, and use huge pages for larger blocks.
 _MALLOC = {"mmap_threshold": 32 << 20, "trim_threshold": 128 << 20, "hugetlb": 1}
 _TUNING = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{k}={v}" for k, v in _MALLOC.items())}
 
 
 Notice = Callable[[str, str], None]
-"""Takes what a process says past the record: `signal` and its name, or `fault` and the cause."""
+"""Takes a notice from a process: `signal` and the signal's name, or `fault` and its cause."""
 
 
 class Process:
+    """A running process that serves NFs, and the socket that carries its commands."""
+
     def __init__(
         self,
         pid: int,
@@ -65,6 +67,8 @@ class Process:
 
 
 class ForkServer:
+    """The launcher's handle on the fork server, which starts new processes quickly."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._requests, self._their_end = socket.socketpair()
@@ -101,7 +105,7 @@ class ForkServer:
             raise
 
     def resume_all(self) -> None:
-        """A process that somebody has frozen could not stop in order."""
+        """Send SIGCONT to every process, since a suspended one cannot stop cleanly."""
         if self._server:
             with suppress(ProcessLookupError):
                 os.killpg(self._server.pid, signal.SIGCONT)

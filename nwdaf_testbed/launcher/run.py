@@ -23,8 +23,8 @@ from nwdaf_testbed.launcher.plan import plan
 from nwdaf_testbed.launcher.scored_models import SCORED_FOLDER
 from nwdaf_testbed.scenario.schema import EventEntry, Scenario
 
-_NRF_PATIENCE_S = 30
-_LAST_MODEL_PATIENCE_S = 60
+_NRF_TIMEOUT_S = 30
+_LAST_MODEL_TIMEOUT_S = 60
 
 
 def new_run_folder(out: Path | None) -> Path:
@@ -44,7 +44,7 @@ def new_run_folder(out: Path | None) -> Path:
 
 
 def _unused_folder() -> Path:
-    """Creating it is the test, since another run may start in the same second."""
+    """Create a folder named after the time. Another run may start in the same second."""
     stamp = f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
     Path("runs").mkdir(exist_ok=True)
     for number in count(1):
@@ -56,6 +56,8 @@ def _unused_folder() -> Path:
 
 
 class Run:
+    """Runs a scenario: starts its NFs, injects its events, and writes its run folder."""
+
     def __init__(self, scenario: Scenario, folder: Path, *, with_consumers: bool = True) -> None:
         """Without consumers it stays up until it is interrupted."""
         self.scenario = scenario
@@ -123,12 +125,15 @@ class Run:
             self.feed.close()
 
     def interrupt(self) -> None:
-        """The first time, consumers take and test the last scored model. Then nothing waits."""
-        again, self.interrupted = self.interrupted, True
-        (self._end if again else self._wind_down)("stopped", "stopped by the user")
+        """Let the consumers take and test the last scored model. A second call ends at once."""
+        if self.interrupted:
+            self._end("stopped", "stopped by the user")
+        else:
+            self.interrupted = True
+            self._end_after_consumers("stopped", "stopped by the user")
 
     def terminate(self) -> None:
-        """Like a first `interrupt`, however often: such a signal may reach several processes."""
+        """Like `interrupt`, but repeats are ignored: one signal can reach several processes."""
         if not self.interrupted:
             self.interrupt()
 
@@ -149,19 +154,20 @@ class Run:
         self.feed.emit("core_ready", urls={name: core.url_of(name) for name in present})
         await self._await_externals()
         self._training = True
-        core.go()
-        await asyncio.gather(*map(self._strike_later, {e.at_s for e in self._pending} - {None}))
+        core.start_training()
+        times = {event.at_s for event in self._pending if event.at_s is not None}
+        await asyncio.gather(*map(self._inject_after_seconds, times))
 
     async def _await_externals(self) -> None:
         wanted = sum(len(client.names) for client in self.scenario.clients if client.external)
-        asker = next(
+        searcher = next(
             (nf for nf in self.core.nfs.values() if nf.role in ("server", "consumer")), None
         )
-        if wanted and asker and self._unfinished:
+        if wanted and searcher and self._unfinished:
             self.feed.emit("awaiting_externals", clients=wanted)
             own_ids = [nf.settings["instance_id"] for nf in self.core.nfs.values()]
-            found = self.feed.expect(asker.name, "externals_listed")
-            self.core.send(AwaitExternalClients(asker.name, own_ids, wanted))
+            found = self.feed.expect(searcher.name, "externals_listed")
+            self.core.send(AwaitExternalClients(searcher.name, own_ids, wanted))
             try:
                 await asyncio.wait_for(found, self.scenario.consumer.patience_s)
             except TimeoutError:
@@ -170,11 +176,11 @@ class Run:
                 ) from None
 
     async def _expect_nrf(self) -> None:
-        """A server registers at once, if the NRF is there at all."""
+        """Fail the run if a server cannot register at the external NRF in time."""
         name = next((n for n, nf in self.core.nfs.items() if nf.role == "server"), None)
         if name:
             try:
-                await asyncio.wait_for(self.feed.expect(name, "registered"), _NRF_PATIENCE_S)
+                await asyncio.wait_for(self.feed.expect(name, "registered"), _NRF_TIMEOUT_S)
             except TimeoutError:
                 url = self.scenario.nrf.url
                 raise SetupError(f"cannot register at the NRF {url}; see logs/") from None
@@ -189,25 +195,25 @@ class Run:
                 if not self._unfinished:
                     self._end("finished", "every consumer has finished")
             case "round_held":
-                self._spawn(self._strike_in_round(event["round"]))
+                self._spawn(self._inject_in_round(event["round"]))
             case "model_received" if event["nf"] == self.scenario.consumer.name:
-                due = self._due(lambda e: e.after_model == event["number"])
+                due = self._take_due(lambda e: e.after_model == event["number"])
                 for delay_s in {each.delay_s for each in due}:
-                    self._spawn(self._strike_after_model(due, delay_s))
+                    self._spawn(self._inject_after_model(due, delay_s))
 
-    async def _strike_after_model(self, due: list[EventEntry], delay_s: float) -> None:
+    async def _inject_after_model(self, due: list[EventEntry], delay_s: float) -> None:
         await asyncio.sleep(delay_s)
         await self.injector.inject(event for event in due if event.delay_s == delay_s)
 
-    async def _strike_in_round(self, round: int) -> None:
-        await self.injector.inject(self._due(lambda event: event.at_round == round))
+    async def _inject_in_round(self, round: int) -> None:
+        await self.injector.inject(self._take_due(lambda event: event.at_round == round))
         self.core.release(round)
 
-    async def _strike_later(self, seconds: float | None) -> None:
-        await asyncio.sleep(seconds or 0)
-        await self.injector.inject(self._due(lambda event: event.at_s == seconds))
+    async def _inject_after_seconds(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        await self.injector.inject(self._take_due(lambda event: event.at_s == seconds))
 
-    def _due(self, is_due: Callable[[EventEntry], bool]) -> list[EventEntry]:
+    def _take_due(self, is_due: Callable[[EventEntry], bool]) -> list[EventEntry]:
         due = [event for event in self._pending if is_due(event)]
         self._pending = [event for event in self._pending if not is_due(event)]
         return due
@@ -225,14 +231,14 @@ class Run:
             self._abort(text)
 
     def _abort(self, reason: str) -> None:
-        """The folder cannot be written, so the consumers' last events would never be seen."""
+        """End at once. With an unwritable folder, the consumers cannot report that they ended."""
         self._end("failed", reason)
 
     def _fail(self, reason: str) -> None:
         self._ending = self._ending or ("failed", reason)
-        self._wind_down(*self._ending)
+        self._end_after_consumers(*self._ending)
 
-    def _wind_down(self, outcome: str, reason: str) -> None:
+    def _end_after_consumers(self, outcome: str, reason: str) -> None:
         """End once the consumers have taken the last scored model."""
         self._unfinished &= self.core.running
         if not (self._training and self._unfinished):
@@ -240,7 +246,7 @@ class Run:
             return
         for name in self._unfinished:
             self.core.send(StopConsumer(name))
-        asyncio.get_running_loop().call_later(_LAST_MODEL_PATIENCE_S, self._end, outcome, reason)
+        asyncio.get_running_loop().call_later(_LAST_MODEL_TIMEOUT_S, self._end, outcome, reason)
 
     def _end(self, outcome: str, reason: str) -> None:
         self._ending = self._ending or (outcome, reason)

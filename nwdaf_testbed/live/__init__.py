@@ -1,1 +1,1 @@
-"""The live page: a run as it happens, and buttons that strike it."""
+"""The live page: a run as it happens, and buttons that inject events."""

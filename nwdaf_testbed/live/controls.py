@@ -1,4 +1,4 @@
-"""Events made by hand. Each strikes as the next round starts, so that a replay can do the same."""
+"""Events from the page's buttons. Each waits for the next round, so a replay can repeat it."""
 
 import time
 from collections.abc import Iterator
@@ -33,63 +33,66 @@ class ControlRequest(BaseModel):
 
 
 class LiveControls:
+    """Turns the requests of the page's buttons into events of the run and of its scenario."""
+
     def __init__(self, run: Run, record: RunRecord) -> None:
         """`record` must get each event before this does."""
         self._run = run
         self._record = record
         self.waiting: list[ControlRequest] = []
-        self._newcomers: dict[str, tuple[ClientEntry, PlannedNf]] = {}
+        self._added_clients: dict[str, tuple[ClientEntry, PlannedNf]] = {}
         run.feed.listeners.append(self._on_event)
 
-    def order(self, order: ControlRequest) -> None:
+    def submit(self, request: ControlRequest) -> None:
         run = self._run
-        round_comes = self._record.busy and not (run.scenario.server.external or self.lacking)
-        if order.action == "stop":
-            order.nf = run.scenario.consumer.name
+        can_start_round = not (run.scenario.server.external or self.missing_clients)
+        round_follows = self._record.busy and can_start_round
+        if request.action == "stop":
+            request.nf = run.scenario.consumer.name
             again = any(each.action == "stop" for each in self.waiting)
-            if again or not (round_comes and self._record.consumer):
+            if again or not (round_follows and self._record.consumer):
                 run.interrupt()
                 return
         else:
-            self._check(order)
-        self.waiting.append(order)
-        if round_comes:
+            self._check(request)
+        self.waiting.append(request)
+        if round_follows:
             self._hold_next_round()
         else:
             self._inject(None)
 
     @property
-    def lacking(self) -> int:
+    def missing_clients(self) -> int:
         """How many more clients the server needs before it can start another round."""
         scenario, core = self._run.scenario, self._run.core
         running = sum(core.nfs[name].role == "client" for name in core.running)
         external = sum(len(each.names) for each in scenario.clients if each.external)
         return max(0, scenario.server.min_clients - running - external)
 
-    def _check(self, order: ControlRequest) -> None:
-        name, core = order.nf, self._run.core
+    def _check(self, request: ControlRequest) -> None:
+        name, core = request.nf, self._run.core
         if not name:
             raise InputError("the client needs a name")
         if not self._record["core_ready"]:
             raise InputError("the NFs are still starting")
         if any(each.nf == name for each in self.waiting):
             raise InputError(f"{name} already has an event waiting for the next round")
-        if order.action == "add":
-            self._newcomers[name] = self._newcomer(name, order.data)
+        if request.action == "add":
+            self._added_clients[name] = self._plan_client(name, request.data)
         elif name not in core.nfs or core.nfs[name].role != "client":
             raise InputError(f"the scenario runs no client named {name}")
-        elif (name in core.running) == (order.action == "join"):
+        elif (name in core.running) == (request.action == "join"):
             raise InputError(f"{name} is {'already' if name in core.running else 'not'} running")
 
-    def _newcomer(self, name: str, data: str) -> tuple[ClientEntry, PlannedNf]:
-        """Checked and planned as the last client of the scenario, which it is in a replay."""
+    def _plan_client(self, name: str, data: str) -> tuple[ClientEntry, PlannedNf]:
+        """Check and plan a new client as the scenario's last one, as a replay will."""
         run = self._run
         content = run.scenario.model_dump(mode="json", by_alias=True)
         entry: dict[str, Any] = {"name": name}
         apply_override(entry, f"data={data.strip() or '{}'}")
         if run.scenario.partition and not entry["data"]:
             raise InputError("the partition is already divided: give the client its own data")
-        earlier = (each.model_dump(mode="json") for each, _ in self._newcomers.values())
+        earlier = (each.model_dump(mode="json") for each, _ in self._added_clients.values())
         content["clients"] += [*earlier, entry]
         scenario = scenario_from(content, Path())
         return scenario.clients[-1], plan(scenario, run.folder, with_consumers=False)[name]
@@ -108,58 +111,64 @@ class LiveControls:
             self._inject(None)
 
     def _inject(self, held_round: int | None) -> None:
-        """Without a held round none is about to start, and the events strike at once."""
+        """Inject the waiting events in the held round, or at once if no round is about to start."""
         run, record = self._run, self._record
-        orders, self.waiting = self.waiting, []
+        requests, self.waiting = self.waiting, []
         when: dict[str, Any] = {"at_round": held_round or len(record.rounds) + 1}
         if run.scenario.server.external:
             when = {"at_s": round(time.time() - record["core_ready"][0]["time"], 1)}
-        events = [event for order in orders for event in self._events_of(order, when)]
+        events = [event for request in requests for event in self._events_of(request, when)]
         run.scenario.events += events
         run.save_scenario()
         run.inject(list(self._with_faults_kept(events, when)), now=held_round is None)
 
-    def _events_of(self, order: ControlRequest, when: dict[str, Any]) -> list[EventEntry]:
+    def _events_of(self, request: ControlRequest, when: dict[str, Any]) -> list[EventEntry]:
         run = self._run
-        if order.action == "stop":
+        if request.action == "stop":
             return [EventEntry(nf=e.name, action="stop", **when) for e in run.scenario.consumers]
-        if order.action == "add":
-            entry, planned = self._newcomers.pop(order.nf)
+        if request.action == "add":
+            entry, planned = self._added_clients.pop(request.nf)
             run.scenario.clients.append(entry)
             run.core.add(planned)
-            run.feed.emit("client_added", client=order.nf)
-            return [EventEntry(nf=order.nf, action="join", **when)]
-        details = order.model_dump(include={"seconds", "rounds"}) if order.action == "stall" else {}
-        return [EventEntry(nf=order.nf, action=order.action, **when, **details)]
+            run.feed.emit("client_added", client=request.nf)
+            return [EventEntry(nf=request.nf, action="join", **when)]
+        keys = {"seconds", "rounds"} if request.action == "stall" else set()
+        details = request.model_dump(include=keys)
+        return [EventEntry(nf=request.nf, action=request.action, **when, **details)]
 
     def _with_faults_kept(
         self, events: list[EventEntry], when: dict[str, Any]
     ) -> Iterator[EventEntry]:
         """A crash also restarts the clients in the same process, which forget their faults.
 
-        In a replay the victim has a process of its own, so they must get those faults back.
+        In a replay the crashed NF has a process of its own. To match it, inject those faults again.
         """
         nfs = self._run.core.nfs
         crashes = [event for event in events if event.action == "crash"]
-        hit = {nfs[event.nf].process for event in crashes}
+        crashed_processes = {nfs[event.nf].process for event in crashes}
         yield from crashes
-        for fault in self._faults_in_store(when):
-            if nfs[fault.nf].process in hit and all(fault.nf != each.nf for each in crashes):
+        for fault in self._pending_faults(when):
+            restarts = nfs[fault.nf].process in crashed_processes
+            if restarts and all(fault.nf != each.nf for each in crashes):
                 yield fault
         yield from (event for event in events if event.action != "crash")
 
-    def _faults_in_store(self, when: dict[str, Any]) -> Iterator[EventEntry]:
-        record, latest = self._record, dict[tuple[str, str], Event]()
-        for inject in (each for each in record["strike"] if each["applies"]):
-            if inject["action"] in _FAULTS:
-                latest[inject["target"], inject["action"]] = inject
-            elif inject["action"] in ("crash", "restart"):
-                latest = {key: each for key, each in latest.items() if key[0] != inject["target"]}
-        for (name, _), inject in latest.items():
+    def _pending_faults(self, when: dict[str, Any]) -> Iterator[EventEntry]:
+        record = self._record
+        latest: dict[tuple[str, str], Event] = {}
+        for injected in (each for each in record["strike"] if each["applies"]):
+            if injected["action"] in _FAULTS:
+                latest[injected["target"], injected["action"]] = injected
+            elif injected["action"] in ("crash", "restart"):
+                latest = {key: each for key, each in latest.items() if key[0] != injected["target"]}
+        for (name, _), injected in latest.items():
             used = sum(
-                each["client"] == name and each["kind"] == "train" and each["time"] > inject["time"]
+                each["client"] == name
+                and each["kind"] == "train"
+                and each["time"] > injected["time"]
                 for each in (*record["client_answered"], *record["client_missed"])
             )
-            if (left := inject.get("rounds", 1) - used) > 0:
-                kept = {key: inject[key] for key in ("action", "seconds", "how") if key in inject}
+            if (left := injected.get("rounds", 1) - used) > 0:
+                keys = injected.keys() & {"action", "seconds", "how"}
+                kept = {key: injected[key] for key in keys}
                 yield EventEntry(nf=name, rounds=left, **kept, **when)

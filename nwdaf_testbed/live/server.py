@@ -34,12 +34,14 @@ _HEADERS = {
     "x-frame-options": "DENY",
 }
 # A view is kept this many times as long as it took to make, which bounds what watching costs.
-_REST_FACTOR = 50
+_VIEW_CACHE_FACTOR = 50
 _PERIOD_S = 1
-_FAREWELL_S = 10
+_LAST_STATE_TIMEOUT_S = 10
 
 
 class LivePage:
+    """Serves the page of a run, streams its state, and takes its buttons' requests."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._record = RunRecord()
@@ -47,9 +49,10 @@ class LivePage:
         run.feed.listeners.append(self._ask_for_baseline)
         self._controls = LiveControls(run, self._record)
         self._ended = asyncio.Event()
-        self._onlookers: set[asyncio.Event] = set()
+        self._open_streams: set[asyncio.Event] = set()
         self._view: dict[str, Any] = {}
-        self._view_count, self._view_rests_until = -1, 0.0
+        self._view_count = -1
+        self._view_valid_until = 0.0
 
     @asynccontextmanager
     async def serving(self, port: int = 0) -> AsyncIterator[str]:
@@ -61,12 +64,12 @@ class LivePage:
                 yield f"http://{_LOOPBACK}:{port}{path}/"
                 self._ended.set()
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(_FAREWELL_S):
-                        for gone in list(self._onlookers):
-                            await gone.wait()
+                    async with asyncio.timeout(_LAST_STATE_TIMEOUT_S):
+                        for closed in list(self._open_streams):
+                            await closed.wait()
 
     def _ask_for_baseline(self, event: Event) -> None:
-        """Otherwise it is scored only with the last model, too late for its line."""
+        """Have the baseline scored early, so that the page can draw it during training."""
         if event["event"] == "core_ready" and (consumer := self._record.consumer):
             self._run.core.send(PreviewBaseline(consumer))
 
@@ -74,10 +77,10 @@ class LivePage:
         router = APIRouter(prefix=path, dependencies=[Depends(_refuse_other_sites)])
         router.get("/")(self._page)
         router.get("/states")(self._follow)
-        router.post("/orders")(self._order)
+        router.post("/orders")(self._submit)
         app = FastAPI(openapi_url=None)
         app.include_router(router)
-        # A site could otherwise point a name of its own at loopback.
+        # Against DNS rebinding: another site could point its own name at loopback.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"])
         return app
 
@@ -93,8 +96,8 @@ class LivePage:
 
     async def _states(self, request: Request) -> AsyncIterator[bytes]:
         """Server-sent events. The last one leaves an open page with the run's result."""
-        gone, sent = asyncio.Event(), b""
-        self._onlookers.add(gone)
+        closed, sent = asyncio.Event(), b""
+        self._open_streams.add(closed)
         try:
             while not (self._ended.is_set() or await request.is_disconnected()):
                 if (state := _event(self._state())) != sent:
@@ -106,26 +109,30 @@ class LivePage:
                 view = run_view(folder, self._record).as_json()
                 yield _event({"view": view, "report": str(folder / "report.html")})
         finally:
-            self._onlookers.discard(gone)
-            gone.set()
+            self._open_streams.discard(closed)
+            closed.set()
 
     def _state(self) -> dict[str, Any]:
         record, started = self._record, time.monotonic()
-        if record.count != self._view_count and started >= self._view_rests_until:
-            spent = time.thread_time()
-            self._view = live_view(self._run.folder.name, record, self._controls.lacking).as_json()
+        if record.count != self._view_count and started >= self._view_valid_until:
+            cpu_before = time.thread_time()
+            self._view = live_view(
+                self._run.folder.name, record, self._controls.missing_clients
+            ).as_json()
             self._view_count = record.count
-            self._view_rests_until = started + _REST_FACTOR * (time.thread_time() - spent)
+            self._view_valid_until = started + _VIEW_CACHE_FACTOR * (
+                time.thread_time() - cpu_before
+            )
         return {"view": self._view, "nfs": nf_states(record, self._controls.waiting)}
 
-    async def _order(self, order: ControlRequest) -> Response:
+    async def _submit(self, request: ControlRequest) -> Response:
         if self._record["run_stopping"]:
             return _json({"refused": "the run is ending"})
         try:
-            self._controls.order(order)
+            self._controls.submit(request)
         except InputError as error:
             return _json({"refused": str(error)})
-        waits = any(each is order for each in self._controls.waiting)
+        waits = any(each is request for each in self._controls.waiting)
         return _json({"waits": waits, "nfs": nf_states(self._record, self._controls.waiting)})
 
 

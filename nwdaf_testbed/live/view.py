@@ -12,10 +12,10 @@ from nwdaf_testbed.report.run_tables import incidents
 _TIMELINE_ROUNDS = 10
 
 
-def live_view(name: str, record: RunRecord, lacking_clients: int) -> View:
+def live_view(name: str, record: RunRecord, missing_clients: int) -> View:
     headline, remark = _progress(record)
-    if lacking_clients and record.busy:
-        headline, remark = "Waiting for clients", f"The next round needs {lacking_clients} more."
+    if missing_clients and record.busy:
+        headline, remark = "Waiting for clients", f"The next round needs {missing_clients} more."
     scored = [each for each in record.rounds if each["validation"] is not None]
     facts = [
         (f"{each['validation']:.4f}", f"{record.metric}, validation of round {each['round']}")
@@ -44,15 +44,15 @@ def nf_states(record: RunRecord, waiting: list[ControlRequest]) -> list[dict[str
         event["client"]: event.get("reason")
         for event in record.in_order("client_joined", "client_left_out")
     }
-    ordered = {order.nf: order.action for order in waiting}
-    roles = record.roles | {order.nf: "client" for order in waiting if order.action == "add"}
+    requested = {request.nf: request.action for request in waiting}
+    roles = record.roles | {request.nf: "client" for request in waiting if request.action == "add"}
     states = []
     for name, role in roles.items():
         state = record.states.get(name, "absent" if record["core_ready"] else "starting")
         note = f"left out: {left_out[name]}" if left_out.get(name) and state == "registered" else ""
         if state == "registered" and name in asked and name not in record.answered:
             state = "training"
-        note = f"next round: {ordered[name]}" if name in ordered else note
+        note = f"next round: {requested[name]}" if name in requested else note
         states.append({"name": name, "role": role, "state": state, "note": note})
     return states
 

@@ -8,6 +8,8 @@ from typing import Any, TextIO
 
 
 class _Output:
+    """A stream that discards its output after the first error in writing."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 

@@ -28,6 +28,8 @@ _LISTED = 5
 
 
 class Terminal:
+    """Prints a run's progress. `show` calls the method `_on_<event>`, if there is one."""
+
     def __init__(self, *, list_urls: bool = False) -> None:
         # No markup: names are the user's text.
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -47,36 +49,36 @@ class Terminal:
             draw(event)
 
     def conclude(self, summary: dict[str, Any], folder: Path) -> None:
-        self._say("")
+        self._print("")
         self.result(summary)
         for name, other in summary.get("other_consumers", {}).items():
-            self._say(f"\n{name}: {other['outcome']}", "bold")
+            self._print(f"\n{name}: {other['outcome']}", "bold")
             self.result(other)
-        self._say(f"Run folder: {folder}")
+        self._print(f"Run folder: {folder}")
 
     def result(self, result: dict[str, Any]) -> None:
         if result["outcome"] != "failed":
-            self._say(f"Training ended: {result['reason']}.")
+            self._print(f"Training ended: {result['reason']}.")
         elif result["model_sha256"]:
-            self._say("Training failed. The last good model was kept.")
+            self._print("Training failed. The last good model was kept.")
         test, baseline, metric = result["test"], result["baseline"], metric_label(result["metric"])
         if test is not None:
             labels = ["Model", *([result["baseline_label"]] if baseline is not None else [])]
             width = max(map(len, labels))
             gain = "" if baseline is None else f"  ({test - baseline:+.4f})"
-            self._say(f"{metric} on the consumer's test data")
-            self._say(f"  {labels[0]:{width}}  {test:.4f}{gain}", "bold")
+            self._print(f"{metric} on the consumer's test data")
+            self._print(f"  {labels[0]:{width}}  {test:.4f}{gain}", "bold")
             if baseline is not None:
-                self._say(f"  {labels[1]:{width}}  {baseline:.4f}")
+                self._print(f"  {labels[1]:{width}}  {baseline:.4f}")
         elif result["model_sha256"] and result.get("model_delivered") is False:
-            self._say("The model was not tested: the run ended before the consumer could do so.")
+            self._print("The model was not tested: the run ended before the consumer could do so.")
         elif result["model_sha256"] and result["metric"]:
-            self._say("The model was not tested: the consumer has no data.")
+            self._print("The model was not tested: the consumer has no data.")
 
     def _on_run_started(self, event: Event) -> None:
         self._metric = event["metric"]
         clients = sum(role == "client" for role in event["roles"].values())
-        self._say(f"Starting {len(event['roles'])} NFs, {clients} of them FL clients")
+        self._print(f"Starting {len(event['roles'])} NFs, {clients} of them FL clients")
 
     def _on_data_progress(self, event: Event) -> None:
         if self._ready:
@@ -85,7 +87,9 @@ class Terminal:
         done, total = map(sum, zip(*self._samples.values(), strict=True))
         if not self._console.is_terminal:
             if event["done"] == event["total"]:
-                self._say(f"Generated {event['total']} {event['split']} samples for {event['nf']}")
+                self._print(
+                    f"Generated {event['total']} {event['split']} samples for {event['nf']}"
+                )
             return
         if self._bar is None:
             columns = (
@@ -102,36 +106,37 @@ class Terminal:
     def _on_data_ready(self, event: Event) -> None:
         self._data_lines.add(event)
         if self._ready:
-            self._tell_data()
+            self._print_data_lines()
 
     def _on_users_unlisted(self, event: Event) -> None:
-        self._say(
+        self._print(
             f"{event['nf']} drops {event['dropped']:,} of {event['samples']:,} {event['split']} "
             "samples: their users are not among its `supis`",
             "yellow",
         )
 
-    def _tell_data(self) -> None:
+    def _print_data_lines(self) -> None:
         for line, is_loss in self._data_lines.take():
-            self._say(line, "yellow" if is_loss else "")
+            self._print(line, "yellow" if is_loss else "")
 
     def _on_core_ready(self, event: Event) -> None:
         self._end_bar()
-        self._tell_data()
-        self._ready, urls = True, event["urls"]
-        self._say(f"All NFs are registered{' at ' + urls['nrf'] if 'nrf' in urls else ''}")
+        self._print_data_lines()
+        self._ready = True
+        urls = event["urls"]
+        self._print(f"All NFs are registered{' at ' + urls['nrf'] if 'nrf' in urls else ''}")
         if self._list_urls:
             width = max(map(len, urls))
             for name, url in urls.items():
-                self._say(f"  {name:{width}}  {url}")
-            self._say("Each describes its API at /docs. Ctrl-C stops them.")
+                self._print(f"  {name:{width}}  {url}")
+            self._print("Each describes its API at /docs. Ctrl-C stops them.")
 
     def _on_run_stopping(self, event: Event) -> None:
         self._end_bar()
         self._stopping = True
 
     def _on_awaiting_externals(self, event: Event) -> None:
-        self._say(f"Waiting for {event['clients']} external client(s) to register")
+        self._print(f"Waiting for {event['clients']} external client(s) to register")
 
     def _on_decision(self, event: Event) -> None:
         if "process" in event:
@@ -145,7 +150,7 @@ class Terminal:
         self._note(event, f"{event['nf']} handed the consumer over to {event['server']}")
 
     def _on_model_inputs(self, event: Event) -> None:
-        self._say(f"{event['nf']} builds a model that takes {', '.join(event['columns'])}")
+        self._print(f"{event['nf']} builds a model that takes {', '.join(event['columns'])}")
 
     def _on_client_joined(self, event: Event) -> None:
         if event["round"] > self._first_round.setdefault(event["process"], event["round"]):
@@ -174,19 +179,19 @@ class Terminal:
         self._note(event, f"training starts again from round 1: {event['reason']}")
 
     def _on_life_cycle_ready(self, event: Event) -> None:
-        self._say(f"{event['nf']} serves its models at {event['url']}")
+        self._print(f"{event['nf']} serves its models at {event['url']}")
 
     def _on_serving_without_mtlf(self, event: Event) -> None:
-        self._say(f"{event['nf']} serves on, but gets no new model: {event['reason']}", "yellow")
+        self._print(f"{event['nf']} serves on, but gets no new model: {event['reason']}", "yellow")
 
     def _on_model_switched(self, event: Event) -> None:
         change = f"{_SWITCHES[event['action']]} {event['model']}"
-        self._say(f"{event['nf']} {change}: {event['reason']}", "bold")
+        self._print(f"{event['nf']} {change}: {event['reason']}", "bold")
 
     def _on_analytics_ready(self, event: Event) -> None:
         self._load_names |= event["replayed"] or {}
         source = "a replayed file" if event["replayed"] else "the load at the NRF"
-        self._say(f"{event['nf']} predicts NF_LOAD from {source}, at {event['url']}")
+        self._print(f"{event['nf']} predicts NF_LOAD from {source}, at {event['url']}")
 
     def _on_load_reported(self, event: Event) -> None:
         highest = list(event["loads"].items())[:_LISTED]
@@ -194,7 +199,7 @@ class Terminal:
         self._note(event, f"{event['nf']}: load now   {'   '.join(loads)}")
 
     def _on_overload_warning(self, event: Event) -> None:
-        self._say(
+        self._print(
             f"{event['nf']}: WARNED that {self._load_name(event['id'])} will average "
             f"{event['load']} % in the next {event['within_s']} s "
             f"(confidence {event['confidence']} %)",
@@ -204,17 +209,19 @@ class Terminal:
     def _on_overload(self, event: Event) -> None:
         warned_s, name = event["warned_s"], self._load_name(event["id"])
         notice = "without a warning" if warned_s is None else f"{warned_s} s after the warning"
-        self._say(f"{event['nf']}: {name} is OVERLOADED at {event['load']} %, {notice}", "bold red")
+        self._print(
+            f"{event['nf']}: {name} is OVERLOADED at {event['load']} %, {notice}", "bold red"
+        )
 
     def _load_name(self, nf_id: str) -> str:
         return self._load_names.get(nf_id) or nf_id[:8]
 
     def _on_strike(self, event: Event) -> None:
         ignored = "" if event["applies"] else " (without effect in its state)"
-        self._say(f"event: {event['target']} {event['action']}{ignored}", "yellow")
+        self._print(f"event: {event['target']} {event['action']}{ignored}", "yellow")
 
     def _on_process_died(self, event: Event) -> None:
-        self._say(f"process {event['process']} died with status {event['status']}", "yellow")
+        self._print(f"process {event['process']} died with status {event['status']}", "yellow")
 
     def _on_round_finished(self, event: Event) -> None:
         key = event["process"], event["round"]
@@ -234,10 +241,10 @@ class Terminal:
         if missed := [f"{name} ({why})" for name, why in event["missed"].items()]:
             more = f" and {len(missed) - _LISTED} more" if len(missed) > _LISTED else ""
             parts.append(f"missed: {', '.join(missed[:_LISTED])}{more}")
-        self._say(self._prefix(event) + "   ".join(parts))
+        self._print(self._prefix(event) + "   ".join(parts))
 
     def _note(self, event: Event, text: str) -> None:
-        self._say(self._prefix(event) + text, "dim")
+        self._print(self._prefix(event) + text, "dim")
 
     def _prefix(self, event: Event) -> str:
         number = self._processes.get(event.get("process", ""))
@@ -250,7 +257,7 @@ class Terminal:
             self._bar.stop()
             self._bar = None
 
-    def _say(self, text: str, style: str = "") -> None:
-        # A peer's words must not move the cursor.
+    def _print(self, text: str, style: str = "") -> None:
+        # Text from a peer must not carry terminal escape sequences.
         printable = "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
         self._console.print(Text(printable, style))

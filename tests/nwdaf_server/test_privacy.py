@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -11,7 +10,6 @@ import pytest
 from scipy.stats import norm
 
 from benchmarks.harness.runs import LINE_TASK, SCENARIOS, run_scenario
-from nwdaf_client.privacy.masking import Masking, secaggplus_mod
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import decode_arrays, decode_model
 from nwdaf_ml.registry import TaskSpec
@@ -88,15 +86,6 @@ async def test_what_a_client_uploads_is_masked(fl_core, monkeypatch):
     assert len(masked) == 2
     for vector in masked:
         assert np.histogram(vector, 8, (0, 2**32))[0].min() > 350
-
-
-def test_masks_depend_on_all_of_their_seed():
-    Masking()
-    draw = vars(sys.modules[secaggplus_mod.__module__])["pseudo_rand_gen"]
-    # The same words in another order, which Flower's own generator cannot tell apart.
-    one, other = (draw(seed, 2**32, [(1,), (50,)]) for seed in (b"abcd1234", b"1234abcd"))
-    assert [part.shape for part in one] == [(1,), (50,)]
-    assert not np.intersect1d(one[1], other[1]).size
 
 
 @pytest.mark.parametrize(

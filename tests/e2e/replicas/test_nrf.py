@@ -84,7 +84,7 @@ async def test_a_heartbeat_counts_at_every_replica_and_one_of_them_suspends(pair
     _, received = await pair.subscribe(b)
     registered = time.monotonic()
     await b.call("PATCH", f"{INSTANCES}/{beating}", HEARTBEAT)
-    await until(lambda: first._alive.silent(registered + 30) == [silent])
+    await until(lambda: first._alive.expired(registered + 30) == [silent])
 
     first.supervise(registered + 30)
     second.supervise(registered + 30)
