@@ -2,12 +2,12 @@
 
 A study is a line in `STUDIES` and the module that `module_of` names for it, which holds:
 
-  - `Options`, a subclass of `StudyOptions`, or of `ModelOptions` to take the user's data
-    and model. Each field becomes a flag, and `full_size` holds what `--full` sets.
-  - `run(options, workers) -> Findings`. `workers.run` spreads jobs over processes. The rows come
-    from `common.template`, and the command writes them as CSV and draws the figures.
+- `Options`, a subclass of `StudyOptions`, or of `ModelOptions` to take the user's data
+  and model. Each field becomes a flag, and `full_size` holds what `--full` sets.
+- `run(options, workers) -> Findings`. `workers.run` spreads jobs over processes. The rows come
+  from `common.template`, and the command writes them as CSV and draws the figures.
 
-  `common.sources` loads data, and `training` trains on it. Unusable input raises `InputError`.
+`common.sources` loads data, and `training` trains on it. Unusable input raises `InputError`.
 """
 
 STUDIES = {

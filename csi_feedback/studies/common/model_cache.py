@@ -1,4 +1,4 @@
-"""Trained models, kept so that studies share them and an interrupted study goes on where it was."""
+"""Caches trained models, so that studies share them and an interrupted study resumes."""
 
 import inspect
 import os
