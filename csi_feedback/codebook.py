@@ -148,7 +148,7 @@ class ETypeII:
         columns, rows = axis(self.geometry.columns), axis(self.geometry.rows)
         return np.array([np.kron(c, r) for c in columns for r in rows], np.complex64)
 
-    def _tones(self) -> Array:
+    def _dft_matrix(self) -> Array:
         places = np.arange(self.subbands)
         return np.exp(2j * np.pi * np.outer(places, places) / self.subbands).astype(np.complex64)
 
@@ -172,7 +172,7 @@ class ETypeII:
 
     def _quantize(self, target: Array) -> _Layers:
         """Keep the strongest delays and coefficients of (samples, layers, subbands, 2 L)."""
-        spectrum = self._tones().conj() @ target
+        spectrum = self._dft_matrix().conj() @ target
         flat_shape = (*target.shape[:2], -1)
         power = np.abs(spectrum) ** 2
         shift, strongest = np.divmod(power.reshape(flat_shape).argmax(-1), 2 * self.beams)
@@ -184,10 +184,10 @@ class ETypeII:
         grid = np.take_along_axis(spectrum, rows, -2).reshape(flat_shape)
 
         is_strongest = np.arange(grid.shape[-1]) == strongest[..., None]
-        worth = np.where(is_strongest, np.inf, np.abs(grid))
-        worth[~_largest(worth, self.layer_coefficients)] = -1
-        shared = _largest(worth.reshape(len(grid), -1), self.coefficients).reshape(grid.shape)
-        bitmap = shared & (worth > 0)
+        priority = np.where(is_strongest, np.inf, np.abs(grid))
+        priority[~_largest(priority, self.layer_coefficients)] = -1
+        shared = _largest(priority.reshape(len(grid), -1), self.coefficients).reshape(grid.shape)
+        bitmap = shared & (priority > 0)
 
         peak = np.take_along_axis(grid, strongest[..., None], -1)
         grid = grid / np.where(peak == 0, 1, peak)
@@ -214,7 +214,7 @@ class ETypeII:
         phasors = np.exp(2j * np.pi / 2**self.phase_bits * np.arange(2**self.phase_bits))
         grid = layers.bitmap * 2**-level * phasors[layers.phases]
         grid = grid.astype(np.complex64).reshape(*grid.shape[:2], self.delays, -1)
-        return np.asarray(self._tones()[layers.delays].mT @ grid)
+        return np.asarray(self._dft_matrix()[layers.delays].mT @ grid)
 
     def _fields(self) -> list[tuple[int, int]]:
         """The count and width of each kind of field."""
@@ -233,7 +233,7 @@ class ETypeII:
     def _widths(self) -> list[int]:
         return [width for count, width in self._fields() for _ in range(count)]
 
-    def _sent_places(self, bitmap: Array, strongest: Array) -> Array:
+    def _reported_indices(self, bitmap: Array, strongest: Array) -> Array:
         """The grid indices of the reported amplitudes and phases. Unused fields come last."""
         sent = bitmap & (np.arange(bitmap.shape[-1]) != strongest[..., None])
         order = np.argsort(~sent.reshape(len(sent), -1), kind="stable")
@@ -241,7 +241,7 @@ class ETypeII:
 
     def _pack(self, rotation: Array, beams: Array, layers: _Layers) -> Bits:
         count, strongest = len(rotation), layers.strongest
-        places = self._sent_places(layers.bitmap, strongest)
+        places = self._reported_indices(layers.bitmap, strongest)
         if self.rank == 1:  # Counted among the coefficients that the bitmap has.
             strongest = np.take_along_axis(layers.bitmap.cumsum(-1) - 1, strongest[..., None], -1)
         fields = [
@@ -264,7 +264,7 @@ class ETypeII:
         if self.rank == 1:
             strongest = (bitmap.cumsum(-1) > strongest[..., None]).argmax(-1)
         grids = np.zeros((2, len(bits), bitmap[0].size), int)
-        rows, places = np.arange(len(bits))[:, None], self._sent_places(bitmap, strongest)
+        rows, places = np.arange(len(bits))[:, None], self._reported_indices(bitmap, strongest)
         grids[:, rows, places] = self._weakest - amplitudes, phases
         grids = grids.reshape(2, *bitmap.shape)
         grids *= np.arange(bitmap.shape[-1]) != strongest[..., None]

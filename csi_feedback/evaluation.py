@@ -43,9 +43,9 @@ def model_report(
 ) -> Report:
     """The model beside one codebook setting, or beside the codebook at the same bits."""
     from csi_feedback.model.cost import cost_of
-    from csi_feedback.task import fitted
+    from csi_feedback.task import matched_to_model
 
-    samples = fitted(samples, model)
+    samples = matched_to_model(samples, model)
     codec = task.codec(model)
     scores, geometry = transmit(codec, samples), codec.module.geometry
     label = codebook_name(geometry)

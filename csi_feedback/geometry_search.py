@@ -59,7 +59,7 @@ def geometry_in(
 
 def fits_as_well(samples: Samples, geometry: Geometry, other: Geometry) -> bool:
     """Whether `geometry` gathers as much of the samples' power in one beam as `other`."""
-    covariance = _covariance(_some_vectors(samples))
+    covariance = _covariance(_subsample(samples))
     return _beam_power(covariance, geometry) >= _beam_power(covariance, other) - _ROUNDING
 
 
@@ -81,7 +81,7 @@ def _search(samples: Samples, given: Geometry | None) -> Geometry | None:
 
     In doubt the `given` panel wins, and then the standard order on the usual panel.
     """
-    vectors = _some_vectors(samples)
+    vectors = _subsample(samples)
     covariance = _covariance(vectors)
     if len(covariance) < _FEWEST_SAMPLES:
         return None
@@ -132,7 +132,7 @@ def _best_for_the_codebook(
     return max(scores, key=scores.__getitem__)
 
 
-def _some_vectors(samples: Samples) -> Eigenvectors:
+def _subsample(samples: Samples) -> Eigenvectors:
     """(samples, subbands, ports) of the first layer, for an even selection of samples or slots."""
     layer = samples.arrays[vectors_name(samples)][..., 0, :, :]
     count = math.prod(layer.shape[:-2])

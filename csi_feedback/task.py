@@ -122,13 +122,13 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         prepared = samples.prepared if isinstance(samples, CsiSamples) else {}
         key = (self.settings, repr(model.info))
         if key not in prepared:
-            vectors = fitted(samples, model).arrays["eigenvectors"]
+            vectors = matched_to_model(samples, model).arrays["eigenvectors"]
             prepared.clear()
             prepared[key] = self.codec(model).prepare(vectors)
         return dict(prepared[key])
 
     def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
-        return joined([fitted(part, model) for part in parts])
+        return joined([matched_to_model(part, model) for part in parts])
 
     def loss(self, module: nn.Module, batch: Batch) -> Tensor:
         layers = {name: tensor.flatten(0, 1) for name, tensor in batch.items()}
@@ -141,17 +141,17 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         return {"sgcs": float(layers.mean())} | (each if len(layers) > 1 else {})
 
     def evaluate(self, model: Model, samples: Samples) -> Sums:
-        return super().evaluate(model, fitted(samples, model))
+        return super().evaluate(model, matched_to_model(samples, model))
 
     def baseline(self, model: Model, samples: Samples) -> Baseline:
         geometry = geometry_of(model.info)
-        scores = codebook_at(self.report_bits, geometry, fitted(samples, model))
+        scores = codebook_at(self.report_bits, geometry, matched_to_model(samples, model))
         name = f"{codebook_name(geometry)} at {scores.bits} bits"
         return Baseline(name, float(scores.sgcs.mean()))
 
     def figures(self, model: Model, samples: Samples) -> list[Figure]:
         codec, geometry = self.codec(model), geometry_of(model.info)
-        return csi_figures(codec, self.report_bits, geometry, fitted(samples, model))
+        return csi_figures(codec, self.report_bits, geometry, matched_to_model(samples, model))
 
 
 def geometry_of(info: dict[str, Any]) -> Geometry:
@@ -165,7 +165,7 @@ def geometry_of(info: dict[str, Any]) -> Geometry:
     raise InputError("the model does not describe a supported set of subbands and ports")
 
 
-def fitted(samples: Samples, model: Model) -> Samples:
+def matched_to_model(samples: Samples, model: Model) -> Samples:
     """The samples in the model's port order. Other subbands or another panel are refused."""
     geometry = geometry_of(model.info)
     check_shape(samples, model.info["subbands"], geometry.ports, "the data", "the model")

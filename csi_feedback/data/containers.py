@@ -18,7 +18,14 @@ from nwdaf_ml.errors import InputError
 
 MAX_ARRAY_GIB = 8
 
-_DAMAGE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, pickle.UnpicklingError)
+_READ_ERRORS = (
+    OSError,
+    ValueError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
+    pickle.UnpicklingError,
+)
 _COMPLEX_FIELDS = (("real", "imag"), ("re", "im"))
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical")
 
@@ -38,7 +45,7 @@ class StoredArray:
     def read(self) -> NDArray[Any]:
         if not self.is_mapped:
             check_memory(f"the array `{self.name}`", self.shape, self.value_bytes)
-        with _naming_damage(self.path):
+        with _reporting_read_errors(self.path):
             return self.load()
 
 
@@ -62,16 +69,16 @@ def stored_arrays(path: Path) -> dict[str, StoredArray]:
         raise InputError(f"unknown file type; use one of {', '.join(listers)}")
     if path.stat().st_size == 0:
         raise InputError("the file is empty")
-    with _naming_damage(path):
+    with _reporting_read_errors(path):
         return {array.name: array for array in listers[suffix](path)}
 
 
 @contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
+def _reporting_read_errors(path: Path) -> Iterator[None]:
     """Report a reader's exceptions as an `InputError`."""
     try:
         yield
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         cause = str(error).partition("\n")[0]
         if "pickle" in cause or "Python objects" in cause:
             cause = "it holds something other than plain arrays"

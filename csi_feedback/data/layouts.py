@@ -85,13 +85,13 @@ def name_axes(array: NDArray[Any], layout: str) -> tuple[NDArray[Any], list[str]
     lengths = [2 if name in ("complex", "polarizations") else length for name, length in axes]
     kept = array.ndim - 1
     rest = [length or -1 for length in lengths[kept:]]
-    misfit = InputError(f"shape {array.shape} does not fit `layout` {layout!r}")
+    mismatch = InputError(f"shape {array.shape} does not fit `layout` {layout!r}")
     try:
         array = array.reshape(*array.shape[:kept], *rest)
     except ValueError as error:
-        raise misfit from error
+        raise mismatch from error
     if not rest or any(n not in (None, m) for n, m in zip(lengths, array.shape, strict=True)):
-        raise misfit
+        raise mismatch
     return array, names
 
 
@@ -127,7 +127,7 @@ def guess_layout(array: NDArray[Any], name: str) -> str:
     if len(fitting) == 1 and not _could_be_swapped(array.shape, fitting[0]):
         return fitting[0]
     if fitting:
-        raise InputError(_ambiguity(array.shape, evident or fitting))
+        raise InputError(_ambiguity_message(array.shape, evident or fitting))
     raise InputError(
         f"{'real' if real else 'complex'} shape {array.shape} is not (samples, "
         f"{SUBBANDS[0]} to {SUBBANDS[-1]} subbands, {PORTS[0]} to {PORTS[-1]} ports) of complex "
@@ -176,7 +176,7 @@ def _has_eigenvectors(head: NDArray[Any], layout: str) -> bool:
     return bool(np.allclose(norms[norms > 0], norms.max(), rtol=0.02, atol=0))
 
 
-def _ambiguity(shape: tuple[int, ...], layouts: list[str]) -> str:
+def _ambiguity_message(shape: tuple[int, ...], layouts: list[str]) -> str:
     """An error message that lists the possible layouts, each with the ports that it implies."""
     frequencies, ports = _sizes(shape, layouts[0])
     too_few = (

@@ -112,7 +112,7 @@ def _from_array(
     if panel and 2 * math.prod(panel) != vectors.shape[-1]:
         raise InputError("a `layout` with columns needs a `polarizations` axis in place of `ports`")
     samples = csi_samples(vectors, values, users, panel)
-    return samples if values is None else _without_silent_users(samples)
+    return samples if values is None else _without_zero_channels(samples)
 
 
 def _check_result_size(
@@ -178,7 +178,7 @@ def _reduce(
     return np.concatenate(vectors), np.concatenate(values)
 
 
-def _without_silent_users(samples: CsiSamples) -> CsiSamples:
+def _without_zero_channels(samples: CsiSamples) -> CsiSamples:
     """Ray tracers give an all-zero channel to a user whom no path reaches."""
     reached = samples.arrays["eigenvalues"].max((1, 2)) > 0
     if reached.all():

@@ -43,10 +43,10 @@ def channel_features(eigenvectors: Eigenvectors, geometry: Geometry) -> NDArray[
 def _aligned(vectors: NDArray[Any], gram: NDArray[Any]) -> NDArray[Any]:
     """Align each subband's phase to the wideband eigenvector."""
     middle = gram.shape[1] // 2
-    course = gram[:, :, middle, None]
+    wideband = gram[:, :, middle, None]
     for _ in range(_POWER_ITERATIONS):
-        course = gram @ course
-    return np.asarray(vectors * np.exp(-1j * np.angle(course)))
+        wideband = gram @ wideband
+    return np.asarray(vectors * np.exp(-1j * np.angle(wideband)))
 
 
 def _neighbours(panel: NDArray[Any], axis: int) -> NDArray[Any]:

@@ -66,9 +66,9 @@ class Autoencoder(Constants):
     def encode(self, vectors: Tensor) -> Tensor:
         """The UE's side: (samples, payload bits) of 0 and 1."""
         beams, codes = self._search_plan()
-        samples, shifts, where, features = self.front_end(vectors, beams)
-        choices = self.quantizer.encode(self.encoder(samples, where, features), codes)
-        side = torch.cat([shifts, where], 1)[:, None].expand(-1, choices.shape[1], -1)
+        samples, shifts, positions, features = self.front_end(vectors, beams)
+        choices = self.quantizer.encode(self.encoder(samples, positions, features), codes)
+        side = torch.cat([shifts, positions], 1)[:, None].expand(-1, choices.shape[1], -1)
         fields = torch.cat([side, choices], 2).flatten(0, 1)
         tries = beams * choices.shape[1]
         if tries > 1:  # Decode every candidate report, and keep the one with the best SGCS.
@@ -97,20 +97,24 @@ class Autoencoder(Constants):
             nothing = samples[:, 0, :0]
             return samples, nothing.long(), nothing.long(), nothing
         samples, shifts = self.shift(samples, beams)
-        samples, where, features = self.peaks.analyse(samples)
-        return samples, shifts, where, features
+        samples, positions, features = self.peaks.analyse(samples)
+        return samples, shifts, positions, features
 
     def prepare(self, vectors: Tensor) -> dict[str, Tensor]:
         """The front end's outputs in half precision. They are computed once for training."""
-        samples, _, where, features = self.front_end(vectors)
-        return {"samples": samples.half(), "where": where.short(), "features": features.half()}
+        samples, _, positions, features = self.front_end(vectors)
+        return {
+            "samples": samples.half(),
+            "positions": positions.short(),
+            "features": features.half(),
+        }
 
     def loss(self, prepared: dict[str, Tensor]) -> Tensor:
         """1 - SGCS, on a random mirror image of the batch."""
         image = int(torch.randint(MIRRORS, ())) if self.settings.augment else 0
-        samples, where, features = self.mirrored(prepared, image)
-        latents, penalty = self.code(samples, where, features)
-        return torch.as_tensor(1 - sgcs(self.decoder(latents, where), samples).mean() + penalty)
+        samples, positions, features = self.mirrored(prepared, image)
+        latents, penalty = self.code(samples, positions, features)
+        return torch.as_tensor(1 - sgcs(self.decoder(latents, positions), samples).mean() + penalty)
 
     def code(self, *inputs: Tensor) -> tuple[Tensor, Tensor | float]:
         """The UE's side in training: the decoder's input, and a term to add to the loss."""
@@ -123,10 +127,10 @@ class Autoencoder(Constants):
     def mirrored(self, prepared: dict[str, Tensor], image: int) -> tuple[Tensor, Tensor, Tensor]:
         """The encoder's inputs for one mirror image of a prepared batch."""
         samples = mirror(prepared["samples"].float(), self.geometry, image)
-        where, features = prepared["where"].long(), prepared["features"].float()
+        positions, features = prepared["positions"].long(), prepared["features"].float()
         if self.peaks:
-            where, features = self.peaks.mirrored(where, features, image)
-        return samples, where, features
+            positions, features = self.peaks.mirrored(positions, features, image)
+        return samples, positions, features
 
     def _decode_shifted(self, fields: Tensor) -> Tensor:
         latents = self.quantizer.decode(fields[:, self._peak_fields.stop :])

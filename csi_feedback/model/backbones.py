@@ -24,7 +24,7 @@ class Shape:
     heads: int
 
 
-def damped(layer: nn.Linear) -> nn.Linear:
+def shrink_weights(layer: nn.Linear) -> nn.Linear:
     """Shrink the initial weights, so that the layer's output starts near its bias."""
     with torch.no_grad():
         layer.weight.mul_(0.3)
@@ -36,7 +36,7 @@ class GatedBlock(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(width)
         self.up = nn.Linear(width, 2 * width)
-        self.down = damped(nn.Linear(width, width))
+        self.down = shrink_weights(nn.Linear(width, width))
 
     def forward(self, x: Tensor) -> Tensor:
         gate, value = self.up(self.norm(x)).chunk(2, -1)
@@ -62,12 +62,12 @@ class TransformerBlock(nn.Module):
         super().__init__()
         self.heads = heads
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.merge = damped(nn.Linear(width, width))
+        self.merge = shrink_weights(nn.Linear(width, width))
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width),
             nn.Linear(width, 4 * width),
             nn.GELU(),
-            damped(nn.Linear(4 * width, width)),
+            shrink_weights(nn.Linear(4 * width, width)),
         )
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -124,18 +124,20 @@ class MlpDecoder(nn.Module):
         self.subbands = shape.subbands
         self.embed = nn.Linear(latents, shape.width)
         self.blocks = nn.Sequential(*(GatedBlock(shape.width) for _ in range(shape.depth)))
-        self.course = 2 * shape.subbands
-        length = self.course + shape.ports // 2
-        self.factors = damped(nn.Linear(shape.width, _PRODUCTS * 2 * length))
+        self.first_factor_size = 2 * shape.subbands
+        length = self.first_factor_size + shape.ports // 2
+        self.factors = shrink_weights(nn.Linear(shape.width, _PRODUCTS * 2 * length))
         with torch.no_grad():  # The first product starts as the main beam.
-            self.factors.bias.zero_()[: self.course : 2] = 0.7
-            self.factors.bias[self.course : length] = 0.7
+            self.factors.bias.zero_()[: self.first_factor_size : 2] = 0.7
+            self.factors.bias[self.first_factor_size : length] = 0.7
 
     def forward(self, latents: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         summary = self.blocks(self.embed(latents) + context)
         factors = Pair.unpack(torch.unflatten(self.factors(summary), 1, (_PRODUCTS, -1)))
-        courses = factors.map(lambda part: part[..., : self.course])
-        sample = sum_of_products(courses, factors.map(lambda part: part[..., self.course :]))
+        over_subbands = factors.map(lambda part: part[..., : self.first_factor_size])
+        sample = sum_of_products(
+            over_subbands, factors.map(lambda part: part[..., self.first_factor_size :])
+        )
         sample = torch.unflatten(torch.unflatten(sample, 1, (self.subbands, -1)), 3, (2, -1))
         return summary, sample.transpose(2, 3).flatten(2)
 
@@ -145,7 +147,7 @@ class TokenDecoder(nn.Module):
         super().__init__()
         self.embed = nn.Linear(latents, shape.subbands * shape.width)
         self.blocks = _token_blocks(backbone, shape)
-        self.ports = damped(nn.Linear(shape.width, 2 * shape.ports))
+        self.ports = shrink_weights(nn.Linear(shape.width, 2 * shape.ports))
         with torch.no_grad():
             self.ports.bias.zero_()[: shape.ports // 2] = 0.5
 

@@ -10,7 +10,7 @@ from csi_feedback.model.backbones import (
     Shape,
     TokenDecoder,
     TokenEncoder,
-    damped,
+    shrink_weights,
 )
 from csi_feedback.model.peaks import Peaks
 
@@ -27,9 +27,11 @@ class PeakEmbedding(nn.Module):
         rows = peaks.count * (self.delays + self.angles)
         self.table = nn.Parameter(0.02 * torch.randn(rows, width))
 
-    def forward(self, where: Tensor) -> Tensor:
-        starts = (self.delays + self.angles) * torch.arange(where.shape[1], device=where.device)
-        delay, angle = where // self.angles, where % self.angles
+    def forward(self, positions: Tensor) -> Tensor:
+        starts = (self.delays + self.angles) * torch.arange(
+            positions.shape[1], device=positions.device
+        )
+        delay, angle = positions // self.angles, positions % self.angles
         rows = torch.cat([starts + delay, starts + self.delays + angle], 1)
         return functional.embedding(rows, self.table).sum(1)
 
@@ -49,10 +51,10 @@ class Encoder(nn.Module):
         )
         self.latents = nn.Linear(self.backbone.summary_size, latents)
 
-    def forward(self, sample: Tensor, where: Tensor, features: Tensor) -> Tensor:
+    def forward(self, sample: Tensor, positions: Tensor, features: Tensor) -> Tensor:
         context = self.features(features) if self.features else _no_context(sample, self.width)
         if self.places:
-            context = context + self.places(where)
+            context = context + self.places(positions)
         return torch.as_tensor(self.latents(self.backbone(sample, context)))
 
 
@@ -70,14 +72,14 @@ class Decoder(nn.Module):
         self.peaks = peaks if peaks and peaks.count else None
         if self.peaks:
             self.places = PeakEmbedding(self.peaks, shape.width)
-            self.terms = damped(nn.Linear(shape.width, self.peaks.term_count))
+            self.terms = shrink_weights(nn.Linear(shape.width, self.peaks.term_count))
 
-    def forward(self, latents: Tensor, where: Tensor) -> Tensor:
+    def forward(self, latents: Tensor, positions: Tensor) -> Tensor:
         if not self.peaks:
             return torch.as_tensor(self.backbone(latents, _no_context(latents, self.width))[1])
-        summary, sample = self.backbone(latents, self.places(where))
+        summary, sample = self.backbone(latents, self.places(positions))
         return torch.as_tensor(
-            sample + self.peaks.synthesise(where, _TERM_GAIN * self.terms(summary))
+            sample + self.peaks.synthesise(positions, _TERM_GAIN * self.terms(summary))
         )
 
 

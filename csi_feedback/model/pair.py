@@ -66,9 +66,9 @@ def packed_product(left: Tensor, right: Pair) -> Tensor:
     return left @ torch.cat([right.pack(), Pair(-right.im, right.re).pack()], -2)
 
 
-def sum_of_products(courses: Pair, ports: Pair) -> Tensor:
+def sum_of_products(over_subbands: Pair, ports: Pair) -> Tensor:
     """Add up terms of (samples, terms, subbands) by (samples, terms, ports), as a packed sample."""
-    return packed_product(torch.cat([courses.re, courses.im], 1).transpose(1, 2), ports)
+    return packed_product(torch.cat([over_subbands.re, over_subbands.im], 1).transpose(1, 2), ports)
 
 
 def sgcs(estimate: Tensor, target: Tensor) -> Tensor:

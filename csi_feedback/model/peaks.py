@@ -61,7 +61,7 @@ class Peaks(Constants):
         plane = [over_subbands, over_columns]
         self.constant("main_beam", strongest_products(plane, _MAIN_BEAM_COMPONENTS))
         phases = (delay[:, None, :, None] + angle[None, :, None, :]).reshape(-1, subbands * columns)
-        atoms = Pair.phasor(phases).map(self._beside_main_beam)
+        atoms = Pair.phasor(phases).map(self._without_main_beam)
         self.constant("atom_scales", atoms.power().sum(1).clamp(min=0.09 * phases.shape[1]).rsqrt())
         self.constant("atoms", atoms.pack() * self.atom_scales[:, None])
 
@@ -76,14 +76,14 @@ class Peaks(Constants):
     def analyse(self, packed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the sample with its subbands realigned, the positions, and the features."""
         x = self._to_planes(packed)
-        x = self._turned(x, x - x.map(self._beside_main_beam))
+        x = self._phase_aligned(x, x - x.map(self._without_main_beam))
         if not self.count:
             packed = self._from_planes(x)
             return packed, packed[:, 0, :0].long(), self._scaled([self._smooth_part(packed)])
-        x, where, fit = self._pursue(x)
-        atoms = Pair.unpack(self.atoms[where])
+        x, positions, fit = self._matching_pursuit(x)
+        atoms = Pair.unpack(self.atoms[positions])
         peaks = fit @ atoms
-        rest = x.map(self._beside_main_beam) - peaks
+        rest = x.map(self._without_main_beam) - peaks
         grid = rest.map(lambda part: torch.unflatten(part, 2, (self.subbands, -1)))
         slopes = [
             Pair((grid.re * slope).flatten(2), (grid.im * slope).flatten(2)) @ atoms.adjoint()
@@ -92,36 +92,36 @@ class Peaks(Constants):
         terms = torch.stack([term.pack() for term in (fit, *slopes)], 1)
         smooth = self._smooth_part(self._from_planes(x - peaks))
         features = self._scaled([smooth, _PEAK_GAIN * terms.flatten(1)])
-        return self._from_planes(x), where, features
+        return self._from_planes(x), positions, features
 
-    def synthesise(self, where: Tensor, terms: Tensor) -> Tensor:
+    def synthesise(self, positions: Tensor, terms: Tensor) -> Tensor:
         """The peaks as a packed sample, from terms in the order of `analyse`."""
-        scales = self.atom_scales[where][:, :, None, None]
+        scales = self.atom_scales[positions][:, :, None, None]
         terms = torch.unflatten(terms, 1, (_TERMS, self.planes, 2, self.count)).permute(
             1, 3, 0, 4, 2
         )
         gain, across, along = (Pair(term[0, ..., None], term[1, ..., None]) for term in terms)
-        angle = Pair.unpack(self.angle_tones[where % self.angles][:, :, None] * scales)
-        delay = Pair.unpack(self.delay_tones[where // self.angles])
+        angle = Pair.unpack(self.angle_tones[positions % self.angles][:, :, None] * scales)
+        delay = Pair.unpack(self.delay_tones[positions // self.angles])
         level = (gain + across.map(lambda part: part * self.angle_slope)) * angle
         sloped = along * angle
-        courses = delay.map(lambda part: torch.cat([part, part * self.delay_slope], 1))
+        over_subbands = delay.map(lambda part: torch.cat([part, part * self.delay_slope], 1))
         ports = Pair(torch.cat([level.re, sloped.re], 1), torch.cat([level.im, sloped.im], 1))
-        peaks = sum_of_products(courses, ports.map(lambda part: part.flatten(2)))
+        peaks = sum_of_products(over_subbands, ports.map(lambda part: part.flatten(2)))
         planes = torch.unflatten(peaks, 2, (2 * self.planes, -1)).transpose(1, 2)
-        planes = torch.unflatten(self._beside_main_beam(planes.flatten(2)), 2, (self.subbands, -1))
+        planes = torch.unflatten(self._without_main_beam(planes.flatten(2)), 2, (self.subbands, -1))
         return planes.transpose(1, 2).flatten(2)
 
-    def rebuild(self, where: Tensor, features: Tensor) -> Tensor:
+    def rebuild(self, positions: Tensor, features: Tensor) -> Tensor:
         """The sample that the features describe, with no network to fill in the rest."""
         size, features = 2 * self.smooth.shape[1], features * self.subbands**0.5 / _FEATURE_GAIN
         smooth = Pair.unpack(features[:, :size]).map(lambda part: part @ self.smooth.T)
         sample = smooth.map(lambda part: torch.unflatten(part, 1, (self.subbands, -1))).pack()
         if self.count:
-            sample = sample + self.synthesise(where, features[:, size:] / _PEAK_GAIN)
+            sample = sample + self.synthesise(positions, features[:, size:] / _PEAK_GAIN)
         return sample + self.origin
 
-    def mirrored(self, where: Tensor, features: Tensor, image: int) -> tuple[Tensor, Tensor]:
+    def mirrored(self, positions: Tensor, features: Tensor, image: int) -> tuple[Tensor, Tensor]:
         """What `analyse` gives for a mirror image of the same samples."""
         size = self.smooth.shape[1]
         basis = torch.unflatten(self.smooth.T, 1, (self.subbands, -1)).repeat(1, 1, 2)
@@ -130,15 +130,15 @@ class Peaks(Constants):
         shape = (len(features), _TERMS, 2, self.geometry.rows, 2, self.count)
         terms = features[:, 2 * size :].reshape(shape).clone()
         if image & 1:
-            where = where + self.angles - 1 - 2 * (where % self.angles)
+            positions = positions + self.angles - 1 - 2 * (positions % self.angles)
             terms[:, 1].neg_()
         if image & 2:
             terms = terms.flip(3)
             terms[:, 1:].neg_()
             terms[..., 1, :].neg_()
-        return where, torch.cat([features[:, : 2 * size] * signs, terms.flatten(1)], 1)
+        return positions, torch.cat([features[:, : 2 * size] * signs, terms.flatten(1)], 1)
 
-    def _pursue(self, x: Pair) -> tuple[Pair, Tensor, Pair]:
+    def _matching_pursuit(self, x: Pair) -> tuple[Pair, Tensor, Pair]:
         """Matching pursuit: the realigned planes, the peaks' positions and their gains.
 
         After each peak, the subbands' phases are aligned to the fit so far, and the gains are
@@ -146,27 +146,27 @@ class Peaks(Constants):
         """
 
         def realigned(x: Pair, peaks: Pair) -> tuple[Pair, Pair]:
-            x = self._turned(x, x - x.map(self._beside_main_beam) + peaks)
-            return x, x.map(self._beside_main_beam) - peaks
+            x = self._phase_aligned(x, x - x.map(self._without_main_beam) + peaks)
+            return x, x.map(self._without_main_beam) - peaks
 
         def refitted(fit: Pair, rest: Pair, atoms: Pair) -> Pair:
             return fit + (rest @ atoms.adjoint()).map(lambda part: _REFIT_STEP * part)
 
-        positions, rest = [], x.map(self._beside_main_beam)
+        found, rest = [], x.map(self._without_main_beam)
         fit = x.map(lambda part: part[..., :0])
         for step in range(self.count):
-            positions.append(self._spectrum(rest).argmax(1))
-            atoms = Pair.unpack(self.atoms[torch.stack(positions, 1)])
-            gain = rest @ Pair.unpack(self.atoms[positions[-1]][:, None]).adjoint()
+            found.append(self._spectrum(rest).argmax(1))
+            atoms = Pair.unpack(self.atoms[torch.stack(found, 1)])
+            gain = rest @ Pair.unpack(self.atoms[found[-1]][:, None]).adjoint()
             fit = Pair(torch.cat([fit.re, gain.re], 2), torch.cat([fit.im, gain.im], 2))
             x, rest = realigned(x, fit @ atoms)
             if step:
                 fit = refitted(fit, rest, atoms)
-                rest = x.map(self._beside_main_beam) - fit @ atoms
+                rest = x.map(self._without_main_beam) - fit @ atoms
         for _ in range(_FINAL_REFITS):
             fit = refitted(fit, rest, atoms)
             x, rest = realigned(x, fit @ atoms)
-        return x, torch.stack(positions, 1), fit
+        return x, torch.stack(found, 1), fit
 
     def _to_planes(self, packed: Tensor) -> Pair:
         """(samples, planes, subbands x columns)"""
@@ -177,10 +177,10 @@ class Peaks(Constants):
         grid = planes.map(lambda part: torch.unflatten(part, 2, (self.subbands, -1)))
         return grid.map(lambda part: part.transpose(1, 2).flatten(2)).pack()
 
-    def _beside_main_beam(self, planes: Tensor) -> Tensor:
+    def _without_main_beam(self, planes: Tensor) -> Tensor:
         return planes - planes @ self.main_beam @ self.main_beam.T
 
-    def _turned(self, planes: Pair, guide: Pair) -> Pair:
+    def _phase_aligned(self, planes: Pair, guide: Pair) -> Pair:
         """Give each subband the phase that brings it closest to `guide`."""
         inner = (guide * planes.conj()).map(lambda part: part.sum(1, keepdim=True))
         turn = inner.map(

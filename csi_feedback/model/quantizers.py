@@ -14,7 +14,7 @@ def share_evenly(total: int, parts: int) -> list[int]:
     return [total // parts + (part < total % parts) for part in range(parts)]
 
 
-def on_sphere(latents: Tensor) -> Tensor:
+def unit_power(latents: Tensor) -> Tensor:
     """Scale each sample to unit mean power. Unlike batch norm, this has no state to federate."""
     return latents * (latents * latents).mean(-1, keepdim=True).clamp(min=1e-12).rsqrt()
 
@@ -78,7 +78,7 @@ class ScalarQuantizer(Quantizer):
         return 3.4 * (fields - self.top / 2) / (self.top + 1)
 
     def _levels(self, latents: Tensor) -> Tensor:
-        return 0.4995 * (self.top + 1) * torch.tanh(0.7 * on_sphere(latents)) + self.top / 2
+        return 0.4995 * (self.top + 1) * torch.tanh(0.7 * unit_power(latents)) + self.top / 2
 
 
 class VectorQuantizer(Quantizer):
@@ -98,7 +98,7 @@ class VectorQuantizer(Quantizer):
 
     def forward(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         words = self.decode(self.encode(latents.detach(), 1)[:, 0])
-        latents = on_sphere(latents)
+        latents = unit_power(latents)
         # This loss moves the codewords to the latents. The commitment loss below does the reverse.
         loss = functional.mse_loss(words, latents.detach())
         if not self.in_training:
@@ -107,7 +107,7 @@ class VectorQuantizer(Quantizer):
         return latents + (words - latents).detach(), loss
 
     def encode(self, latents: Tensor, choices: int) -> Tensor:
-        segments = torch.unflatten(on_sphere(latents), 1, (len(self.widths), -1)).transpose(0, 1)
+        segments = torch.unflatten(unit_power(latents), 1, (len(self.widths), -1)).transpose(0, 1)
         words = self.dictionaries.detach()
         offsets = (words * words).sum(2) + self.unusable
         distances = (offsets[:, None] - 2 * segments @ words.transpose(1, 2)).transpose(0, 1)

@@ -20,7 +20,7 @@ from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import best_codebooks
 from csi_feedback.settings import CsiSettings
 from csi_feedback.studies.common.base import Findings, ModelOptions, Row
-from csi_feedback.studies.common.sources import Source, generate_ahead
+from csi_feedback.studies.common.sources import Source, pregenerate
 from csi_feedback.studies.common.trials import Trial, trained_on
 from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.ground_truth import HighResolutionETypeII, compress, restore
@@ -58,7 +58,7 @@ def run(options: Options, workers: Workers) -> Findings:
     settings = {bits: options.settings(payload_bits=bits) for bits in payloads}
     some = settings[payloads[0]]
     training = options.source("train", some)
-    generate_ahead([training, options.source("test", some)], workers)
+    pregenerate([training, options.source("test", some)], workers)
     samples = training.load()
     count, vectors = len(samples), samples.arrays["eigenvectors"]
     codebooks = _codebooks(options, geometry_in(samples), samples)

@@ -16,7 +16,7 @@ from pydantic import Field, model_validator
 from csi_feedback.settings import CsiSettings
 from csi_feedback.studies.common.base import Findings, ModelOptions, Row
 from csi_feedback.studies.common.plots import dot_plot
-from csi_feedback.studies.common.sources import Source, generate_ahead
+from csi_feedback.studies.common.sources import Source, pregenerate
 from csi_feedback.studies.common.trials import (
     Trained,
     Trial,
@@ -103,7 +103,7 @@ def run(options: Options, workers: Workers) -> Findings:
         for split in ("train", "test")
     )
     groups = (*training.values(), *tests.values())
-    generate_ahead((source for group in groups for source in group.values()), workers)
+    pregenerate((source for group in groups for source in group.values()), workers)
 
     own = options.own_model()
     jobs = {

@@ -17,7 +17,7 @@ from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import best_mix, transmit
 from csi_feedback.studies.common import template
 from csi_feedback.studies.common.base import Findings, ModelOptions, Row
-from csi_feedback.studies.common.sources import Source, generate_ahead
+from csi_feedback.studies.common.sources import Source, pregenerate
 from csi_feedback.studies.common.trials import Trained, trained_on_mixture
 from csi_feedback.studies.common.workers import Workers
 from nwdaf_ml.figures import Figure, Series
@@ -45,7 +45,7 @@ def run(options: Options, workers: Workers) -> Findings:
     some = settings[payloads[0]]
     training = options.source("train", some)
     tests = {r: options.source("test", some.model_copy(update={"rank": r})) for r in ranks}
-    generate_ahead([training, *tests.values()], workers)
+    pregenerate([training, *tests.values()], workers)
 
     train = partial(trained_on_mixture, sources=[training], steps=options.steps, seed=options.seed)
     models = workers.run("Training", {bits: partial(train, settings[bits]) for bits in payloads})

@@ -13,7 +13,7 @@ from pydantic import Field
 from csi_feedback.settings import CsiSettings
 from csi_feedback.studies.common.base import Findings, ModelOptions, Row
 from csi_feedback.studies.common.plots import dot_plot
-from csi_feedback.studies.common.sources import generate_ahead, held_out
+from csi_feedback.studies.common.sources import held_out, pregenerate
 from csi_feedback.studies.common.trials import Trial, trained_on
 from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.training import first_model
@@ -43,7 +43,7 @@ class _Variant(NamedTuple):
 def run(options: Options, workers: Workers) -> Findings:
     settings = options.settings()
     training, test = options.source("train", settings), options.source("test", settings)
-    generate_ahead([training, test], workers)
+    pregenerate([training, test], workers)
     task = CsiFeedbackTask(settings)
     code_bits = sum(task.codec(first_model(task, training.load(), 0)).module.quantizer.widths)
     choices = product(_QUANTIZERS, (_IN, _AFTER), sorted(set(options.latent_bits)))

@@ -17,7 +17,7 @@ from csi_feedback.samples import CsiSamples, Eigenvectors
 from csi_feedback.studies.common.trials import task_of
 from csi_feedback.studies.pairing import part_of
 from csi_feedback.studies.training import train
-from csi_feedback.task import CsiFeedbackTask, fitted, geometry_of
+from csi_feedback.task import CsiFeedbackTask, geometry_of, matched_to_model
 from nwdaf_ml.data import Samples
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.torch_task import Batch
@@ -43,7 +43,7 @@ class DataSet:
 @torch.no_grad()
 def labelled(model: Model, samples: Samples, kind: Labels = "bits") -> DataSet:
     """What the first side's encoder makes of each sample and of its mirror images."""
-    task, samples = task_of(model), fitted(samples, model)
+    task, samples = task_of(model), matched_to_model(samples, model)
     module, arrays = task.codec(model).module, task.training_arrays(model, samples)
     blocks = []
     for at in range(0, len(samples), _SAMPLES_AT_ONCE):
@@ -123,5 +123,7 @@ class _EncoderTask(_LabelledTask):
 
 class _DecoderTask(_LabelledTask):
     def _loss(self, module: Autoencoder, inputs: tuple[Tensor, ...], labels: Tensor) -> Tensor:
-        targets, where, _ = inputs
-        return 1 - sgcs(module.decoder(self._decoder_input(module, labels), where), targets).mean()
+        targets, positions, _ = inputs
+        return (
+            1 - sgcs(module.decoder(self._decoder_input(module, labels), positions), targets).mean()
+        )

@@ -65,12 +65,14 @@ def train_split(
     for turn, batch in zip(turns, task.batches(ues[0], samples, seed), strict=True):
         image = int(torch.randint(MIRRORS, ())) if task.settings.augment else 0
         # The front end is fixed, so every side works out the same inputs for itself.
-        targets, where, features = encoders[0].module.mirrored(batch, image)
+        targets, positions, features = encoders[0].module.mirrored(batch, image)
         for ue in dict.fromkeys(ue for ue, _ in turn):
-            latents, objective = encoders[ue].module.code(targets, where, features)
+            latents, objective = encoders[ue].module.code(targets, positions, features)
             for network in (network for sender, network in turn if sender == ue):
                 link = links[ue, network]
-                gradients = _answer(decoders[network].module, link.up(latents), where, targets)
+                gradients = _backward_to_latents(
+                    decoders[network].module, link.up(latents), positions, targets
+                )
                 objective = objective + (latents * link.down(gradients)).sum()
             torch.autograd.backward(cast(Tensor, objective))
             encoders[ue].update()
@@ -89,10 +91,12 @@ def _turns(pairs: list[_Pair], steps: int, schedule: Schedule) -> list[list[_Pai
     return (alone if schedule == "alternating" else [pairs]) * steps
 
 
-def _answer(network: Autoencoder, latents: Tensor, where: Tensor, targets: Tensor) -> Tensor:
+def _backward_to_latents(
+    network: Autoencoder, latents: Tensor, positions: Tensor, targets: Tensor
+) -> Tensor:
     """The network's backward pass, as far as the latents."""
     latents.requires_grad_()
-    torch.autograd.backward(1 - sgcs(network.decoder(latents, where), targets).mean())
+    torch.autograd.backward(1 - sgcs(network.decoder(latents, positions), targets).mean())
     return cast(Tensor, latents.grad)
 
 

@@ -13,8 +13,8 @@ from pydantic import Field, model_validator
 
 from csi_feedback.studies.common.base import Findings, ModelOptions, Row
 from csi_feedback.studies.common.plots import dot_plot
-from csi_feedback.studies.common.sources import Source, generate_ahead
-from csi_feedback.studies.common.trials import Trained, Trial, converged, task_of, trained_on
+from csi_feedback.studies.common.sources import Source, pregenerate
+from csi_feedback.studies.common.trials import Trained, Trial, checked_finite, task_of, trained_on
 from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.pairing import paired, part_of, untrained
 from csi_feedback.studies.separate_training import (
@@ -63,7 +63,7 @@ class _Case:
 
 
 @dataclass(frozen=True)
-class _Bench:
+class _Experiment:
     """The data and first weights that all training types share, with a method for each type."""
 
     options: Options
@@ -116,31 +116,31 @@ class _Bench:
         return _Case(3, f"{order}, {kind}", *sides, self._tested(model, len(data.labels)), sent)
 
     def _tested(self, model: Model, samples: int) -> Trial:
-        return Trained(converged(model), samples, self.options.steps).tested(self.test.load())
+        return Trained(checked_finite(model), samples, self.options.steps).tested(self.test.load())
 
 
 def run(options: Options, workers: Workers) -> Findings:
     # A UE that searches would need the network's decoder.
     settings = options.settings(search=0)
     training, test = options.source("train", settings), options.source("test", settings)
-    generate_ahead([training, test], workers)
+    pregenerate([training, test], workers)
     start = first_model(CsiFeedbackTask(settings), training.load(), options.seed)
     if own := options.own_model():
         start = replace(start, info=own.info)
-    bench = _Bench(options, training, test, *_vendors(options, start))
+    experiment = _Experiment(options, training, test, *_vendors(options, start))
 
     together: list[Callable[[], tuple[list[_Case], dict[Any, DataSet]]]] = [
-        partial(bench.split, "two decoders", "A", "AB"),
-        partial(bench.split, "two encoders", "AB", "A"),
-        partial(bench.split, "one pair", "A", "B"),
-        partial(bench.split, "one pair", "B", "A"),
-        partial(bench.joint, start),
+        partial(experiment.split, "two decoders", "A", "AB"),
+        partial(experiment.split, "two encoders", "AB", "A"),
+        partial(experiment.split, "one pair", "A", "B"),
+        partial(experiment.split, "one pair", "B", "A"),
+        partial(experiment.joint, start),
     ]
     results = list(workers.run("Types 1 and 2", dict(enumerate(together))).values())[::-1]
     cases = [case for found, _ in results for case in found]
     joint, data_sets = cases[0].trial.model, results[0][1]
     apart = [
-        partial(bench.separate, order, vendor, joint, kind, data)
+        partial(experiment.separate, order, vendor, joint, kind, data)
         for order in (_NETWORK_FIRST, _UE_FIRST)
         for kind, data in data_sets.items()
         for vendor in ("AB" if kind == "bits" else "A")

@@ -88,10 +88,10 @@ def transmit_sequences(
             if slot % (restart or slots) == 0:
                 ue = UeEnd(tracker, len(vectors), layers)
                 network = NetworkEnd(tracker, len(vectors), layers)
-                parted = np.zeros(len(vectors), bool)
+                out_of_sync = np.zeros(len(vectors), bool)
             bits = ue.report(vectors)
             ue.sent(bits, missed if told else None)
-            parted |= missed & (not told)
-            known[~parted] = network.receive(bits, missed)[~parted]
+            out_of_sync |= missed & (not told)
+            known[~out_of_sync] = network.receive(bits, missed)[~out_of_sync]
             scores[rows, slot] = subband_sgcs(known, vectors)
     return Scores(bits.shape[1], scores.reshape(count * slots, layers, -1))

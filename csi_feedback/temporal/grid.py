@@ -63,7 +63,7 @@ def norm(samples: Tensor) -> Tensor:
     return (power(samples).sum((-2, -1), keepdim=True) + 1e-30).sqrt()
 
 
-def turned(samples: Tensor, guide: Tensor) -> Tensor:
+def phase_aligned(samples: Tensor, guide: Tensor) -> Tensor:
     """Give each subband the phase that brings it closest to `guide`. SGCS ignores that phase."""
     return samples * torch.sgn((guide * samples.conj()).sum((-2, -1), keepdim=True) + 1e-12)
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from csi_feedback.geometry import Geometry
-from csi_feedback.temporal.grid import Grid, norm, power, sgcs, turned
+from csi_feedback.temporal.grid import Grid, norm, phase_aligned, power, sgcs
 from csi_feedback.temporal.settings import PredictionSettings
 
 _OVERSAMPLING = 2
@@ -66,13 +66,13 @@ class Predictor(nn.Module):
         port = covariance.diagonal(dim1=1, dim2=2).real.argmax(1)[:, None, None]
         guide = covariance.take_along_dim(port, 2).reshape(len(rows), 1, 1, 2, -1)
         for _ in range(_REALIGNMENTS):
-            gains = self.grid.gains(turned(samples, guide))
+            gains = self.grid.gains(phase_aligned(samples, guide))
             strength = power(gains).mean((1, 3), keepdim=True)
             guide = self.grid.samples(gains * (strength / (strength + _STRONG)))
         # Where the strong clusters fade, the channel was weak before it was normalised.
         weight = norm(guide) ** _WEIGHTING
         return self.grid.gains(
-            turned(samples, guide) * (weight / weight.mean((1, 2), keepdim=True))
+            phase_aligned(samples, guide) * (weight / weight.mean((1, 2), keepdim=True))
         )
 
 
@@ -147,9 +147,9 @@ class TapNetwork(nn.Module):
         nn.init.zeros_(self.taps.bias)
 
     def forward(self, gains: Tensor, lags: Tensor, near: Tensor) -> Tensor:
-        courses = _level(power(gains).mean(2)).movedim(1, 3)
-        own = self.embed(torch.cat([_described(lags), _described(near), courses], 3))
-        x = silu(own + self.beam(_described(lags.mean(2, keepdim=True))) + self.delays)
+        levels = _level(power(gains).mean(2)).movedim(1, 3)
+        own = self.embed(torch.cat([_lag_features(lags), _lag_features(near), levels], 3))
+        x = silu(own + self.beam(_lag_features(lags.mean(2, keepdim=True))) + self.delays)
         # What the window's strong points are like, such as how fast the user moves.
         strength = lags[:, :1].real.flatten(2)
         summary = strength / strength.sum(2, keepdim=True) @ x.flatten(1, 2)
@@ -162,7 +162,7 @@ def _level(powers: Tensor) -> Tensor:
     return (powers + _FLOOR).log() / 2 + 3.5
 
 
-def _described(lags: Tensor) -> Tensor:
+def _lag_features(lags: Tensor) -> Tensor:
     """The power and the normalised autocorrelation, as features on the last axis."""
     parts = torch.view_as_real(lags).movedim(1, 3).flatten(3)
     return torch.cat([_level(parts[..., :1]), parts * (2 / (parts[..., :1] + _FLOOR))], 3)

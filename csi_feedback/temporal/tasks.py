@@ -16,7 +16,7 @@ from csi_feedback.geometry_search import with_geometry
 from csi_feedback.kpis import Scores, codebook_at, subband_sgcs
 from csi_feedback.samples import check_shape
 from csi_feedback.settings import validated
-from csi_feedback.task import CsiFeedbackTask, fitted, geometry_of, take_by_user
+from csi_feedback.task import CsiFeedbackTask, geometry_of, matched_to_model, take_by_user
 from csi_feedback.temporal.codec import transmit_sequences
 from csi_feedback.temporal.held_codebook import HeldCodebook
 from csi_feedback.temporal.predictors import Predictor
@@ -113,13 +113,13 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
         raise InputError(f"{self.name} computes with complex tensors, which ONNX cannot express")
 
     def training_arrays(self, model: Model, samples: Samples) -> Arrays:
-        return fitted(samples, model).arrays
+        return matched_to_model(samples, model).arrays
 
     def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
-        return joined([fitted(part, model) for part in parts])
+        return joined([matched_to_model(part, model) for part in parts])
 
     def evaluate(self, model: Model, samples: Samples) -> Sums:
-        return super().evaluate(model, fitted(samples, model))
+        return super().evaluate(model, matched_to_model(samples, model))
 
 
 class TemporalTask(SequenceTask[TemporalSettings]):
@@ -152,7 +152,7 @@ class TemporalTask(SequenceTask[TemporalSettings]):
 
     def baseline(self, model: Model, samples: Samples) -> Baseline:
         """eType II's best in the same mean bits, or its smallest report in every slot if better."""
-        samples, geometry = fitted(samples, model), geometry_of(model.info)
+        samples, geometry = matched_to_model(samples, model), geometry_of(model.info)
         bits = self.settings.rank * self.settings.payload_bits
         scores, period = HeldCodebook(geometry, samples.arrays["sequences"]).at(bits)
         smallest = codebook_at(0, geometry, slot_by_slot(samples))

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from csi_feedback.bits import width_of
 from csi_feedback.geometry import Geometry
-from csi_feedback.temporal.grid import Grid, norm, power, turned
+from csi_feedback.temporal.grid import Grid, norm, phase_aligned, power
 from csi_feedback.temporal.refinement import Refinement, field_widths
 from csi_feedback.temporal.settings import TemporalSettings
 
@@ -34,7 +34,7 @@ _FLOOR = 1e-5
 class State(NamedTuple):
     """The tracked paths. Each tensor starts with the axes (users, paths)."""
 
-    where: Tensor
+    positions: Tensor
     gains: Tensor
     step: Tensor
     """The last correction of the gains."""
@@ -44,11 +44,11 @@ class State(NamedTuple):
     """The phase that the gains advance by in a slot."""
     strength: Tensor
     """The running mean of the gains' power."""
-    surprise: Tensor
+    correction_power: Tensor
     """The running mean of the corrections' power."""
     age: Tensor
 
-    def unless(self, skipped: Tensor, other: "State") -> "State":
+    def except_for(self, skipped: Tensor, other: "State") -> "State":
         """This state, with the `skipped` users' taken from `other`."""
         pairs = zip(self, other, strict=True)
         return State(*(torch.where(skipped.view(-1, *[1] * (a.dim() - 1)), b, a) for a, b in pairs))
@@ -57,7 +57,7 @@ class State(NamedTuple):
 class Forecast(NamedTuple):
     """What both sides expect of a slot before its report."""
 
-    coasted: State
+    if_lost: State
     """The state if the report is lost."""
     state: State
     """The same, with room made for the new paths."""
@@ -111,58 +111,58 @@ class Tracker(nn.Module):
         # The strongest paths set the subbands' phases, so they move less than their share.
         innovation = 0.02 * state.strength.clamp(max=0.05) + 1e-4
         variance = (state.variance + innovation) * _factor(out[..., 4]) * used + _UNUSED_VARIANCE
-        coasted = state._replace(
+        if_lost = state._replace(
             gains=gains, step=torch.zeros_like(gains), variance=variance, age=state.age + used
         )
 
         new = self._new_paths(slot)
         # Favour young paths: their gains have had too few bits to reach their true strength.
-        worth = state.strength * (1 + 4 / (1 + state.age))
-        places = worth.argsort(stable=True)[:, :new]
-        stays = torch.ones_like(worth).scatter(1, places, 0)
+        priority = state.strength * (1 + 4 / (1 + state.age))
+        places = priority.argsort(stable=True)[:, :new]
+        stays = torch.ones_like(priority).scatter(1, places, 0)
         # The nth path that is found is about this strong.
         order = used.sum(1, keepdim=True) + 1 + torch.arange(new, device=places.device)
         guess = (0.25 * order**-1.7 + 0.002) * _factor(out[..., 5].gather(1, places))
         variance = variance.scatter(1, places, guess)
         spreads, remaining = self.refinement.spreads(variance, self.widths(slot)[new:])
         cleared = State(
-            state.where,
+            state.positions,
             gains * stays[..., None],
-            coasted.step,
+            if_lost.step,
             variance,
-            *(part * stays for part in coasted[4:]),
+            *(part * stays for part in if_lost[4:]),
         )
-        return Forecast(coasted, cleared, places, spreads, remaining)
+        return Forecast(if_lost, cleared, places, spreads, remaining)
 
     @torch.no_grad()
     def encode(self, forecast: Forecast, samples: Tensor, slot: int) -> tuple[Tensor, Tensor]:
         """The UE's side: the report's fields, and the samples with phase and scale fitted to it."""
         state, places = forecast.state, forecast.places
-        where, new = state.where.clone(), places.shape[1]
-        expected = self._synthesise(where, state.gains)
-        target = turned(samples, expected + 1e-3 * samples[:, self.subbands // 2, None])
+        positions, new = state.positions.clone(), places.shape[1]
+        expected = self._synthesise(positions, state.gains)
+        target = phase_aligned(samples, expected + 1e-3 * samples[:, self.subbands // 2, None])
         damping = _FIT_NOISE / state.variance
         for found in range(new + 1):
-            delays, beams = self._atoms(where)
+            delays, beams = self._atoms(positions)
             gram = (delays.conj() @ delays.mT) * (beams.conj() @ beams.mT) / self.subbands
             # A path that is still to be found takes no part in the fit.
             loading = damping.scatter(1, places[:, found:], 1e6).diag_embed()
-            wanted = self._correlate(where, target - expected)
-            fit = expected + self._synthesise(where, torch.linalg.solve(gram + loading, wanted))
+            wanted = self._correlate(positions, target - expected)
+            fit = expected + self._synthesise(positions, torch.linalg.solve(gram + loading, wanted))
             # SGCS ignores a subband's scale too, so match that to the fit.
             size = norm(fit) + 1e-3
             size = size * size.square().mean(1, keepdim=True).rsqrt()
-            target = turned(samples, fit + 1e-3 * target) * size
+            target = phase_aligned(samples, fit + 1e-3 * target) * size
             if found < new:
                 spectrum = power(self.grid.gains(target - fit)).sum(2)
-                where.scatter_(
+                positions.scatter_(
                     1, places[:, found, None], spectrum.flatten(1).argmax(1, keepdim=True)
                 )
-        wanted = self._correlate(where, target - expected)
+        wanted = self._correlate(positions, target - expected)
         code = self.refinement.encode(
             wanted, gram, forecast.spreads, self.widths(slot)[new:], self.settings.search
         )
-        return torch.cat([where.gather(1, places), code], 1), target
+        return torch.cat([positions.gather(1, places), code], 1), target
 
     def decode(self, forecast: Forecast, fields: Tensor, lost: Tensor) -> State:
         """The state after a report, which either side works out from its fields alone."""
@@ -176,19 +176,19 @@ class Tracker(nn.Module):
         memory = (state.age / (state.age + 1)).clamp(max=0.75)
         used = state.variance > 2 * _UNUSED_VARIANCE
         received = State(
-            state.where.scatter(1, forecast.places, fields[:, :new]),
+            state.positions.scatter(1, forecast.places, fields[:, :new]),
             gains,
             step,
             variance,
             _TURN_KEEP * state.turn + _LOOP_GAIN * lead,
             (memory * state.strength + (1 - memory) * (strength + variance)) * used,
-            0.7 * state.surprise + 0.3 * power(step).mean(2),
+            0.7 * state.correction_power + 0.3 * power(step).mean(2),
             state.age,
         )
-        return received.unless(lost, forecast.coasted)
+        return received.except_for(lost, forecast.if_lost)
 
     def samples(self, state: State) -> Tensor:
-        return self._synthesise(state.where, state.gains)
+        return self._synthesise(state.positions, state.gains)
 
     def loss(self, sequences: Tensor, lost: Tensor) -> Tensor:
         """The log of the error before and after each report, for (users, slots, subbands, ports).
@@ -201,7 +201,7 @@ class Tracker(nn.Module):
             forecast = self.forecast(state, slot)
             fields, target = self.encode(forecast, samples[:, slot], slot)
             state = self.decode(forecast, fields, lost[:, slot])
-            for each in (forecast.coasted, state):
+            for each in (forecast.if_lost, state):
                 errors.append(power(self.samples(each) - target).sum((2, 3)).mean(1))
             state = State(*(part.detach() for part in state))
         return (1 + torch.stack(errors) / 0.05).log().mean()
@@ -221,7 +221,7 @@ class Tracker(nn.Module):
         """What describes a path, whatever its place and its phase."""
         now = power(state.gains).mean(2)
         last = power(state.step).mean(2)
-        levels = torch.stack([now, state.strength, state.variance, state.surprise, last], 2)
+        levels = torch.stack([now, state.strength, state.variance, state.correction_power, last], 2)
         shared = levels[..., 1:4].mean(1, keepdim=True).expand(-1, now.shape[1], -1)
         drift = (state.step * state.gains.conj()).mean(2) / (now + state.variance + _FLOOR)
         rest = [
@@ -235,17 +235,17 @@ class Tracker(nn.Module):
         logs = (torch.cat([levels, shared], 2) + _FLOOR).log() / 2 + 3
         return torch.cat([logs, torch.stack(rest, 2)], 2)
 
-    def _atoms(self, where: Tensor) -> tuple[Tensor, Tensor]:
+    def _atoms(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         beams = self.grid.beams
-        return self.grid.delay_tones[where // len(beams)], beams[where % len(beams)]
+        return self.grid.delay_tones[positions // len(beams)], beams[positions % len(beams)]
 
-    def _synthesise(self, where: Tensor, gains: Tensor) -> Tensor:
-        delays, beams = self._atoms(where)
+    def _synthesise(self, positions: Tensor, gains: Tensor) -> Tensor:
+        delays, beams = self._atoms(positions)
         ports = delays.mT @ (gains[..., None] * beams[:, :, None]).flatten(2)
         return torch.unflatten(ports, 2, (2, -1))
 
-    def _correlate(self, where: Tensor, samples: Tensor) -> Tensor:
-        delays, beams = self._atoms(where)
+    def _correlate(self, positions: Tensor, samples: Tensor) -> Tensor:
+        delays, beams = self._atoms(positions)
         ports = torch.unflatten(delays.conj() @ samples.flatten(2), 2, (2, -1))
         return (ports * beams.conj()[:, :, None]).sum(3) / self.subbands
 

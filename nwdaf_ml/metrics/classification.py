@@ -58,7 +58,7 @@ def _name(label: Any) -> str:
 
 
 def _wilson_interval(share: float, count: float) -> tuple[float, float]:
-    pull = NormalDist().inv_cdf(0.975) ** 2 / count
-    center = (share + pull / 2) / (1 + pull)
-    margin = math.sqrt(max(pull * share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
+    z2_over_n = NormalDist().inv_cdf(0.975) ** 2 / count
+    center = (share + z2_over_n / 2) / (1 + z2_over_n)
+    margin = math.sqrt(max(z2_over_n * share * (1 - share), 0) + z2_over_n**2 / 4) / (1 + z2_over_n)
     return max(center - margin, 0.0), min(center + margin, 1.0)

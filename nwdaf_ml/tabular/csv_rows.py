@@ -33,14 +33,14 @@ class Block:
 
 
 class CsvRows:
-    """A CSV file's rows. The header and separator are those that yield the column `anchor`."""
+    """The rows of a CSV file. Its header is the row that names `known_column`."""
 
-    def __init__(self, file: TextIO, anchor: str) -> None:
+    def __init__(self, file: TextIO, known_column: str) -> None:
         self.dropped: dict[str, int] = {}
         """How many rows that might pass for data were left out, by reason."""
         lines = _lines(file)
         head = list(islice(lines, _HEADER_WITHIN_LINES))
-        self.separator, self._skipped, self._header = _find_header(head, anchor)
+        self.separator, self._skipped, self._header = _find_header(head, known_column)
         self._lines = chain(head[self._skipped :], lines)
         self.names = [canonical(name) for name in self._header]
         while not self.names[-1]:
@@ -103,7 +103,7 @@ def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> "R
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _find_header(head: list[str], anchor: str) -> tuple[str, int, list[str]]:
+def _find_header(head: list[str], known_column: str) -> tuple[str, int, list[str]]:
     """Return the separator, the number of lines down to the header's end, and the header."""
     rows = []
     for separator in _SEPARATORS:
@@ -120,15 +120,15 @@ def _find_header(head: list[str], anchor: str) -> tuple[str, int, list[str]]:
     def words(candidate: tuple[str, int, list[str]]) -> int:
         return sum(bool(cell.strip()) and not looks_numeric(cell) for cell in candidate[2])
 
-    wanted = canonical(anchor)
+    wanted = canonical(known_column)
     # A title may mention the column too, but the header has more names.
     if headers := [each for each in rows if wanted and wanted in map(canonical, each[2])]:
         return max(headers, key=words)
     rows = [each for each in rows if not each[2][0].startswith("# ")] or rows
     likeliest = max(rows, key=lambda each: (len(each[2]) > 1, words(each)))
     if not any(words(each) for each in rows if each[0] == likeliest[0]):
-        raise InputError(f"no column {anchor!r}: the file needs a row of column names")
-    raise InputError(_no_column(anchor, [canonical(cell) for cell in likeliest[2]]))
+        raise InputError(f"no column {known_column!r}: the file needs a row of column names")
+    raise InputError(_no_column(known_column, [canonical(cell) for cell in likeliest[2]]))
 
 
 def _no_column(name: str, names: list[str]) -> str:

@@ -124,7 +124,7 @@ class TableReader:
         for block in chain([self._first], self._blocks):
             columns = list(zip(*block.rows, strict=True))
             lines.append(np.array(block.lines))
-            self._settle_decimal(block, {name: columns[at[name]] for name in numbers})
+            self._detect_decimal_mark(block, {name: columns[at[name]] for name in numbers})
             for name, parts in numeric.items():
                 try:
                     parts.append(self._numbers(name, columns[at[name]], block.lines))
@@ -184,7 +184,7 @@ class TableReader:
             self.dropped[f"row {self._first.lines[0]} holds units"] = 1
             del self._first.rows[0], self._first.lines[0]
 
-    def _settle_decimal(self, block: Block, columns: dict[str, tuple[str, ...]]) -> None:
+    def _detect_decimal_mark(self, block: Block, columns: dict[str, tuple[str, ...]]) -> None:
         if self._decimal is not None:
             return
         joined = "".join(chain.from_iterable(columns.values()))

@@ -19,7 +19,7 @@ _PACKAGE = Path(__file__).parents[2]
 _TRAINING_CODE = ("settings.py", "task.py", "port_order.py", "model/*.py", "studies/training.py")
 
 
-def remembered(recipe: object, inputs: Iterable[Arrays], make: Callable[[], Model]) -> Model:
+def cached_model(recipe: object, inputs: Iterable[Arrays], make: Callable[[], Model]) -> Model:
     """Reuse a model only if its recipe, every input byte and the training code are the same."""
     files = [file for pattern in _TRAINING_CODE for file in sorted(_PACKAGE.glob(pattern))]
     files += [Path(inspect.getfile(TorchTask)), Path(inspect.getfile(simulation))]

@@ -107,9 +107,11 @@ def held_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Sample
     return samples.select(~chosen), samples.select(chosen)
 
 
-def generate_ahead(sources: Iterable[Source], workers: Workers) -> None:
+def pregenerate(sources: Iterable[Source], workers: Workers) -> None:
     """Fill the cache, so that jobs do not each generate the same samples."""
-    blocks = {block: partial(_fill, *block) for source in sources for block in source.blocks()}
+    blocks = {
+        block: partial(_cache_block, *block) for source in sources for block in source.blocks()
+    }
     workers.run("Generating channels", blocks)
 
 
@@ -128,5 +130,5 @@ def joined(parts: Sequence[Samples]) -> Samples:
     return CsiSamples(arrays, None, parts[0].info)
 
 
-def _fill(deployment: Deployment, count: int, seed: int) -> None:
+def _cache_block(deployment: Deployment, count: int, seed: int) -> None:
     generate_cached(deployment, count, seed)

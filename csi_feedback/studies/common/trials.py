@@ -14,10 +14,10 @@ from csi_feedback.model.autoencoder import Autoencoder
 from csi_feedback.settings import CsiSettings
 from csi_feedback.studies.common import template
 from csi_feedback.studies.common.base import Row
-from csi_feedback.studies.common.model_cache import remembered
+from csi_feedback.studies.common.model_cache import cached_model
 from csi_feedback.studies.common.sources import Source, joined
 from csi_feedback.studies.training import federate, train
-from csi_feedback.task import CsiFeedbackTask, fitted
+from csi_feedback.task import CsiFeedbackTask, matched_to_model
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Model
@@ -51,18 +51,18 @@ class Trained:
     """Both are None for a model that the user supplied."""
 
     def tested(self, samples: Samples) -> Trial:
-        samples = fitted(samples, self.model)
+        samples = matched_to_model(samples, self.model)
         codec = task_of(self.model).codec(self.model)
         scores = transmit(codec, samples)
         module = codec.module
-        described = _described(module.settings, module.geometry, module.subbands)
+        described = _model_columns(module.settings, module.geometry, module.subbands)
         columns = template.kpi_columns(scores, samples.users) | described
         sizes = template.size_columns(self.samples, len(samples), self.steps)
         return Trial(self.model, scores, samples.users, columns | sizes)
 
 
 @cache
-def _described(settings: CsiSettings, geometry: Geometry, subbands: int) -> Row:
+def _model_columns(settings: CsiSettings, geometry: Geometry, subbands: int) -> Row:
     return template.model_columns(Autoencoder(settings, geometry, subbands))
 
 
@@ -76,7 +76,7 @@ def trained_on(
     recipe = ("central", settings, samples.info, steps, seed, start and start.info)
     inputs = [samples.arrays, start.weights if start else {}]
     make = partial(train, CsiFeedbackTask(settings), samples, steps, seed, start)
-    return Trained(converged(remembered(recipe, inputs, make)), len(samples), steps)
+    return Trained(checked_finite(cached_model(recipe, inputs, make)), len(samples), steps)
 
 
 def trained_on_mixture(
@@ -93,11 +93,11 @@ def federated(settings: CsiSettings, sources: Sequence[Source], steps: int, seed
     clients = [source.load() for source in sources]
     recipe = ("federated", settings, [samples.info for samples in clients], steps, seed)
     make = partial(federate, CsiFeedbackTask(settings), clients, steps, seed)
-    model = remembered(recipe, (samples.arrays for samples in clients), make)
-    return Trained(converged(model), sum(map(len, clients)), steps)
+    model = cached_model(recipe, (samples.arrays for samples in clients), make)
+    return Trained(checked_finite(model), sum(map(len, clients)), steps)
 
 
-def converged(model: Model) -> Model:
+def checked_finite(model: Model) -> Model:
     if not all(np.isfinite(weights).all() for weights in model.weights.values()):
         raise InputError("training diverged: lower the rate with --set learning_rate=RATE")
     return model

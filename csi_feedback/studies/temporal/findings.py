@@ -45,14 +45,14 @@ def findings(outcomes: list[Outcome], test: Samples) -> Findings:
     for outcome in outcomes:
         row = {"scheme": outcome.scheme, "report_every": outcome.period, "lost": outcome.lost}
         row |= template.kpi_columns(outcome.scores, users)
-        rivals = _rivals(outcome, outcomes)
-        for name, rival in rivals.items():
-            row |= template.gain_columns(name, outcome.scores, rival.scores, users)
+        baselines = _baselines(outcome, outcomes)
+        for name, baseline in baselines.items():
+            row |= template.gain_columns(name, outcome.scores, baseline.scores, users)
         rows.append(row | outcome.columns)
-        if rivals and outcome.scheme != UNTRAINED:
-            conclusions.append(_conclusion(outcome, rivals))
+        if baselines and outcome.scheme != UNTRAINED:
+            conclusions.append(_conclusion(outcome, baselines))
     lossless = [each for each in outcomes if not each.lost]
-    figures = [_payloads(lossless), _course(lossless, len(test))]
+    figures = [_payloads(lossless), _sgcs_by_slot(lossless, len(test))]
     for share in sorted({each.lost for each in outcomes} - {0}):
         figures.append(_with_losses([row for row in rows if row["lost"] == share]))
     shown = ["lost", "bits", "scheme", "report_every", "sgcs", "sgcs_ci95"]
@@ -64,7 +64,7 @@ def findings(outcomes: list[Outcome], test: Samples) -> Findings:
     )
 
 
-def _rivals(outcome: Outcome, outcomes: list[Outcome]) -> dict[str, Outcome]:
+def _baselines(outcome: Outcome, outcomes: list[Outcome]) -> dict[str, Outcome]:
     """The best stateless scheme at the same bits, and the best that reports twice the bits."""
     if not outcome.scheme.startswith(TEMPORAL):
         return {}
@@ -77,11 +77,11 @@ def _rivals(outcome: Outcome, outcomes: list[Outcome]) -> dict[str, Outcome]:
     return {name: max(some, key=lambda each: each.sgcs) for name, some in choices.items() if some}
 
 
-def _conclusion(outcome: Outcome, rivals: dict[str, Outcome]) -> str:
+def _conclusion(outcome: Outcome, baselines: dict[str, Outcome]) -> str:
     lost = f" and {100 * outcome.lost:g} % lost" if outcome.lost else ""
     others = " and ".join(
         f"{each.sgcs:.3f} ({each.label}, {each.scores.bits * each.period} bits)"
-        for each in rivals.values()
+        for each in baselines.values()
     )
     return (
         f"{outcome.scores.bits} bits{lost}, {outcome.scheme}: {outcome.sgcs:.3f} against {others}."
@@ -102,14 +102,14 @@ def _payloads(outcomes: list[Outcome]) -> Figure:
     )
 
 
-def _course(outcomes: list[Outcome], sequences: int) -> Figure:
+def _sgcs_by_slot(outcomes: list[Outcome], sequences: int) -> Figure:
     """SGCS by slot, for the largest temporal payload and its baselines."""
     temporal = [each for each in outcomes if each.scheme == TEMPORAL][-1]
     series = []
-    for each in (temporal, *_rivals(temporal, outcomes).values()):
-        course = each.scores.sgcs.reshape(sequences, -1, each.scores.sgcs.shape[1]).mean((0, 2))
+    for each in (temporal, *_baselines(temporal, outcomes).values()):
+        by_slot = each.scores.sgcs.reshape(sequences, -1, each.scores.sgcs.shape[1]).mean((0, 2))
         label = f"{each.label}, {each.scores.bits * each.period} bits"
-        series.append(Series(label=label, x=list(range(1, len(course) + 1)), y=course.tolist()))
+        series.append(Series(label=label, x=list(range(1, len(by_slot) + 1)), y=by_slot.tolist()))
     return Figure(
         name="temporal-slots",
         title="SGCS from a cold start",

@@ -17,10 +17,10 @@ from csi_feedback.studies.common import template
 from csi_feedback.studies.common.base import Findings, Row
 from csi_feedback.studies.common.plots import dot_plot
 from csi_feedback.studies.common.sequence_options import SequenceOptions, slot_count
-from csi_feedback.studies.common.trials import converged
+from csi_feedback.studies.common.trials import checked_finite
 from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.training import changed, train
-from csi_feedback.task import fitted
+from csi_feedback.task import matched_to_model
 from csi_feedback.temporal.cost import predictor_flops
 from csi_feedback.temporal.settings import PredictionSettings
 from csi_feedback.temporal.tasks import PredictionTask
@@ -106,11 +106,11 @@ def run(options: Options, workers: Workers) -> Findings:
 def _trial(
     task: PredictionTask, training: Samples, test: Samples, options: Options
 ) -> tuple[Model, list[Scores], Row]:
-    return _scored(task, converged(train(task, training, options.steps, options.seed)), test)
+    return _scored(task, checked_finite(train(task, training, options.steps, options.seed)), test)
 
 
 def _scored(task: PredictionTask, model: Model, test: Samples) -> tuple[Model, list[Scores], Row]:
-    test = fitted(test, model)
+    test = matched_to_model(test, model)
     predictor = task.predictor(model)
     scores = task.scores(predictor, test.arrays["sequences"])
     part = template.Part(

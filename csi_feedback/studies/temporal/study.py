@@ -22,8 +22,8 @@ from csi_feedback.settings import MAX_SAMPLES, CsiSettings
 from csi_feedback.studies.common import template
 from csi_feedback.studies.common.base import Findings, Row
 from csi_feedback.studies.common.sequence_options import SequenceOptions, slot_count
-from csi_feedback.studies.common.sources import Source, generate_ahead
-from csi_feedback.studies.common.trials import Trained, converged, task_of, trained_on
+from csi_feedback.studies.common.sources import Source, pregenerate
+from csi_feedback.studies.common.trials import Trained, checked_finite, task_of, trained_on
 from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.temporal.findings import (
     CODEBOOK,
@@ -36,7 +36,7 @@ from csi_feedback.studies.temporal.findings import (
     findings,
 )
 from csi_feedback.studies.training import changed, first_model, train
-from csi_feedback.task import fitted
+from csi_feedback.task import matched_to_model
 from csi_feedback.temporal.codec import Mask, transmit_sequences
 from csi_feedback.temporal.cost import tracker_flops
 from csi_feedback.temporal.held_codebook import PERIODS, HeldCodebook, decoded_slots, held_sgcs
@@ -83,7 +83,7 @@ class Options(SequenceOptions):
 
 
 @dataclass(frozen=True)
-class _Setting:
+class _Inputs:
     """The options and the data, which every job needs."""
 
     options: Options
@@ -101,69 +101,69 @@ def run(options: Options, workers: Workers) -> Findings:
     tasks = [
         TemporalTask(options.settings(TemporalSettings, payload_bits=bits)) for bits in payloads
     ]
-    setting = _Setting(options, *options.sequences(tasks[0], workers))
-    own = [_own_model(options.model, setting)] if options.model else []
+    inputs = _Inputs(options, *options.sequences(tasks[0], workers))
+    own = [_own_model(options.model, inputs)] if options.model else []
     shape = tasks[0].settings.one_slot()
     source = None
     if not options.data:
         # Independent users teach a per-slot model more than the same users' slots would.
         data = TemporalData(channel=options.channel, indoor=options.indoor)
         source = Source.of(data, shape, "train", options.per_slot_samples, options.seed)
-        generate_ahead([source], workers)
+        pregenerate([source], workers)
 
-    jobs = [partial(_temporal, task, setting) for task in tasks] + own
+    jobs = [partial(_temporal, task, inputs) for task in tasks] + own
     wanted = {bits * period for bits in payloads for period in PERIODS}
     for bits in sorted(wanted.intersection(_PER_SLOT_BITS), reverse=True):
         settings = shape.model_copy(update={"payload_bits": bits})
-        jobs.append(partial(_per_slot, settings, source, setting))
-    geometry = geometry_in(setting.test)
-    jobs.append(partial(_held_codebook, geometry, setting))
-    subbands = setting.test.arrays["sequences"].shape[3]
+        jobs.append(partial(_per_slot, settings, source, inputs))
+    geometry = geometry_in(inputs.test)
+    jobs.append(partial(_held_codebook, geometry, inputs))
+    subbands = inputs.test.arrays["sequences"].shape[3]
     for codebook in legal_codebooks(geometry, subbands, shape.rank):
         columns = template.common_columns(codebook.setting)
-        columns |= template.size_columns(None, slot_count(setting.test))
-        jobs.append(partial(_held, CODEBOOK, codebook, columns, setting, periods=False))
+        columns |= template.size_columns(None, slot_count(inputs.test))
+        jobs.append(partial(_held, CODEBOOK, codebook, columns, inputs, periods=False))
     results = workers.run("Training and scoring", dict(enumerate(jobs)))
     outcomes = [outcome for result in results.values() for outcome in result]
-    return findings(outcomes, setting.test).on_panel(geometry)
+    return findings(outcomes, inputs.test).on_panel(geometry)
 
 
-def _own_model(path: Path, setting: _Setting) -> partial[list[Outcome]]:
+def _own_model(path: Path, inputs: _Inputs) -> partial[list[Outcome]]:
     with errors_in(path):
         is_temporal = decode_model(path.read_bytes()).task == TemporalTask.name
     task, model = (TemporalTask.open if is_temporal else open_model)(path)
-    setting = replace(setting, test=fitted(setting.test, model))
+    inputs = replace(inputs, test=matched_to_model(inputs.test, model))
     if isinstance(task, TemporalTask):
-        return partial(_own_temporal, task, model, setting)
-    return partial(_autoencoder, "your model", Trained(model), setting)
+        return partial(_own_temporal, task, model, inputs)
+    return partial(_autoencoder, "your model", Trained(model), inputs)
 
 
-def _own_temporal(task: TemporalTask, model: Model, setting: _Setting) -> list[Outcome]:
-    send = partial(transmit_sequences, task.tracker(model), setting.test.arrays["sequences"])
-    columns = _described(task, model) | template.size_columns(None, slot_count(setting.test))
+def _own_temporal(task: TemporalTask, model: Model, inputs: _Inputs) -> list[Outcome]:
+    send = partial(transmit_sequences, task.tracker(model), inputs.test.arrays["sequences"])
+    columns = _model_columns(task, model) | template.size_columns(None, slot_count(inputs.test))
     return [
-        Outcome(f"{TEMPORAL}, yours", send(setting.losses(setting.test, share)), columns, 1, share)
-        for share in (0, *sorted(set(setting.options.lost)))
+        Outcome(f"{TEMPORAL}, yours", send(inputs.losses(inputs.test, share)), columns, 1, share)
+        for share in (0, *sorted(set(inputs.options.lost)))
     ]
 
 
-def _temporal(task: TemporalTask, setting: _Setting) -> list[Outcome]:
-    options, sequences = setting.options, setting.test.arrays["sequences"]
-    start = first_model(task, setting.training, options.seed)
+def _temporal(task: TemporalTask, inputs: _Inputs) -> list[Outcome]:
+    options, sequences = inputs.options, inputs.test.arrays["sequences"]
+    start = first_model(task, inputs.training, options.seed)
     # A narrow search trains as well as a wide one, in less time.
     learner = changed(task, search=1)
-    model = converged(train(learner, setting.training, options.steps, options.seed, start))
-    tracker, described = task.tracker(model), _described(task, model)
+    model = checked_finite(train(learner, inputs.training, options.steps, options.seed, start))
+    tracker, described = task.tracker(model), _model_columns(task, model)
     columns = described | template.size_columns(
-        slot_count(setting.training), slot_count(setting.test), options.steps
+        slot_count(inputs.training), slot_count(inputs.test), options.steps
     )
-    untrained = described | template.size_columns(None, slot_count(setting.test))
+    untrained = described | template.size_columns(None, slot_count(inputs.test))
     outcomes = [
         Outcome(TEMPORAL, transmit_sequences(tracker, sequences), columns, model=model),
         Outcome(UNTRAINED, transmit_sequences(task.tracker(start), sequences), untrained),
     ]
     for share in sorted(set(options.lost)):
-        lost, restart = setting.losses(setting.test, share), _best_restart(tracker, setting, share)
+        lost, restart = inputs.losses(inputs.test, share), _best_restart(tracker, inputs, share)
         told = transmit_sequences(tracker, sequences, lost)
         untold = transmit_sequences(tracker, sequences, lost, told=False, restart=restart)
         outcomes += [
@@ -173,15 +173,15 @@ def _temporal(task: TemporalTask, setting: _Setting) -> list[Outcome]:
     return outcomes
 
 
-def _best_restart(tracker: Tracker, setting: _Setting, share: float) -> int:
+def _best_restart(tracker: Tracker, inputs: _Inputs, share: float) -> int:
     """The best restart period on training data, for a UE that is not told of lost reports."""
-    tuning = setting.training.select(slice(_TUNING_SEQUENCES))
-    sequences, lost = tuning.arrays["sequences"], setting.losses(tuning, share, "train")
+    tuning = inputs.training.select(slice(_TUNING_SEQUENCES))
+    sequences, lost = tuning.arrays["sequences"], inputs.losses(tuning, share, "train")
     send = partial(transmit_sequences, tracker, sequences, lost, told=False)
     return max(_RESTARTS, key=lambda restart: send(restart=restart).sgcs.mean())
 
 
-def _described(task: TemporalTask, model: Model) -> Row:
+def _model_columns(task: TemporalTask, model: Model) -> Row:
     parameters = sum(weights.size for weights in model.weights.values())
     ue, network = tracker_flops(task.tracker(model).cpu())
     backbone = "recurrent path tracker with an MLP"
@@ -191,42 +191,42 @@ def _described(task: TemporalTask, model: Model) -> Row:
     return encoder.columns("encoder") | decoder.columns("decoder") | common
 
 
-def _per_slot(settings: CsiSettings, source: Source | None, setting: _Setting) -> list[Outcome]:
-    options = setting.options
+def _per_slot(settings: CsiSettings, source: Source | None, inputs: _Inputs) -> list[Outcome]:
+    options = inputs.options
     if source:
         samples = source.load()
     else:
-        samples = slot_by_slot(setting.training)
+        samples = slot_by_slot(inputs.training)
         samples = samples.select(
             slice(None, None, math.ceil(len(samples) / options.per_slot_samples))
         )
     trained = trained_on(settings, samples, options.per_slot_steps, options.seed)
-    return _autoencoder(PER_SLOT, trained, setting)
+    return _autoencoder(PER_SLOT, trained, inputs)
 
 
-def _autoencoder(scheme: str, trained: Trained, setting: _Setting) -> list[Outcome]:
-    task = changed(task_of(trained.model), search=setting.options.per_slot_search)
+def _autoencoder(scheme: str, trained: Trained, inputs: _Inputs) -> list[Outcome]:
+    task = changed(task_of(trained.model), search=inputs.options.per_slot_search)
     codec = task.codec(trained.model)
     columns = template.model_columns(codec.module)
-    columns |= template.size_columns(trained.samples, slot_count(setting.test), trained.steps)
-    return _held(scheme, codec, columns, setting)
+    columns |= template.size_columns(trained.samples, slot_count(inputs.test), trained.steps)
+    return _held(scheme, codec, columns, inputs)
 
 
-def _held_codebook(geometry: Geometry, setting: _Setting) -> list[Outcome]:
+def _held_codebook(geometry: Geometry, inputs: _Inputs) -> list[Outcome]:
     """The best settings and periods at each of the study's bit rates."""
-    sequences = setting.test.arrays["sequences"]
+    sequences = inputs.test.arrays["sequences"]
     codebook = HeldCodebook(geometry, sequences)
     columns = template.common_columns("the best paramCombinations and periods")
-    columns |= template.size_columns(None, slot_count(setting.test))
-    best = (codebook.at(sequences.shape[2] * bits) for bits in sorted(set(setting.options.bits)))
+    columns |= template.size_columns(None, slot_count(inputs.test))
+    best = (codebook.at(sequences.shape[2] * bits) for bits in sorted(set(inputs.options.bits)))
     return [Outcome(f"{CODEBOOK}{HELD}", scores, columns, period) for scores, period in best]
 
 
 def _held(
-    scheme: str, codec: Codec, columns: Row, setting: _Setting, periods: bool = True
+    scheme: str, codec: Codec, columns: Row, inputs: _Inputs, periods: bool = True
 ) -> list[Outcome]:
     """A codec without a state, at each period that gives one of the study's bit rates."""
-    options, sequences = setting.options, setting.test.arrays["sequences"]
+    options, sequences = inputs.options, inputs.test.arrays["sequences"]
     decoded, bits = decoded_slots(codec, sequences)
     layers, outcomes = sequences.shape[2], []
     for period in PERIODS if periods else (1,):
@@ -236,7 +236,7 @@ def _held(
             lost_shares = [0] if period == 1 else []
         for share in lost_shares:
             due = np.arange(sequences.shape[1]) % period == 0
-            sgcs = held_sgcs(decoded, sequences, due & ~setting.losses(setting.test, share))
+            sgcs = held_sgcs(decoded, sequences, due & ~inputs.losses(inputs.test, share))
             scores = Scores(bits // period, sgcs.reshape(-1, *sgcs.shape[2:]))
             name = scheme if period == 1 else f"{scheme}{HELD}"
             outcomes.append(Outcome(name, scores, columns, period, share))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from csi_feedback.kpis import best_mix, mean_and_margin
 from csi_feedback.studies.common.base import Findings, Row
 from csi_feedback.studies.common.plots import dot_plot
-from csi_feedback.studies.throughput.traffic import Served
+from csi_feedback.studies.throughput.traffic import TrafficResult
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.figures import Figure, Series
 from nwdaf_ml.model import Model
@@ -21,12 +21,12 @@ _MOST_CELLS = 57
 
 
 @dataclass(frozen=True)
-class Measured:
+class DropResult:
     """One scheme in one drop."""
 
     bits: int | None
     sgcs: NDArray[Any]
-    served: dict[float, Served]
+    served: dict[float, TrafficResult]
     """By files per second and cell, with 0 for full buffer."""
     settings: dict[float, dict[str, float]]
     """The scheduler's, by the same loads."""
@@ -38,7 +38,7 @@ class Result:
 
     scheme: str
     rank: int
-    drops: list[Measured]
+    drops: list[DropResult]
     columns: Row
 
     @property
@@ -94,7 +94,7 @@ def _row(result: Result, load: float, codebooks: list[Result]) -> Row:
         "users_or_files": len(rates),
         "mean_mbps": round(mean, 2),
         "mean_mbps_ci95": margin and round(margin, 2),
-        "p5_mbps": round(_edge(rates), 2),
+        "p5_mbps": round(_fifth_percentile(rates), 2),
     }
     if result.bits and result.scheme != CODEBOOK:
         sizes = [codebook.bits or 0 for codebook in codebooks]
@@ -102,18 +102,18 @@ def _row(result: Result, load: float, codebooks: list[Result]) -> Row:
         mix = best_mix(dict(enumerate(zip(sizes, means, strict=True))), result.bits)
         weights = np.array([mix.get(place, 0) for place in range(len(sizes))])
         reference = weights @ [codebook.rates(load) for codebook in codebooks]
-        edge = weights @ [_edge(codebook.rates(load)) for codebook in codebooks]
+        edge = weights @ [_fifth_percentile(codebook.rates(load)) for codebook in codebooks]
         gain = mean_and_margin(rates - reference, cells)
         row |= {
             "etype2_bits": round(float(weights @ sizes)),
             "mean_gain_percent": _percent(gain[0], reference.mean()),
             "mean_gain_percent_ci95": gain[1] and _percent(gain[1], reference.mean()),
-            "p5_gain_percent": _percent(_edge(rates) - edge, edge) if edge else None,
+            "p5_gain_percent": _percent(_fifth_percentile(rates) - edge, edge) if edge else None,
         }
     return row | result.drops[0].settings[load] | result.columns
 
 
-def _edge(rates: NDArray[Any]) -> float:
+def _fifth_percentile(rates: NDArray[Any]) -> float:
     return float(np.percentile(rates, 5))
 
 

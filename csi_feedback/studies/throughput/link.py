@@ -20,9 +20,9 @@ def layer_sinrs(channels: Tensor, precoders: Tensor, streams: Tensor) -> Tensor:
     layers), and a row of `streams` holds a cell, a layer of it and the user who receives that.
     """
     cell, layer, user = streams.T
-    heard = torch.unflatten(channels.flatten(2, 3) @ precoders, 2, channels.shape[2:4])
-    own = heard[cell, :, user, :, layer][..., None].to(torch.complex128)
-    everything = heard.permute(2, 1, 3, 0, 4).flatten(3)
+    received = torch.unflatten(channels.flatten(2, 3) @ precoders, 2, channels.shape[2:4])
+    own = received[cell, :, user, :, layer][..., None].to(torch.complex128)
+    everything = received.permute(2, 1, 3, 0, 4).flatten(3)
     covariance = (everything @ everything.mH).to(torch.complex128)
     levels = covariance.diagonal(dim1=2, dim2=3)
     levels += 1 + _DISTORTION * levels

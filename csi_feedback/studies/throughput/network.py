@@ -94,10 +94,10 @@ def _layout(deployment: Deployment, rings: int, users_per_cell: int) -> tuple[Te
 
 def _attach(links: Any, points: int, rank: int) -> tuple[Any, ...]:
     """`links` is (users, cells, subbands, points x rx, ports)."""
-    heard = (links.real**2 + links.imag**2).mean((2, 3, 4))
-    serving = heard.argmax(1)
+    received = (links.real**2 + links.imag**2).mean((2, 3, 4))
+    serving = received.argmax(1)
     vectors, values = dominant_eigenvectors(links[np.arange(len(links)), serving], rank)
-    disturbance = 1 + heard.sum(1) - heard.max(1)
+    disturbance = 1 + received.sum(1) - received.max(1)
     # A frequency's rows are its receive antennas.
     one_point = links.reshape(*links.shape[:3], points, -1, links.shape[4])[:, :, :, points // 2]
     return one_point.copy(), serving, vectors, values / points / disturbance[:, None, None]

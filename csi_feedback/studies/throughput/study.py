@@ -21,13 +21,13 @@ from csi_feedback.kpis import Codec, best_codebooks, subband_sgcs
 from csi_feedback.samples import csi_samples
 from csi_feedback.studies.common import template
 from csi_feedback.studies.common.base import Findings, ModelOptions, Row, StudyOptions
-from csi_feedback.studies.common.sources import generate_ahead
+from csi_feedback.studies.common.sources import pregenerate
 from csi_feedback.studies.common.trials import Trained, task_of, trained_on_mixture
 from csi_feedback.studies.common.workers import Workers
 from csi_feedback.studies.throughput.findings import (
     CODEBOOK,
     IDEAL,
-    Measured,
+    DropResult,
     Result,
     findings,
 )
@@ -136,7 +136,7 @@ def _models(options: Options, workers: Workers) -> dict[str, Trained]:
         b: own.settings(payload_bits=b, rank=max(options.rank)) for b in sorted(options.bits)
     }
     source = own.source("train", settings[options.bits[0]])
-    generate_ahead([source], workers)
+    pregenerate([source], workers)
     train = partial(trained_on_mixture, sources=[source], steps=own.steps, seed=own.seed)
     jobs = {f"{bits}-bit model": partial(train, each) for bits, each in settings.items()}
     return workers.run("Training", jobs)
@@ -205,7 +205,7 @@ def _measure(
     deployment: Deployment,
     options: Options,
     number: int,
-) -> list[Measured]:
+) -> list[DropResult]:
     drop, link = _drop(deployment, options, number)
     seed, measured = derive_seed(options.seed, "files", number), []
     for scheme, (saturated, files) in zip(schemes, tunings, strict=True):
@@ -216,5 +216,5 @@ def _measure(
             served[load] = ftp(scheduler(**files), load, options.ftp_steps, seed)
         sgcs = subband_sgcs(reported, drop.eigenvectors[:, : scheme.rank]).mean((1, 2))
         settings = {load: files if load else saturated for load in served}
-        measured.append(Measured(bits, sgcs, served, settings))
+        measured.append(DropResult(bits, sgcs, served, settings))
     return measured

@@ -25,7 +25,7 @@ _LOWEST_MBPS = 0.5
 
 
 @dataclass(frozen=True)
-class Served:
+class TrafficResult:
     rates: NDArray[Any]
     """In Mbit/s: of each user, or of each file as its user perceived it."""
     cells: NDArray[Any]
@@ -34,7 +34,7 @@ class Served:
     """The share of the time in which a cell transmits."""
 
 
-def full_buffer(scheduler: Scheduler, steps: int) -> Served:
+def full_buffer(scheduler: Scheduler, steps: int) -> TrafficResult:
     serving = scheduler.drop.serving
     users, averages = torch.arange(len(serving)), torch.full((len(serving),), _FIRST_AVERAGE)
     total, first = torch.zeros(len(serving)), int(_WARM_UP_SHARE * steps)
@@ -42,10 +42,10 @@ def full_buffer(scheduler: Scheduler, steps: int) -> Served:
         rates = scheduler.serve(users, 1 / averages.clamp(min=_LOWEST_AVERAGE))
         averages += (rates - averages) / _FAIRNESS_STEPS
         total += rates * (step >= first)
-    return Served(total.numpy() / (steps - first) / 1e6, serving.numpy(), 1.0)
+    return TrafficResult(total.numpy() / (steps - first) / 1e6, serving.numpy(), 1.0)
 
 
-def ftp(scheduler: Scheduler, files_per_s: float, steps: int, seed: int) -> Served:
+def ftp(scheduler: Scheduler, files_per_s: float, steps: int, seed: int) -> TrafficResult:
     """Files reach each cell at `files_per_s`, each at the place of one of the drop's users.
 
     The seed alone decides the arrivals. A file that is unfinished at the end counts with the rate
@@ -70,10 +70,10 @@ def ftp(scheduler: Scheduler, files_per_s: float, steps: int, seed: int) -> Serv
     counted = starts >= first
     rates = ((FILE_BITS - left) / seconds)[counted] / 1e6
     cells = drop.serving[users[counted]]
-    return Served(rates.numpy(), cells.numpy(), busy / cell_count / (steps - first))
+    return TrafficResult(rates.numpy(), cells.numpy(), busy / cell_count / (steps - first))
 
 
-def tuned(scheduler: Scheduler, serve: Callable[[Scheduler], Served]) -> dict[str, float]:
+def tuned(scheduler: Scheduler, serve: Callable[[Scheduler], TrafficResult]) -> dict[str, float]:
     """The settings with the best proportional-fair utility, found one after the other."""
 
     @cache
