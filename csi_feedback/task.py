@@ -10,15 +10,15 @@ from torch import Tensor, nn
 
 from csi_feedback.codebook import codebook_name
 from csi_feedback.data.generation import generate_cached
+from csi_feedback.data.geometry_search import geometry_in, with_geometry
+from csi_feedback.data.port_order import in_port_order
 from csi_feedback.data.reading import read_csi
 from csi_feedback.figures import csi_figures
 from csi_feedback.geometry import PORTS, SUBBANDS, Geometry
-from csi_feedback.geometry_search import geometry_in, with_geometry
 from csi_feedback.kpis import codebook_at, transmit
 from csi_feedback.life_cycle.sides import CsiSides
 from csi_feedback.model.autoencoder import Autoencoder
 from csi_feedback.model.codec import LearnedCodec
-from csi_feedback.port_order import in_port_order
 from csi_feedback.samples import CsiSamples, check_shape
 from csi_feedback.settings import CsiData, CsiSettings
 from nwdaf_ml.data import DataRequest, Samples, joined

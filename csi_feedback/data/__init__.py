@@ -1,1 +1,1 @@
-"""Where eigenvectors come from: generated TR 38.901 channels, and files."""
+"""Where eigenvectors come from: generated TR 38.901 channels, files, and their port order."""

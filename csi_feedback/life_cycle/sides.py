@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_feedback.codebook import legal_codebooks
+from csi_feedback.data.port_order import in_port_order
 from csi_feedback.kpis import Codec
 from csi_feedback.life_cycle.cqi import channel_quality
 from csi_feedback.life_cycle.features import channel_features
 from csi_feedback.model.codec import LearnedCodec
 from csi_feedback.model.cost import cost_of
-from csi_feedback.port_order import in_port_order
 from csi_feedback.samples import Eigenvectors, check_no_zero_vector, check_shape, unit_norm
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from csi_feedback.codebook import ETypeII, codebook_name
+from csi_feedback.data.geometry_search import geometry_in
 from csi_feedback.geometry import Geometry
-from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import best_codebooks
 from csi_feedback.settings import CsiSettings
 from csi_feedback.studies.common.base import Findings, ModelOptions, Row

@@ -11,9 +11,9 @@ from typing import Annotated
 from pydantic import Field
 
 from csi_feedback.codebook import ETypeII, legal_codebooks
+from csi_feedback.data.geometry_search import geometry_in
 from csi_feedback.data.reading import read_csi
 from csi_feedback.geometry import MAX_RANK
-from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import best_mix, transmit
 from csi_feedback.studies.common import template
 from csi_feedback.studies.common.base import Findings, ModelOptions, Row

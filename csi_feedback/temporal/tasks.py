@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from csi_feedback.codebook import codebook_name
 from csi_feedback.data.generation import Progress
-from csi_feedback.geometry_search import with_geometry
+from csi_feedback.data.geometry_search import with_geometry
 from csi_feedback.kpis import Scores, codebook_at, subband_sgcs
 from csi_feedback.samples import check_shape
 from csi_feedback.settings import validated

@@ -101,8 +101,8 @@ def evaluate(
     """
     from csi_feedback import evaluation
     from csi_feedback.codebook import ETypeII, legal_codebooks
+    from csi_feedback.data.geometry_search import geometry_in, with_geometry
     from csi_feedback.data.reading import read_csi
-    from csi_feedback.geometry_search import geometry_in, with_geometry
     from csi_feedback.samples import check_shape
 
     if model_file is None:

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from csi_feedback.data.generation import Deployment, generate
+from csi_feedback.data.geometry_search import geometry_in
 from csi_feedback.geometry import Geometry
-from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import transmit
 from csi_feedback.model.codec import real_layers
 from csi_feedback.model.cost import cost_of

@@ -7,8 +7,8 @@ import pytest
 
 from csi_feedback.data.data_file import write_data_file
 from csi_feedback.data.generation import Deployment, generate
+from csi_feedback.data.geometry_search import geometry_in
 from csi_feedback.geometry import Geometry
-from csi_feedback.geometry_search import geometry_in
 from csi_feedback.samples import csi_samples, dominant_eigenvectors, unit_norm
 from csi_feedback.settings import CsiData, CsiSettings
 from csi_feedback.studies.common.sources import Source, joined

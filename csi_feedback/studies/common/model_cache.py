@@ -16,7 +16,13 @@ from nwdaf_ml.torch_task import TorchTask
 from nwdaf_ml.training import simulation
 
 _PACKAGE = Path(__file__).parents[2]
-_TRAINING_CODE = ("settings.py", "task.py", "port_order.py", "model/*.py", "studies/training.py")
+_TRAINING_CODE = (
+    "settings.py",
+    "task.py",
+    "data/port_order.py",
+    "model/*.py",
+    "studies/training.py",
+)
 
 
 def cached_model(recipe: object, inputs: Iterable[Arrays], make: Callable[[], Model]) -> Model:

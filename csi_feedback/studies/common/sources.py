@@ -9,9 +9,9 @@ from typing import Literal
 import numpy as np
 
 from csi_feedback.data.generation import Deployment, generate_cached
+from csi_feedback.data.geometry_search import geometry_in, with_geometry
+from csi_feedback.data.port_order import in_port_order
 from csi_feedback.data.reading import read_csi
-from csi_feedback.geometry_search import geometry_in, with_geometry
-from csi_feedback.port_order import in_port_order
 from csi_feedback.samples import CsiSamples, check_shape
 from csi_feedback.settings import CsiData, CsiSettings
 from csi_feedback.studies.common.workers import Workers

@@ -14,9 +14,9 @@ import numpy as np
 from pydantic import Field
 
 from csi_feedback.codebook import legal_codebooks
+from csi_feedback.data.geometry_search import geometry_in
 from csi_feedback.evaluation import open_model
 from csi_feedback.geometry import Geometry
-from csi_feedback.geometry_search import geometry_in
 from csi_feedback.kpis import Codec, Scores
 from csi_feedback.settings import MAX_SAMPLES, CsiSettings
 from csi_feedback.studies.common import template

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from csi_feedback.data.geometry_search import fits_as_well, geometry_in
 from csi_feedback.geometry import Geometry
-from csi_feedback.geometry_search import fits_as_well, geometry_in
 from csi_feedback.samples import vectors_name
 from nwdaf_ml.data import Samples
 from nwdaf_ml.errors import InputError
