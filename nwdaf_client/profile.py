@@ -25,4 +25,4 @@ def advertise(
         flTimeInterval=settings.available,
         mlModelInterInfo=MlModelInterInfo(vendorList=vendors),
     )
-    registration.set_ml_analytics("client", [entry])
+    registration.set_ml_analytics([entry])

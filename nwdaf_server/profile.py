@@ -39,9 +39,7 @@ def advertise(
         busy = processes.doing_fl()
         if busy != advertised:
             advertised = busy
-            registration.set_ml_analytics(
-                "server", [entry(i, i in busy) for i in processes.planner.tasks]
-            )
+            registration.set_ml_analytics([entry(i, i in busy) for i in processes.planner.tasks])
 
     processes.on_change = refresh
     refresh()

@@ -41,7 +41,7 @@ class ModelFiles:
         self._folder = folder
 
     async def put(self, content: bytes) -> StoredFile:
-        """Store a file. No state names it until this returns."""
+        """Store a file. Stored state may refer to it once this returns."""
         name = f"{self._folder}/{new_secret()}"
 
         def write() -> StoredFile:
@@ -62,7 +62,7 @@ class ModelFiles:
         return content
 
     def know(self, files: Iterable[StoredFile | None]) -> None:
-        """Have files from before a restart checked as they are served."""
+        """Register files from before a restart, so that they are checked when served."""
         self._nf.known_files.update({file.name: file for file in files if file})
 
     async def damage(self, files: Iterable[StoredFile | None]) -> dict[str, str]:
@@ -87,7 +87,7 @@ class ModelFiles:
                     del by_name[name]
 
     def serve_slowly(self, file: StoredFile, seconds: float) -> None:
-        """Let the file's last byte out only that long from now, as an emulated link would."""
+        """Emulate a slow link: the download of this file ends no sooner than `seconds` from now."""
         if seconds:
             self._nf.slow_files[file.name] = time.monotonic() + seconds
 
@@ -144,7 +144,7 @@ def _damaged(file: StoredFile, size: int) -> str:
 
 
 async def _pieces(file: BinaryIO, size: int, start: float, seconds: float) -> AsyncIterator[bytes]:
-    """Pieces stay in the processor's cache, and heartbeats get their turn between them."""
+    """Small pieces fit the CPU's cache, and let other tasks, such as heartbeats, run between."""
     with file:
         while piece := file.read(_PIECE_BYTES):
             if seconds:

@@ -1,7 +1,6 @@
 """An NF's side of NFRegister, NFUpdate, heartbeat and NFDeregister (TS 29.510 clause 5.2.2)."""
 
 import asyncio
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from ipaddress import ip_address
@@ -13,9 +12,6 @@ from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.http.client import Access, PeerError, Reply
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.nrf import (
-    FL_CLIENT,
-    FL_SERVER,
-    FL_SERVER_AND_CLIENT,
     JSON_PATCH,
     NF_MANAGEMENT,
     MlAnalyticsInfo,
@@ -30,7 +26,7 @@ _TIMEOUT_S = 10
 
 
 class Registration:
-    """Keeps the NF's one profile at the NRF. Each role adds its part, at any time."""
+    """Keeps the NF registered at the NRF, and sends each change of its profile."""
 
     def __init__(self, nf: NetworkFunction) -> None:
         self._nf = nf
@@ -39,7 +35,7 @@ class Registration:
             raise SetupError(f"this NF uses TLS, and so must its NRF: {nf.settings.nrf} does not")
         self._address, self._endpoint = _addresses(nf.settings.address, nf.settings.port)
         self._services: dict[str, dict[str, Any]] = {}
-        self._ml_analytics: dict[str, list[MlAnalyticsInfo]] = {}
+        self._ml_analytics: list[MlAnalyticsInfo] = []
         self._attributes: dict[str, Any] = {}
         self._load = 0
         # It changes only when the NF has lost its state (TS 23.527 clause 6.2).
@@ -67,9 +63,9 @@ class Registration:
         }
         self._changed.set()
 
-    def set_ml_analytics(self, role: str, entries: list[MlAnalyticsInfo]) -> None:
-        """Replace what one role contributes to `nwdafInfo.mlAnalyticsList`."""
-        self._ml_analytics[role] = entries
+    def set_ml_analytics(self, entries: list[MlAnalyticsInfo]) -> None:
+        """Replace `nwdafInfo.mlAnalyticsList`."""
+        self._ml_analytics = entries
         self._changed.set()
 
     def describe(self, **profile_attributes: Any) -> None:
@@ -84,7 +80,7 @@ class Registration:
 
     def profile(self) -> dict[str, Any]:
         nf = self._nf
-        entries = _joined(entry for role in self._ml_analytics.values() for entry in role)
+        entries = [entry.wire() for entry in self._ml_analytics]
         own = self._address | {
             "nfInstanceId": nf.id,
             "nfInstanceName": nf.name,
@@ -98,21 +94,25 @@ class Registration:
             # Both forms, since free5GC's NRF knows only the deprecated array.
             "nfServices": list(self._services.values()),
             "nfServiceList": dict(self._services),
-            "nwdafInfo": {"mlAnalyticsList": [entry.wire() for entry in entries]},
+            "nwdafInfo": {"mlAnalyticsList": entries},
         }
         return _merged(_merged({}, own), self._attributes)
 
     async def _keep_registered(self) -> None:
         await self._nf.wait_until_ready(ignore="registration")
         loop = asyncio.get_running_loop()
-        retry_s, beat_at, last_failure = _FIRST_RETRY_S, 0.0, ""
+        retry_s = _FIRST_RETRY_S
+        heartbeat_at = 0.0
+        last_failure = ""
         while True:
             self._changed.clear()
-            profile, started = self.profile(), loop.time()
-            if profile != self._at_nrf or started >= beat_at:
+            profile = self.profile()
+            started = loop.time()
+            if profile != self._at_nrf or started >= heartbeat_at:
                 try:
                     await self._update(profile)
-                    retry_s, beat_at = _FIRST_RETRY_S, started + self._period_s
+                    retry_s = _FIRST_RETRY_S
+                    heartbeat_at = started + self._period_s
                     last_failure = ""
                 except PeerError as error:
                     if str(error) != last_failure:
@@ -120,10 +120,11 @@ class Registration:
                         event = "nrf_unreachable" if error.retryable else "registration_refused"
                         self._nf.emit(event, reason=last_failure)
                     await asyncio.sleep(retry_s)
-                    retry_s, beat_at = min(2 * retry_s, _LAST_RETRY_S), 0.0
+                    retry_s = min(2 * retry_s, _LAST_RETRY_S)
+                    heartbeat_at = 0.0
                     continue
             with suppress(TimeoutError):
-                async with asyncio.timeout_at(beat_at):
+                async with asyncio.timeout_at(heartbeat_at):
                     await self._changed.wait()
 
     async def _update(self, profile: dict[str, Any]) -> None:
@@ -192,22 +193,3 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     for name, value in changes.items():
         result[name] = _merged(base.get(name, {}), value) if isinstance(value, dict) else value
     return {name: value for name, value in result.items() if value not in (None, [], {})}
-
-
-def _joined(entries: Iterable[MlAnalyticsInfo]) -> list[MlAnalyticsInfo]:
-    """Make one entry of a server's and a client's for the same Analytics IDs."""
-    joined: list[MlAnalyticsInfo] = []
-    for entry in entries:
-        for position, other in enumerate(joined):
-            roles = {entry.flCapabilityType, other.flCapabilityType}
-            if roles == {FL_SERVER, FL_CLIENT} and entry.mlAnalyticsIds == other.mlAnalyticsIds:
-                server, client = sorted(
-                    (entry, other), key=lambda e: e.flCapabilityType != FL_SERVER
-                )
-                # Where they differ the client's values win: they describe the data.
-                both = server.wire() | client.wire() | {"flCapabilityType": FL_SERVER_AND_CLIENT}
-                joined[position] = MlAnalyticsInfo.model_validate(both)
-                break
-        else:
-            joined.append(entry)
-    return joined

@@ -110,12 +110,14 @@ async def test_comes_back_to_an_nrf_that_lost_its_state(core):
     await hears(changes, (newcomer, True))
 
 
-async def test_roles_share_one_profile(core, nrf):
-    app = core.nwdaf("both", nrf.url, [ml(trackingAreaList=[tai("000001")]), ml(event="NF_LOAD")])
+async def test_changes_of_the_profile_reach_the_nrf(core, nrf):
+    app = core.nwdaf("changing", nrf.url, [ml()])
     nf, registration = await core.registered(app), app.registration
     capability = NwdafCapability(mlModelAccuracyChecking=True)
     registration.describe(sNssais=[Snssai(sst=1)], nwdafInfo={"nwdafCapability": capability})
-    registration.set_ml_analytics("server", [ml("FL_SERVER")])
+    registration.set_ml_analytics(
+        [ml("FL_SERVER_AND_CLIENT", trackingAreaList=[tai("000001")]), ml(event="NF_LOAD")]
+    )
     await until(lambda: "sNssais" in at_nrf(core, nf))
     stored = body_of(await nrf.call("GET", f"{INSTANCES}/{nf.id}"))
     assert stored["nwdafInfo"] == {

@@ -33,5 +33,5 @@ def stub_nwdaf(settings, host, entries):
     app.callers, app.status_watches = [], []
     app.registration = Registration(nf)
     app.registration.offer(TRAINING)
-    app.registration.set_ml_analytics("client", list(entries))
+    app.registration.set_ml_analytics(list(entries))
     return app
