@@ -17,6 +17,8 @@ UNKNOWN_EVENT = "CONFORMANCE_UNKNOWN_EVENT"
 
 @dataclass(frozen=True)
 class Topic:
+    """The Analytics ID, model and input events that the suite puts in its requests."""
+
     analytics_id: str = "NF_LOAD"
     interoperability: str | None = None
     input_events: tuple[dict[str, Any], ...] = ()
