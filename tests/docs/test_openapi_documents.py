@@ -75,7 +75,7 @@ def test_a_document_is_valid_and_every_body_has_a_valid_example(name):
 
 @pytest.mark.parametrize("name", [*ROLES, "callbacks"])
 def test_the_examples_fit_the_official_files(name):
-    document, entries = published(name), []
+    document, entries, files = published(name), [], official_files()
 
     def message(holder, **headers):
         for kind, media in holder.get("content", {}).items():
@@ -88,7 +88,7 @@ def test_the_examples_fit_the_official_files(name):
     for method, path, operation in operations(document):
         if name == "callbacks":
             label = {"3gpp-sbi-callback": CALLBACK_LABELS[operation["operationId"][7:]]}
-        elif official_files().operation(method, path):
+        elif files.operation(method, path):
             label = {}
         else:
             assert path.startswith(("/callbacks/", "/models/", "/nwdaf-fl-life-cycle/"))

@@ -13,6 +13,8 @@ from tests.support.own_nfs import own_nfs
 SUSPENSION = ("suspension", "suspended-is-hidden", "restored")
 # An NRF that suspends within seconds would, on a busy machine, disturb the other checks.
 PARTS = ("nrf", "suspension", "server", "client")
+# The NRF does not read `locality`, so it knows its type only from the official files.
+NEED_OFFICIAL_FILES = {"official-schemas", "bad-locality"}
 NEED_SECURITY = {"no-token", "wrong-signature", "other-analytics-id", "bad-client-credentials"}
 
 
@@ -20,7 +22,7 @@ async def run_part(part, folder, tls):
     role, options = ("nrf", {"heartbeat_s": 1}) if part == "suspension" else (part, {})
     checks = [c for c in checks_for(role) if (c.name in SUSPENSION) == (part == "suspension")]
     if SPEC_DIR is None:
-        checks = [check for check in checks if check.name != "official-schemas"]
+        checks = [check for check in checks if check.name not in NEED_OFFICIAL_FILES]
     async with own_nfs(role, folder, SPEC_DIR, tls=tls, **options) as (apps, config):
         before = set(apps["nrf"].registry.index.instances)
         run, results = await run_checks(role, apps[role].nf.api_root, config, checks)
