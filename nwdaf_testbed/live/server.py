@@ -91,15 +91,16 @@ class LivePage:
         page = html_page([Path(__file__).with_name("live.js")], {"setup": setup}, live=True)
         return Response(page, media_type="text/html", headers=_HEADERS)
 
-    async def _follow(self, request: Request) -> Response:
-        return StreamingResponse(self._states(request), 200, _HEADERS, "text/event-stream")
+    async def _follow(self) -> Response:
+        return StreamingResponse(self._states(), 200, _HEADERS, "text/event-stream")
 
-    async def _states(self, request: Request) -> AsyncIterator[bytes]:
+    async def _states(self) -> AsyncIterator[bytes]:
         """Server-sent events. The last one leaves an open page with the run's result."""
         closed, sent = asyncio.Event(), b""
         self._open_streams.add(closed)
         try:
-            while not (self._ended.is_set() or await request.is_disconnected()):
+            # The response listens for a disconnect, and then cancels this generator.
+            while not self._ended.is_set():
                 if (state := _event(self._state())) != sent:
                     yield (sent := state)
                 with suppress(TimeoutError):
