@@ -1,5 +1,6 @@
 """Starts `nwdaf-fl` and follows its output."""
 
+import signal
 import subprocess
 from contextlib import contextmanager
 
@@ -15,11 +16,18 @@ ENDLESS = TWO_CLIENTS | {"task": LINE_TASK | {"compute_s": 0.1}, "consumer": {"m
 @contextmanager
 def started(*arguments, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([COMMAND, *map(str, arguments)], text=True, **pipes | options) as process:
+    options = pipes | {"preexec_fn": _default_signals} | options
+    with subprocess.Popen([COMMAND, *map(str, arguments)], text=True, **options) as process:
         try:
             yield process
         finally:
             process.kill()
+
+
+def _default_signals():
+    """Under nohup, or as a background job, the command would inherit that these are ignored."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def read_until(lines, words):
