@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from torch import Tensor, nn
@@ -26,25 +26,38 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.figures import Figure
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.task import Baseline, Metric, Sums
-from nwdaf_ml.torch_task import Batch, TorchTask
+from nwdaf_ml.torch_task import Batch, TorchSettings, TorchTask
 
 _CONSUMER_SAMPLES = 2000
 _MOST_VALIDATION_SAMPLES = 256
+_Settings = TypeVar("_Settings", bound=TorchSettings)
+_Data = TypeVar("_Data", bound=CsiData)
 
 
-class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
-    """The `csi-feedback` task: trains an autoencoder, and compares it with eType II."""
+class CsiTask(TorchTask[_Settings, _Data]):
+    """What all CSI tasks share: they score SGCS, on data in the model's port order."""
 
-    name = "csi-feedback"
-    settings_type = CsiSettings
-    data_type = CsiData
-    default_analytics_id = "CSI_FEEDBACK"
     input_event: ClassVar = {"afEvent": "CSI_REPORT"}
     needs_statistics = True
 
     @property
     def metric(self) -> Metric:
         return Metric("sgcs")
+
+    def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
+        return joined([matched_to_model(part, model) for part in parts])
+
+    def evaluate(self, model: Model, samples: Samples) -> Sums:
+        return super().evaluate(model, matched_to_model(samples, model))
+
+
+class CsiFeedbackTask(CsiTask[CsiSettings, CsiData]):
+    """The `csi-feedback` task: trains an autoencoder, and compares it with eType II."""
+
+    name = "csi-feedback"
+    settings_type = CsiSettings
+    data_type = CsiData
+    default_analytics_id = "CSI_FEEDBACK"
 
     @property
     def interoperability(self) -> str:
@@ -127,9 +140,6 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
             prepared[key] = self.codec(model).prepare(vectors)
         return dict(prepared[key])
 
-    def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
-        return joined([matched_to_model(part, model) for part in parts])
-
     def loss(self, module: nn.Module, batch: Batch) -> Tensor:
         layers = {name: tensor.flatten(0, 1) for name, tensor in batch.items()}
         return cast(Autoencoder, module).loss(layers)
@@ -139,9 +149,6 @@ class CsiFeedbackTask(TorchTask[CsiSettings, CsiData]):
         layers = transmit(LearnedCodec(cast(Autoencoder, module)), samples).sgcs.sum(0)
         each = {f"sgcs_layer_{number}": float(total) for number, total in enumerate(layers, 1)}
         return {"sgcs": float(layers.mean())} | (each if len(layers) > 1 else {})
-
-    def evaluate(self, model: Model, samples: Samples) -> Sums:
-        return super().evaluate(model, matched_to_model(samples, model))
 
     def baseline(self, model: Model, samples: Samples) -> Baseline:
         geometry = geometry_of(model.info)

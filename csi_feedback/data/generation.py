@@ -49,13 +49,9 @@ def generate(
 ) -> CsiSamples:
     """Generate one drop per sample. With the same seed, a larger count only appends samples."""
     progress(0, count)
-    import torch
 
     from csi_feedback.data import sionna_channels as sionna
 
-    # Both settings change the last bits of a result.
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     geometry = deployment.geometry
     vectors = np.empty((count, deployment.rank, deployment.subbands, geometry.ports), np.complex64)
     values = np.empty(vectors.shape[:-1], np.float32)

@@ -41,6 +41,9 @@ def panel(rows: int, columns: int, pattern: str) -> Any:
 @contextmanager
 def own_sionna_settings() -> Iterator[None]:
     """Run Sionna on the CPU in single precision, and restore its global settings afterwards."""
+    # These two change the last bits of a result. They stay set.
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
     before = config.seed, config.device, config.precision
     with torch.random.fork_rng(), torch.no_grad():
         config.device, config.precision = "cpu", "single"

@@ -115,9 +115,6 @@ def _generate(
     progress(0, users)
     from csi_feedback.data import sionna_channels as sionna
 
-    # Both settings change the last bits of a result.
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     geometry = deployment.geometry
     shape = (deployment.rank, deployment.subbands, geometry.ports)
     vectors = np.empty((users, motion.slots, *shape), np.complex64)

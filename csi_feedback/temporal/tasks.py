@@ -1,9 +1,8 @@
 """Temporal compression and prediction as tasks of federated learning. A sample is a sequence."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import torch
@@ -16,7 +15,7 @@ from csi_feedback.data.geometry_search import with_geometry
 from csi_feedback.kpis import Scores, codebook_at, subband_sgcs
 from csi_feedback.samples import check_shape
 from csi_feedback.settings import validated
-from csi_feedback.task import CsiFeedbackTask, geometry_of, matched_to_model, take_by_user
+from csi_feedback.task import CsiFeedbackTask, CsiTask, geometry_of, matched_to_model, take_by_user
 from csi_feedback.temporal.codec import transmit_sequences
 from csi_feedback.temporal.held_codebook import HeldCodebook
 from csi_feedback.temporal.predictors import Predictor
@@ -29,11 +28,11 @@ from csi_feedback.temporal.settings import (
     TemporalSettings,
 )
 from csi_feedback.temporal.tracker import Tracker
-from nwdaf_ml.data import DataRequest, Samples, joined
+from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.errors import InputError, errors_in
 from nwdaf_ml.model import Arrays, Model, decode_model
-from nwdaf_ml.task import Baseline, Metric, Sums
-from nwdaf_ml.torch_task import Batch, TorchTask
+from nwdaf_ml.task import Baseline, Sums
+from nwdaf_ml.torch_task import Batch
 
 _CONSUMER_SLOTS = 2048
 _MOST_VALIDATION_SLOTS = 512
@@ -42,11 +41,8 @@ _WINDOWS_AT_ONCE = 32
 _Settings = TypeVar("_Settings", bound=SequenceSettings)
 
 
-class SequenceTask(TorchTask[_Settings, TemporalData]):
+class SequenceTask(CsiTask[_Settings, TemporalData]):
     """What the two tasks on sequences of slots share: their data and their statistics."""
-
-    input_event: ClassVar = CsiFeedbackTask.input_event
-    needs_statistics = True
 
     @classmethod
     def open(cls, path: Path) -> tuple[Self, Model]:
@@ -56,10 +52,6 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
             if model.task != cls.name:
                 raise InputError(f"it is a model of the task {model.task!r}, not of {cls.name!r}")
             return cls(cast(_Settings, validated(cls.settings_type, model.settings))), model
-
-    @property
-    def metric(self) -> Metric:
-        return Metric("sgcs")
 
     def load(self, data: TemporalData, request: DataRequest) -> Samples:
         if data.file is not None:
@@ -114,12 +106,6 @@ class SequenceTask(TorchTask[_Settings, TemporalData]):
 
     def training_arrays(self, model: Model, samples: Samples) -> Arrays:
         return matched_to_model(samples, model).arrays
-
-    def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
-        return joined([matched_to_model(part, model) for part in parts])
-
-    def evaluate(self, model: Model, samples: Samples) -> Sums:
-        return super().evaluate(model, matched_to_model(samples, model))
 
 
 class TemporalTask(SequenceTask[TemporalSettings]):

@@ -1,5 +1,6 @@
 """The mock NWDAFs that the suite registers at the NRF. Peer 0 sends requests by default."""
 
+import asyncio
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
@@ -87,7 +88,7 @@ async def stay_registered(s: Session, peer: int, **attributes: Any) -> None:
 
     async def heartbeats() -> None:
         while isinstance(timer, int) and timer > 0:
-            await s.run.wire.pause(timer / 2)
+            await asyncio.sleep(timer / 2)
             await s.run.wire.send("heartbeat", peer, "PATCH", instance_url(s, peer), beat)
 
     s.in_background(heartbeats)

@@ -89,9 +89,6 @@ class Wire:
                     await self._logged.wait()
         return list(self._by_label[label])
 
-    async def pause(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-
     def serve(self, label: str, handler: Handler) -> None:
         """Answer the requests whose path starts with the label."""
         self._handlers[label] = handler

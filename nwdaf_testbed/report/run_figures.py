@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from nwdaf_ml.figures import Figure, Series
@@ -14,6 +15,7 @@ TIMELINE_CLIENTS = 32
 _BYTE_UNITS = ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"))
 # Each phase, with its place in the palette.
 _PHASES = {"download": 5, "training": 0, "upload": 2, "scoring": 4, "missed": 3}
+_round_figure = partial(Figure, x_label="Round", whole_x=True)
 
 
 def run_figures(
@@ -50,14 +52,12 @@ def _accuracy(record: RunRecord, references: dict[str, float]) -> Figure | None:
         Series(kind="level", label=label, y=[value], colour=place)
         for place, (label, value) in enumerate(levels.items(), 2)
     ]
-    return Figure(
+    return _round_figure(
         name="accuracy",
         title="Accuracy",
-        x_label="Round",
         y_label=record.metric,
         caption="Validation is on the clients' data, the rest on the consumer's test data.",
         series=series,
-        whole_x=True,
     )
 
 
@@ -67,15 +67,13 @@ def _traffic(record: RunRecord) -> Figure | None:
         return None
     scale, unit = byte_unit(max(each["bytes_down"] + each["bytes_up"] for each in rounds))
     directions = {"To the clients": "bytes_down", "From the clients": "bytes_up"}
-    return Figure(
+    return _round_figure(
         name="bytes",
         title="Bytes per round",
-        x_label="Round",
         y_label=unit,
         caption="Model files and message bodies, summed over the clients.",
         series=[_by_round(label, rounds, key, "bars", scale) for label, key in directions.items()],
         stacked=True,
-        whole_x=True,
     )
 
 
@@ -87,14 +85,12 @@ def _durations(record: RunRecord) -> Figure | None:
     if any(each["implied_seconds"] for each in rounds):
         series.append(_by_round("Implied", rounds, "implied_seconds", "bars"))
         caption = "Implied time is what the clients' emulated links and compute alone would take."
-    return Figure(
+    return _round_figure(
         name="seconds",
         title="Time per round",
-        x_label="Round",
         y_label="Seconds",
         caption=caption,
         series=series,
-        whole_x=True,
     )
 
 
@@ -109,14 +105,12 @@ def _participation(record: RunRecord) -> Figure | None:
         return None
     missed = _by_round("Missed", rounds, "missed", "bars")
     missed.colour = _PHASES["missed"]
-    return Figure(
+    return _round_figure(
         name="participation",
         title="Clients per round",
-        x_label="Round",
         y_label="Clients",
         series=[_by_round("Counted", rounds, "counted", "bars"), missed],
         stacked=True,
-        whole_x=True,
     )
 
 

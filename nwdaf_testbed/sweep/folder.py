@@ -19,7 +19,7 @@ from nwdaf_testbed.report.comparison.runs import (
     Index,
     IndexEntry,
 )
-from nwdaf_testbed.report.run_report import REFERENCES_FILE, write_report
+from nwdaf_testbed.report.run_report import REFERENCES_FILE, write_report, write_whole
 from nwdaf_testbed.sweep.grid import Fingerprints, Setting
 from nwdaf_testbed.sweep.jobs import Job
 from nwdaf_testbed.sweep.references import Inputs
@@ -97,8 +97,7 @@ class SweepFolder:
         for run, source in self._reference_copies[job.out]:
             own = run / REFERENCES_FILE
             if source.exists() and (run / ENDED_FILE).exists() and not own.exists():
-                own.with_suffix(".draft").write_bytes(source.read_bytes())
-                own.with_suffix(".draft").replace(own)
+                write_whole(own, source.read_bytes())
                 write_report(run)
 
     def _add_references(self, title: str, inputs: dict[str, Any]) -> Path:

@@ -36,8 +36,6 @@ class Drop:
 def drop_network(deployment: Deployment, rings: int, users_per_cell: int, seed: int) -> Drop:
     from csi_feedback.data import sionna_channels as sionna
 
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     bandwidth = deployment.subbands * sionna.SUBBAND_HZ
     amplitude = (10 ** ((_POWER_DBM - _NOISE_DBM_PER_HZ) / 10) / bandwidth) ** 0.5
     blocks = []

@@ -1,5 +1,6 @@
 """The suite's mock FL clients, for testing an FL server. They return each model unchanged."""
 
+import asyncio
 from functools import partial
 from typing import Any, Literal
 
@@ -84,7 +85,7 @@ class FlClient:
 
     async def _train(self, subscription: Document, count: int) -> None:
         wire, given = self._s.run.wire, dig(subscription, "mLModelInfos", 0)
-        await wire.pause(_TRAINING_S)
+        await asyncio.sleep(_TRAINING_S)
         if self._behaviour == "leaving":
             return await self._notify(subscription, termTrainReq="NOT_AVAILABLE_ML_TRAIN")
         if self._behaviour == "slow" and count == 1:
