@@ -70,9 +70,8 @@ class CsiFeedbackTask(CsiTask[CsiSettings, CsiData]):
         if data.file is None:
             count = data.samples
             if request.split in ("validation", "monitor"):
-                count = data.validation_samples or min(
-                    math.ceil(count / 10), _MOST_VALIDATION_SAMPLES
-                )
+                default = min(math.ceil(count / 10), _MOST_VALIDATION_SAMPLES)
+                count = data.validation_samples or default
             deployment = data.deployment(settings)
             return generate_cached(deployment, count, request.stream_seed, request.progress)
         samples = read_csi(

@@ -18,14 +18,7 @@ from nwdaf_ml.errors import InputError
 
 MAX_ARRAY_GIB = 8
 
-_READ_ERRORS = (
-    OSError,
-    ValueError,
-    EOFError,
-    zipfile.BadZipFile,
-    zlib.error,
-    pickle.UnpicklingError,
-)
+_ERRORS = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, pickle.UnpicklingError)
 _COMPLEX_FIELDS = (("real", "imag"), ("re", "im"))
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical")
 
@@ -78,7 +71,7 @@ def _reporting_read_errors(path: Path) -> Iterator[None]:
     """Report a reader's exceptions as an `InputError`."""
     try:
         yield
-    except _READ_ERRORS as error:
+    except _ERRORS as error:
         cause = str(error).partition("\n")[0]
         if "pickle" in cause or "Python objects" in cause:
             cause = "it holds something other than plain arrays"

@@ -70,9 +70,8 @@ def train_split(
             latents, objective = encoders[ue].module.code(targets, positions, features)
             for network in (network for sender, network in turn if sender == ue):
                 link = links[ue, network]
-                gradients = _backward_to_latents(
-                    decoders[network].module, link.up(latents), positions, targets
-                )
+                decoder = decoders[network].module
+                gradients = _gradients(decoder, link.up(latents), positions, targets)
                 objective = objective + (latents * link.down(gradients)).sum()
             torch.autograd.backward(cast(Tensor, objective))
             encoders[ue].update()
@@ -91,9 +90,7 @@ def _turns(pairs: list[_Pair], steps: int, schedule: Schedule) -> list[list[_Pai
     return (alone if schedule == "alternating" else [pairs]) * steps
 
 
-def _backward_to_latents(
-    network: Autoencoder, latents: Tensor, positions: Tensor, targets: Tensor
-) -> Tensor:
+def _gradients(network: Autoencoder, latents: Tensor, positions: Tensor, targets: Tensor) -> Tensor:
     """The network's backward pass, as far as the latents."""
     latents.requires_grad_()
     torch.autograd.backward(1 - sgcs(network.decoder(latents, positions), targets).mean())

@@ -43,9 +43,8 @@ class SweepFolder:
 
     def add(self, setting: Setting, seeds: list[int], references: bool) -> None:
         content = setting.scenario.model_dump(mode="json", by_alias=True)
-        fingerprint = self._fingerprint(
-            {key: content[key] for key in content if key not in NON_SETTING_KEYS}
-        )
+        keys = {key: content[key] for key in content if key not in NON_SETTING_KEYS}
+        fingerprint = self._fingerprint(keys)
         words = re.sub(r"[^A-Za-z0-9.]+", "-", setting.label)[:60].strip("-.")
         name = self._names.setdefault(fingerprint, f"{words or 'setting'}-{fingerprint}")
         inputs = Inputs.of(setting.scenario).model_dump(mode="json") if references else {}

@@ -109,10 +109,8 @@ def held_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Sample
 
 def pregenerate(sources: Iterable[Source], workers: Workers) -> None:
     """Fill the cache, so that jobs do not each generate the same samples."""
-    blocks = {
-        block: partial(_cache_block, *block) for source in sources for block in source.blocks()
-    }
-    workers.run("Generating channels", blocks)
+    jobs = {block: partial(_cache_block, *block) for source in sources for block in source.blocks()}
+    workers.run("Generating channels", jobs)
 
 
 def joined(parts: Sequence[Samples]) -> Samples:

@@ -78,9 +78,8 @@ def checks_on(resource: Resource, other_scope: str | None = None) -> Group:
             exchange = await attempt(s, await issued(s, other_scope))
             s.require(exchange.status == 403, "status 403", exchange)
             challenge = _challenge(s, exchange)
-            s.require(
-                challenge.get("error") == "insufficient_scope", "insufficient_scope", exchange
-            )
+            error = challenge.get("error")
+            s.require(error == "insufficient_scope", "insufficient_scope", exchange)
             needed = await own_scope(s) in challenge.get("scope", "").split()
             s.require(needed, "the scope that is needed, in WWW-Authenticate", exchange)
 

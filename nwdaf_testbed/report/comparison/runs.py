@@ -98,9 +98,8 @@ class ComparedRun:
 
 def read_runs(folders: Iterable[Path]) -> tuple[list[ComparedRun], int]:
     """The runs in run folders, sweep folders or folders of those, and how many have yet to run."""
-    given = list(
-        dict.fromkeys(found.resolve() for each in folders for found in _result_folders(each))
-    )
+    found = (result.resolve() for folder in folders for result in _result_folders(folder))
+    given = list(dict.fromkeys(found))
     listed, waiting = [], 0
     for folder in given:
         if not (folder / INDEX_FILE).is_file():

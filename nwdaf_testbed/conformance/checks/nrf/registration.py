@@ -93,9 +93,8 @@ async def upper_case_id(s: Session) -> None:
 @registration.shall(REGISTER, "A custom NF type is accepted, and its customInfo stored")
 async def custom_type(s: Session) -> None:
     attributes = {"nfType": CUSTOM_TYPE, "customInfo": {"purpose": "test"}}
-    await _require_stored(
-        s, await register(s, CUSTOM_PEER, **attributes), CUSTOM_PEER, **attributes
-    )
+    exchange = await register(s, CUSTOM_PEER, **attributes)
+    await _require_stored(s, exchange, CUSTOM_PEER, **attributes)
 
 
 @registration.shall(REGISTER, "A vendor-specific attribute is stored")

@@ -184,9 +184,8 @@ async def no_allowed_attributes(s: Session) -> None:
     callback = await _subscribe(s)
     cause = await register(s, allowedNfTypes=["NWDAF"])
     notification = await _notified(s, callback, "NF_REGISTERED", cause)
-    s.require(
-        not notification.get("nfProfile", "allowedNfTypes"), "no allowedNfTypes", notification
-    )
+    leaked = notification.get("nfProfile", "allowedNfTypes")
+    s.require(not leaked, "no allowedNfTypes", notification)
 
 
 @notifications.shall(DATA, "NF_PROFILE_CHANGED has either the new profile or the changes")

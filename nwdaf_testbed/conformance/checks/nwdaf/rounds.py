@@ -90,11 +90,11 @@ async def _run_round(s: Session, **changes: Any) -> _Round:
 
 async def first_round(s: Session) -> tuple[_Round, Exchange | None]:
     """One round, and the download of its result while the subscription lasts."""
-    completed = await _run_round(s)
+    round_ = await _run_round(s)
     try:
-        return completed, await download(s, completed.report.get("mLModelInfos", 0))
+        return round_, await download(s, round_.report.get("mLModelInfos", 0))
     except NotReached:
-        return completed, None
+        return round_, None
 
 
 async def _first(s: Session) -> _Round:
@@ -121,9 +121,9 @@ async def one_object(s: Session) -> None:
 def _add_correlation(name: str, title: str) -> None:
     @checks.shall(NOTIFICATION, title, name)
     async def correlated(s: Session) -> None:
-        completed = await _first(s)
-        wanted = completed.joined.body[name]
-        s.require(completed.report.get(name) == wanted, f"{name} {wanted}", completed.report)
+        round_ = await _first(s)
+        wanted = round_.joined.body[name]
+        s.require(round_.report.get(name) == wanted, f"{name} {wanted}", round_.report)
 
 
 _add_correlation("notifCorreId", "The notification repeats the subscription's notifCorreId")
@@ -183,14 +183,12 @@ async def redirected(s: Session) -> None:
 
 @checks.shall(PROCEDURE, "mLAccChkFlg is answered with an accuracy from 0 to 100")
 async def accuracy_check(s: Session) -> None:
-    completed = await _run_round(s, mLAccChkFlg=True)
-    accuracy = completed.report.get("statusReport", "mlModelAcc")
+    round_ = await _run_round(s, mLAccChkFlg=True)
+    accuracy = round_.report.get("statusReport", "mlModelAcc")
     if accuracy is None and not s.run.topic.has_percent:
         raise NotReached("the task defines no accuracy in percent, and mlModelAcc is optional")
     in_range = isinstance(accuracy, int) and 0 <= accuracy <= 100
-    s.require(
-        in_range, "statusReport.mlModelAcc from 0 to 100", completed.request, completed.report
-    )
+    s.require(in_range, "statusReport.mlModelAcc from 0 to 100", round_.request, round_.report)
 
 
 @checks.shall(PROCEDURE, "Before a short maxResTime ends, there is a result or a delay notice")
@@ -237,11 +235,11 @@ async def while_training(s: Session) -> None:
 
 @checks.shall(PATCH, "An immediate report repeats the result that is already there")
 async def immediate_report(s: Session) -> None:
-    completed = await _run_round(s)
-    exchange = await patch(s, completed.joined.url, {"eventReq": {"immRep": True}})
+    round_ = await _run_round(s)
+    exchange = await patch(s, round_.joined.url, {"eventReq": {"immRep": True}})
     if not s.expect(exchange, 200, 204).get("immReport"):
         raise NotReached("the client keeps no result that it has already reported")
-    wanted = completed.joined.body["notifCorreId"]
+    wanted = round_.joined.body["notifCorreId"]
     s.require(
         exchange.get("immReport", "notifCorreId") == wanted, f"notifCorreId {wanted}", exchange
     )
