@@ -281,7 +281,8 @@ class Procedure:
     async def _scores_on_own_data(self, received: ReceivedModel) -> AsyncIterator[InUse]:
         task, model = await self._anlf.open(received)
         for turn in count():
-            recent = (await self.data.samples(task, "monitor")).in_turn(turn, _MONITORED_PER_REPORT)
+            samples = task.scorable(model, await self.data.samples(task, "monitor"))
+            recent = samples.in_turn(turn, _MONITORED_PER_REPORT)
             yield InUse(await self._anlf.score(task, model, recent), len(recent))
 
     async def _monitor_in_use(self, received: ReceivedModel) -> None:

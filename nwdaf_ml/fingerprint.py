@@ -2,13 +2,17 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from blake3 import blake3
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from nwdaf_ml.data import Samples
 from nwdaf_ml.data.files import file_digest
+
+_BLOCK_BYTES = 2**22
 
 
 def fingerprint(*parts: object) -> str:
@@ -24,11 +28,19 @@ def _as_json(value: object) -> object:
     if isinstance(value, np.ndarray):
         if value.dtype.hasobject:
             return value.tolist()
-        content = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-        return value.dtype.str, value.shape, blake3(content.data).hexdigest()
+        return value.dtype.str, value.shape, _content_digest(np.atleast_1d(value))
     if isinstance(value, Path) and value.is_file():
         # Servers store fingerprints, so another algorithm would invalidate their stored models.
         return file_digest(value, blake3)
     if isinstance(value, set | frozenset):
         return sorted(map(str, value))
     return str(value)
+
+
+def _content_digest(array: NDArray[Any]) -> str:
+    """Hash in blocks of rows: a copy of overlapping windows is far larger than their view."""
+    digest = blake3()
+    rows = max(1, _BLOCK_BYTES // max(1, array[:1].nbytes))
+    for start in range(0, len(array), rows):
+        digest.update(array[start : start + rows].tobytes())
+    return digest.hexdigest()

@@ -207,6 +207,10 @@ class Task(ABC, Generic[SettingsT, DataT]):
         """The columns that a model takes, if the clients' data decide. A run tells them."""
         return []
 
+    def scorable(self, model: Model, samples: Samples) -> Samples:
+        """The samples that hold every input of this model."""
+        return samples
+
     def baseline(self, model: Model, samples: Samples) -> Baseline | None:
         """Score the non-learned reference that `model` competes with."""
         return None

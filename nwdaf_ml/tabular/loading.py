@@ -92,14 +92,22 @@ def _rows(
     optional = [name for name in features if automatic and name != key]
     table = reader.read(sorted(columns - labels), sorted(labels), [user] if user else [], optional)
     unused |= {name: NOT_NUMERIC for name in optional if name not in table.numbers}
-    unused |= sparse_features(table, [name for name in optional if name not in unused])
+    optional = [name for name in optional if name not in unused]
+    # The model decides which columns test data needs. But the NFs that divide one file must all
+    # drop the same rows, or their shares would overlap.
+    keeps_gaps = (
+        request.split in ("monitor", "test") and data.missing == "drop" and not request.share
+    )
+    sparse = sparse_features(table, optional)
+    if not keeps_gaps:
+        unused |= sparse
     features = [name for name in features if name not in unused]
     if not features:
         reasons = "".join(f"; {name!r} is left out: {why}" for name, why in unused.items())
         advice = "no numeric column is left to predict from: name some in `features`"
         raise InputError(advice + reasons[:500])
     table = table.without(unused.keys() - {key})
-    table = table.select(reader.complete_rows(table))
+    table = table.select(reader.complete_rows(table.without(optional if keeps_gaps else ())))
     for name in sorted(labels & {target, *features}):
         if (count := len(table.labels[name].values)) > MAX_LABELS:
             raise InputError(f"column {name!r} has {count} different labels; {MAX_LABELS} at most")
@@ -114,12 +122,13 @@ def _rows(
         "classes": table.labels[target].values if target in labels else [],
     }
     users = labels_of(table.texts[user]) if user else None
+    dense = [name for name in features if name not in sparse]
     return Samples(
         {"inputs": inputs, "target": _column(table, target)[rows]},
         users.codes[rows] if users else None,
         info,
         user_ids=users.values if users else None,
-        notes=_notes(reader, table, target, features, unused),
+        notes=_notes(reader, table, target, dense, unused, _gap_remarks(reader, table)),
     )
 
 
@@ -159,13 +168,15 @@ def _windows(
             "future values: supply more rows, or lower `window` and `horizon`"
             + (about_gaps if gaps else "")
         )
-    size = len(starts) * (window + horizon) * len(columns)
-    check_values(size, f"{len(starts):,} windows", "lower `window`, or supply fewer rows")
     values = np.stack([table.numbers[name][owned.arrays[_ROW]] for name in columns], axis=1)
     spans = sliding_window_view(values, window + horizon, axis=0).transpose(0, 2, 1)
     # Consecutive windows stay a view, so a long series takes no more memory than its rows.
-    are_consecutive = starts[-1] - starts[0] + 1 == len(starts)
-    spans = spans[starts[0] : starts[-1] + 1] if are_consecutive else spans[starts]
+    if starts[-1] - starts[0] + 1 == len(starts):
+        spans = spans[starts[0] : starts[-1] + 1]
+    else:
+        size = len(starts) * (window + horizon) * len(columns)
+        check_values(size, f"{len(starts):,} windows", "lower `window`, or supply fewer rows")
+        spans = spans[starts]
     others = sorted(set(reader.names) - {"", *columns, *found.clock, series})
     remarks = [f"uses no window across its {gaps:,} gap(s) in time"] if gaps else []
     notes = _notes(reader, table, target, columns, dict.fromkeys(others, _NOT_NAMED), remarks)
@@ -189,8 +200,21 @@ def _notes(
     unused: dict[str, str],
     remarks: Sequence[str] = (),
 ) -> DataNotes:
-    rows = len(table.lines) + sum(reader.dropped.values())
+    rows = _rows_in_file(reader, table)
     return DataNotes(rows, target, features, unused, reader.dropped, list(remarks))
+
+
+def _gap_remarks(reader: TableReader, table: Table) -> list[str]:
+    rows = _rows_in_file(reader, table)
+    return [
+        f"drops {gap.sum():,} of {rows:,} rows if the model uses {name}: no value"
+        for name, gap in table.gaps().items()
+        if gap.any()
+    ]
+
+
+def _rows_in_file(reader: TableReader, table: Table) -> int:
+    return len(table.lines) + sum(reader.dropped.values())
 
 
 def _user_column(names: list[str], data: TabularData) -> str | None:

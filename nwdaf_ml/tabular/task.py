@@ -114,7 +114,17 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
         predicted = outputs.argmax(1) if self._classifies else outputs
         return self._sums(batch["target"].cpu().numpy(), predicted.cpu().numpy())
 
+    def scorable(self, model: Model, samples: Samples) -> Samples:
+        if self._forecasts:
+            return samples
+        has_gap = np.asarray(np.isnan(model_inputs(model.info, samples)).any(axis=1))
+        if has_gap.all():
+            columns = ", ".join(model.info["columns"])
+            raise InputError(f"no row has a value in all of the model's columns: {columns}")
+        return samples.select(~has_gap) if has_gap.any() else samples
+
     def evaluate(self, model: Model, samples: Samples) -> Sums:
+        samples = self.scorable(model, samples)
         predicted = self.predict(model, model_inputs(model.info, samples))
         sums = self._sums(self._actual(samples), predicted) | {"count": len(samples)}
         if self._classifies:
@@ -147,6 +157,7 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
         return list(model.info["columns"])
 
     def baseline(self, model: Model, samples: Samples) -> Baseline:
+        samples = self.scorable(model, samples)
         actual = self._actual(samples)
         if self._classifies:
             label, guess = "majority class", model.info["majority"]

@@ -6,15 +6,18 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from benchmarks.federation import Federation, write_csv
-from nwdaf_ml.data import DataRequest
+from benchmarks.harness.federation import Federation, write_csv
+from benchmarks.harness.runs import run_scenario
+from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.tabular.csv_rows import BLOCK_ROWS
-from tests.support.runs import run_scenario
 
 ROWS = 200
 FORECAST = {"kind": "forecasting", "window": 3, "horizon": 2}
+# Windows on both sides of a gap must be copied.
+TWO_RUNS = b"time,y\n" + b"".join(b"%d,1\n" % at for at in range(52_000) if at != 20_000)
 
 
 def tabular(**settings):
@@ -156,7 +159,7 @@ def test_a_forecast_has_no_interval_that_assumes_independent_samples(tmp_path):
     [
         (b"x,y\n1,2\n", 2**30 + 1, {}, "the limit is 1,073,741,824"),
         (b"x,y\n" + b"1,2\n" * 10_000_000, None, {}, "10,000,001 lines"),
-        (b"y\n" + b"1\n2\n" * 20_000, None, FORECAST | {"window": 10_000}, "lower `window`"),
+        (TWO_RUNS, None, FORECAST | {"window": 10_000}, "lower `window`"),
     ],
     ids=["bytes", "lines", "windows"],
 )
@@ -192,13 +195,47 @@ def test_a_run_tells_its_columns_and_dropped_rows(tmp_path):
     }
     run = run_scenario(scenario, tmp_path)
     for line in (
-        "predicts y from cqi, rsrp",
-        "does not use supi: an identifier",
-        "does not use ping: missing in 177 of 200 rows",
-        "drops 4 of 200 rows: no value of cqi",
+        "Each of a, b, consumer predicts y from cqi, rsrp",
+        "Each of a, b, consumer does not use supi: an identifier",
+        "Each of a, b does not use ping: missing in 177 of 200 rows",
+        "Each of a, b drops 4 of 200 rows: no value of cqi",
+        "consumer drops 4 of 200 rows if the model uses cqi: no value",
     ):
-        assert f"Each of a, b, consumer {line}\n" in run.stdout
+        assert f"{line}\n" in run.stdout
     assert "server builds a model that takes cqi, rsrp\n" in run.stdout
     (event,) = run.events("data_ready", nf="a")
     assert event["notes"]["dropped"] == {"no value of cqi": 4}
     assert "no value of cqi" in "".join(log.read_text() for log in run.folder.glob("logs/*"))
+
+
+@pytest.mark.parametrize("split", ["test", "monitor"])
+def test_test_data_loses_rows_by_the_models_columns_alone(load, tmp_path, split):
+    task = tabular()
+    train, _ = load(table() | {"sinr": lacking(40, 0), "cqi": every(5)}, missing="drop")
+    model = task.initial_model(task.statistics(train), 0)
+    assert model.info["columns"] == ["rsrp", "sinr"]
+
+    columns = table() | {"sinr": lacking(8, 0), "cqi": lacking(20, 1)}
+    data = task.data_type(**write_csv(tmp_path / "test.csv", columns), missing="drop")
+    samples = task.load(data, DataRequest(1, "consumer", split))
+    rows = DataRequest(1, "consumer", split).take(Samples({"row": np.arange(ROWS)})).arrays["row"]
+    sums = task.evaluate(model, samples)
+    assert sums["count"] == np.count_nonzero(rows % 8) < len(rows)
+    assert np.isfinite(task.metrics(sums)["rmse"])
+    errors = columns["y"][rows[rows % 8 > 0]] - model.fixed["target_mean"]
+    assert task.baseline(model, samples).value == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert "drops 25 of 200 rows if the model uses sinr: no value" in samples.notes.row_lines()
+
+
+def test_long_windows_are_loaded_and_fingerprinted_without_a_copy(tmp_path):
+    task = tabular(kind="forecasting", window=1440)
+    data = task.data_type(**write_csv(tmp_path / "long.csv", {"y": np.arange(200_000) % 97}))
+    samples = task.load(data, DataRequest(1, "nf", "train"))
+    part = samples.select(slice(20_000))
+    tracemalloc.start()
+    digest = fingerprint(part)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < part.arrays["inputs"].nbytes / 10
+    assert digest == fingerprint(part.select(np.arange(20_000)))
+    assert digest != fingerprint(samples.select(np.r_[:19_999, 0]))
