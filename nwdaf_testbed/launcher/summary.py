@@ -79,14 +79,21 @@ def _consumer_summary(
         "test": result.get("test"),
         "baseline": result.get("baseline"),
         "baseline_label": result.get("baseline_label"),
-        # Also of the rounds after this model: those were released too.
-        "privacy": finished[max(finished)].get("privacy") if finished else None,
+        "privacy": _privacy_spent(kept["round_finished"], process),
         "test_metrics": result.get("test_metrics", {}),
         "model_sha256": result.get("model_sha256"),
         "model_round": result.get("round"),
         "model_delivered": bool(result.get("model_sha256")) and not own("model_kept"),
         "rounds": rounds or _as_heard(own("progress"), tests),
     }
+
+
+def _privacy_spent(rounds: list[Event], process: str | None) -> dict[str, float] | None:
+    """The latest total of the process's server, since all its trainings draw on one budget."""
+    servers = {event["nf"] for event in rounds if event["process"] == process}
+    totals = [event["privacy"] for event in rounds if event["nf"] in servers and "privacy" in event]
+    # Concurrent trainings may log their rounds in another order than they spent.
+    return max(totals, key=lambda total: total["epsilon"], default=None)
 
 
 def _as_heard(reports: list[Event], tests: dict[int, dict[str, float]]) -> list[dict[str, Any]]:
