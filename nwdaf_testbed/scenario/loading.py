@@ -58,8 +58,7 @@ def scenario_from(content: dict[str, Any], base: Path, *, data_is_here: bool = T
     content = {key: value for key, value in content.items() if value is not None}
     scenario = validated(Scenario, content, base).model_copy(deep=True)
     _ScenarioChecker(scenario, base, data_is_here).complete()
-    if data_is_here:
-        refuse_shared_test_data(scenario)
+    refuse_shared_test_data(scenario, data_is_here=data_is_here)
     return scenario
 
 

@@ -62,17 +62,21 @@ class _Source:
     data: dict[str, Any]
 
     @cached_property
+    def paths(self) -> list[Path]:
+        return files_of(self.task.data_type.model_validate(self.data))
+
+    @cached_property
     def files(self) -> list[_File]:
-        paths = files_of(self.task.data_type.model_validate(self.data))
-        return [_File(path) for path in paths if path.exists()]
+        return [_File(path) for path in self.paths if path.exists()]
 
     def load(self, split: Split, seed: int) -> Samples:
         data = self.task.data_type.model_validate(self.data)
         return self.task.load(data, DataRequest(seed, self.key, split))
 
 
-def refuse_shared_test_data(scenario: Scenario) -> None:
-    tests = [source for source in _test_sources(scenario) if source.files]
+def refuse_shared_test_data(scenario: Scenario, *, data_is_here: bool) -> None:
+    """Where the files are on other machines, only the entries themselves can be compared."""
+    tests = [source for source in _test_sources(scenario) if source.paths]
     if not tests:
         return
     for training, test in product(_training_sources(scenario), tests):
@@ -80,7 +84,11 @@ def refuse_shared_test_data(scenario: Scenario) -> None:
         is_apart = training.key == test.key == _PARTITION
         if is_apart or training.task.analytics_id != test.task.analytics_id:
             continue
-        if path := _shared_file(training, test, scenario.seed):
+        if data_is_here:
+            path = _shared_file(training, test, scenario.seed)
+        else:
+            path = test.paths[0] if training.data == test.data else None
+        if path:
             raise InputError(
                 f"{test.key} would test on samples that {training.key} trains on ({path}): "
                 "give the consumer data of its own, or divide one file with `partition` alone"

@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks.federation import write_csv
+from benchmarks.harness.federation import write_csv
+from benchmarks.harness.runs import LINE_TASK
 from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.scenario.loading import scenario_from
-from tests.support.runs import LINE_TASK
 
 TABULAR = {"name": "tabular", "kind": "regression", "target": "y"}
 FROM_ARCHIVE = f"""
@@ -98,3 +98,13 @@ def test_clients_with_one_file_do_not_validate_on_each_others_training_rows():
     trained = DataRequest(1, "a", "train").take(samples).arrays["row"]
     validated = DataRequest(1, "b", "validation").take(samples).arrays["row"]
     assert sorted([*trained, *validated]) == list(range(100))
+
+
+def test_identical_entries_are_refused_where_the_files_are_elsewhere(tmp_path):
+    def check(tested):
+        keys = {"task": TABULAR, "clients": [{"name": "a", "data": file("/data/a.csv")}]}
+        scenario_from(keys | {"consumer": {"data": tested}}, tmp_path, data_is_here=False)
+
+    check(file("/data/test.csv"))
+    with pytest.raises(InputError, match=r"that clients\.0\.data trains on"):
+        check(file("/data/a.csv"))
