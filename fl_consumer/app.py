@@ -34,7 +34,9 @@ class AnlfApp(NfApp):
     def __init__(self, settings: ConsumerSettings, host: Host | None = None) -> None:
         super().__init__(NetworkFunction("NWDAF", settings, host), "Consumer NWDAF", ROUTERS)
         self.settings = settings
-        self.anlf = Anlf(self.nf, settings.task.build())
+        task = settings.task.build()
+        task.max_weights = settings.max_weights
+        self.anlf = Anlf(self.nf, task)
 
 
 class ConsumerApp(AnlfApp):

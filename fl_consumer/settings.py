@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from nwdaf_ml.data.partition import Share
 from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.task_catalog import DEFAULT_MAX_WEIGHTS, MaxWeights
 from nwdaf_sbi.settings import NfSettings, Settings
 from nwdaf_sbi.types.common import Snssai, Tac, TimeWindow
 
@@ -112,6 +113,7 @@ class ConsumerOptions(ModelRequestOptions):
     data: dict[str, Any] | None = Field(
         None, description="Its own data, to monitor and test on; the task defines the keys."
     )
+    max_weights: MaxWeights = DEFAULT_MAX_WEIGHTS
     stop_at_threshold: bool = Field(
         False, description="Take the model and unsubscribe once `report_threshold` is crossed."
     )

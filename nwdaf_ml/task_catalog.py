@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task import AnyTask, TaskSettings
+
+DEFAULT_MAX_WEIGHTS = 100_000_000
+MaxWeights = Annotated[int, Field(ge=1, description="The largest model that it builds.")]
 
 
 class TaskRules(BaseModel):
@@ -19,7 +22,7 @@ class TaskRules(BaseModel):
         description="The task settings that a peer may choose. By default the negotiable ones "
         "that this NF's own `task` does not give.",
     )
-    max_weights: int = Field(100_000_000, ge=1, description="The largest model that it builds.")
+    max_weights: MaxWeights = DEFAULT_MAX_WEIGHTS
 
 
 class TaskCatalog:
@@ -67,7 +70,8 @@ class TaskCatalog:
                     f"it runs only with {name} = {json.dumps(own_values[name])}, "
                     "unless its owner lists that key in `open_task_settings`"
                 )
-            _check_range(name, value, own.settings.negotiable.get(name))
+            if name not in (self._listed or ()):
+                _check_range(name, value, own.settings.negotiable.get(name))
         return _with(own, settings)
 
     def _is_open(self, task: AnyTask, name: str) -> bool:
@@ -111,4 +115,7 @@ def _check_range(name: str, value: Any, limits: tuple[float, float] | None) -> N
     least, most = limits
     numbers = value if isinstance(value, list) else [value]
     if not all(least <= number <= most for number in numbers):
-        raise InputError(f"task setting {name}: a peer may choose from {least:g} to {most:g}")
+        raise InputError(
+            f"task setting {name}: a peer may choose from {least:g} to {most:g}, "
+            "unless the owner lists that key in `open_task_settings`"
+        )

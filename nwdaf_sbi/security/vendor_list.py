@@ -18,7 +18,7 @@ class VendorList:
 
     def __init__(self, nf: NetworkFunction, allowed: list[str] | None) -> None:
         self._nf = nf
-        self._is_given = bool(allowed)
+        self._is_given = allowed is not None
         self._vendors = allowed or [nf.settings.vendor_id]
         if self._is_given:
             nf.token_check.required = True

@@ -1,12 +1,13 @@
 """Training without FL, on data that the MTLF may collect."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from nwdaf_ml.model import decode_arrays, encode_arrays
 from nwdaf_ml.seeds import derive_seed
-from nwdaf_ml.task import AnyTask, TrainingJob
-from nwdaf_ml.training.trainer import RoundContext, Trainer
+from nwdaf_ml.task import AnyTask, ModelTooLarge, TrainingJob
+from nwdaf_ml.training.trainer import CannotContribute, RoundContext, Trainer
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
@@ -15,6 +16,8 @@ from nwdaf_sbi.types.vendor import ClientResultExtension
 from nwdaf_server.clients.interface import Condition
 from nwdaf_server.core.membership import ClientProfile, Member, Members
 from nwdaf_server.core.round import ClientResult, RoundRequest, RoundResult, RoundStats
+
+_Result = TypeVar("_Result")
 
 
 class LocalClient:
@@ -40,7 +43,7 @@ class LocalClient:
         self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
     ) -> dict[str, Member]:
         nf = self._nf
-        samples = await self._trainer.prepare(self._ml_corre_id, self._task, {})
+        samples = await self._on_own_data(self._trainer.prepare(self._ml_corre_id, self._task, {}))
         profile = ClientProfile(nf.id, nf.name, nf.api_root, "")
         itself = Member(profile, "local", knows_extensions=True, samples=samples)
         return dict(members) or {nf.id: itself}
@@ -51,15 +54,17 @@ class LocalClient:
         nf, member = self._nf, members[self._nf.id]
         context = RoundContext(self._ml_corre_id, round_request.round_ind, self._task)
         if round_request.model is None:
-            result = await self._trainer.statistics(context)
+            result = await self._on_own_data(self._trainer.statistics(context))
         elif round_request.kind == "evaluate":
-            result = await self._trainer.evaluate(context, round_request.model)
+            result = await self._on_own_data(self._trainer.evaluate(context, round_request.model))
         else:
             state = decode_arrays(self._files.read(member.kept_state)) if member.kept_state else {}
             seed = derive_seed(nf.settings.seed, "train", nf.name, round_request.schedule[0])
             job = TrainingJob(*round_request.schedule, seed, round_request.configs[nf.name], state)
             try:
-                result = await self._trainer.train(context, round_request.model, job)
+                result = await self._on_own_data(
+                    self._trainer.train(context, round_request.model, job)
+                )
             finally:
                 job.cancelled.set()
             member = replace(member, kept_state=await self._files.put(encode_arrays(result.state)))
@@ -77,3 +82,13 @@ class LocalClient:
 
     def release(self, transaction: Transaction, members: Members, model: StoredFile | None) -> None:
         pass
+
+    async def _on_own_data(self, work: Awaitable[_Result]) -> _Result:
+        try:
+            return await work
+        except (CannotContribute, ModelTooLarge):
+            raise
+        except Exception as error:
+            # The message may quote the data, so it stays in this NF's log.
+            self._nf.log.exception("training failed")
+            raise CannotContribute(f"{type(error).__name__} (see the server's log)") from error
