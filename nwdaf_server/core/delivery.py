@@ -19,7 +19,7 @@ from nwdaf_server.core.events import (
 from nwdaf_server.core.membership import active
 from nwdaf_server.core.round import Score
 from nwdaf_server.core.round_log import round_finished
-from nwdaf_server.core.state import Delivery, ModelRequest, ProcessState
+from nwdaf_server.core.state import Delivery, ModelRequest, OutdatedModel, ProcessState
 from nwdaf_server.core.stopping import (
     ending_with_stored_model,
 )
@@ -63,7 +63,7 @@ def on_verified(state: ProcessState, event: Verified, context: Context) -> Trans
     if not context.model_requests:
         return _serve(state, context)
     if reason := stored_model.other_data(state, state.members):
-        return stored_model.restart(state, reason)
+        return _replace_stored_model(state, event, context, reason)
     if event.too_few:
         note = ", and its clients could not be asked whether their data has changed"
         state, effects = _serve(state, context, note)
@@ -71,9 +71,30 @@ def on_verified(state: ProcessState, event: Verified, context: Context) -> Trans
             return state, effects
         state, failure = fail(state, context, event.too_few)
         return state, effects + failure
-    if absent := stored_model.absent_clients(state, state.members):
-        return stored_model.restart(state, f"{absent} of the stored model's clients are gone")
+    if gone := stored_model.gone_clients(state, state.members):
+        reason = f"{gone} of the stored model's clients are gone"
+        return _replace_stored_model(state, event, context, reason)
+    if absent := [state.members[key] for key in stored_model.absent_clients(state, state.members)]:
+        details = "; ".join(sorted(f"{each.name}: {each.left_out}" for each in absent)[:5])
+        note = f", and some clients could not be asked whether their data has changed ({details})"
+        return _serve(state, context, note)
     return _serve(stored_model.with_clients_noted(state), context)
+
+
+def _replace_stored_model(
+    state: ProcessState, event: Verified, context: Context, reason: str
+) -> Transition:
+    """Train anew for those who wait, and for those whose model stands for data that is gone."""
+    if event.budget_spent and (outdated := stored_model.outdated_model(state, reason)):
+        # Nothing could replace the model, and it is current again if its clients come back.
+        return fail(state, context, event.budget_spent, outdated=outdated)
+    members = state.members
+    if stored_model.changed_data(state, members) or stored_model.replaced_clients(state, members):
+        return stored_model.restart(state, reason)
+    if not open_model_requests(state, context.model_requests):
+        return _serve(state, context)
+    restarted, effects = stored_model.restart(state, reason)
+    return replace(restarted, deliveries=state.deliveries), effects
 
 
 def _serve(state: ProcessState, context: Context, note: str = "") -> Transition:
@@ -116,13 +137,21 @@ def _retrain(state: ProcessState, context: Context) -> Transition:
 
 
 def fail(
-    state: ProcessState, context: Context, reason: str, outcome: Outcome = "failed"
+    state: ProcessState,
+    context: Context,
+    reason: str,
+    outcome: Outcome = "failed",
+    outdated: OutdatedModel | None = None,
 ) -> Transition:
+    """End the training. Those who wait get the last good model, even an outdated one."""
     effects = [round_finished(state, Score(), context)] if state.awaits_score else []
     last_good = state.scored or state.delivered
     # True if the model is from an earlier training, and no round has been scored since.
     stored = last_good is not None and last_good == state.delivered
     full_reason = stored_model.as_stored(reason, last_good) if last_good and stored else reason
+    if outdated := outdated or _superseded_to_hand_out(state, context):
+        last_good, stored, outcome = outdated.model, True, "failed"
+        full_reason = f"{stored_model.as_stored(reason, last_good)}, and outdated: {outdated.cause}"
     for key, model_request in open_model_requests(state, context.model_requests).items():
         delivery = Delivery(model_request, outcome, full_reason, last_good, stored)
         state = with_delivery(state, key, delivery)
@@ -131,6 +160,16 @@ def fail(
         state = replace(state, delivered=state.scored)
     state, closing = finish(state, outcome, reason)
     return state, effects + closing
+
+
+def _superseded_to_hand_out(state: ProcessState, context: Context) -> OutdatedModel | None:
+    """The superseded model, unless the new training has come as far, or privacy rules it out."""
+    superseded = state.superseded
+    if not superseded or (state.scored and state.scored.round >= superseded.model.round):
+        return None
+    return (
+        None if context.options.differential_privacy and not superseded.is_private else superseded
+    )
 
 
 def finish(state: ProcessState, outcome: Outcome, reason: str) -> Transition:

@@ -54,6 +54,8 @@ class Verified:
     members: dict[str, Member]
     too_few: str | None = None
     """Set, with the details, if fewer than `min_clients` take part."""
+    budget_spent: str | None = None
+    """Set, with the details, if the privacy budget allows no further round."""
 
 
 @dataclass(frozen=True)

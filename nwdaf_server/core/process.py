@@ -51,6 +51,8 @@ def advance(state: ProcessState, event: Event, context: Context) -> Transition:
         if state.phase == "idle" and state.depends_on_clients and context.model_requests:
             # The clients may have been restarted with other data at the same time.
             state = replace(state, phase="verify")
+        elif state.phase not in ("idle", "verify"):
+            state = replace(state, resumed_after=state.round)
     elif isinstance(event, Damaged):
         state, effects = stored_model.on_damaged(state, event)
     elif isinstance(event, SubscribersChanged):
@@ -111,7 +113,7 @@ def _on_result(state: ProcessState, event: PhaseResult, context: Context) -> Tra
 
 
 def _on_selected(state: ProcessState, event: Selected, context: Context) -> Transition:
-    if reason := stored_model.changed_data(state, state.members):
+    if reason := stored_model.other_training(state, state.members):
         return stored_model.restart(state, reason)
     state = stored_model.with_clients_noted(state)
     if state.awaits_score:
@@ -196,7 +198,7 @@ def _on_scored(state: ProcessState, score: Score, context: Context) -> Transitio
         effects.append(NotifyConsumer(key, model, previous, outcome, reason))
         if ending:
             state = with_delivery(state, key, Delivery(model_requests[key], *ending, model))
-            state = replace(state, delivered=model)
+            state = replace(state, delivered=model, superseded=None)
     final = [ending for ending in endings.values() if ending]
     if final and len(final) == len(endings):
         state, closing = finish(state, *final[-1])

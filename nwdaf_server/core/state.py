@@ -45,6 +45,16 @@ class Delivery:
 
 
 @dataclass(frozen=True)
+class OutdatedModel:
+    """A model that no longer fits the server's settings or its clients, and why."""
+
+    model: ScoredModel
+    cause: str
+    is_private: bool
+    """Whether it was trained under differential privacy."""
+
+
+@dataclass(frozen=True)
 class ProcessState:
     """All that an FL process needs to continue after a restart. Field names are stored JSON."""
 
@@ -89,6 +99,10 @@ class ProcessState:
     """Of every client that has taken part, by NF instance ID."""
     last_clients: tuple[str, ...] = ()
     """Those that took part when the last round began."""
+    superseded: OutdatedModel | None = None
+    """The model from before training started anew. It is kept until that training delivers."""
+    resumed_after: int | None = None
+    """The last round before the server's latest start in the middle of a training."""
 
     @property
     def trained_rounds(self) -> int:
@@ -111,6 +125,8 @@ class ProcessState:
     def needed_files(self) -> list[StoredFile | None]:
         """The files that the process needs to continue training or to deliver a model."""
         models = [self.scored, self.delivered, *(each.model for each in self.deliveries.values())]
+        if self.superseded:
+            models.append(self.superseded.model)
         return [
             self.model,
             self.strategy,

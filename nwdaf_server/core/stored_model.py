@@ -1,6 +1,7 @@
 """Whether the stored state of an FL process still fits its settings, clients and files.
 
-If it does not, training starts again, exactly as at a first start.
+If it does not, training starts again, exactly as at a first start. The old model is kept as
+superseded until the new training has delivered one.
 """
 
 from dataclasses import replace
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 
 from nwdaf_server.core.events import Damaged, Effect, LogEvent, Started, Transition
 from nwdaf_server.core.membership import Member, Members, active
-from nwdaf_server.core.state import ProcessState, ScoredModel
+from nwdaf_server.core.state import OutdatedModel, ProcessState, ScoredModel
 
 
 def on_started(state: ProcessState, event: Started) -> Transition:
@@ -26,14 +27,24 @@ def on_started(state: ProcessState, event: Started) -> Transition:
 
 
 def on_damaged(state: ProcessState, event: Damaged) -> Transition:
+    def intact(model: ScoredModel | None) -> ScoredModel | None:
+        return model if model and model.file.name not in event.files else None
+
+    if state.superseded and not intact(state.superseded.model):
+        state = replace(state, superseded=None)
+    deliveries = {
+        key: each for key, each in state.deliveries.items() if each.model == intact(each.model)
+    }
+    state = replace(state, deliveries=deliveries)
+    if not any(file and file.name in event.files for file in state.needed_files()):
+        return state, []
     restarted, effects = restart(state, next(iter(event.files.values())))
-    if state.delivered and state.delivered.file.name not in event.files:
-        restarted = replace(restarted, delivered=state.delivered)
-    return restarted, effects
+    delivered = intact(state.delivered) or restarted.delivered
+    return replace(restarted, delivered=delivered, superseded=state.superseded), effects
 
 
 def restart(state: ProcessState, reason: str) -> Transition:
-    """Keep only what must never go back: the counters, and the privacy that was spent."""
+    """Keep only the counters, the privacy that was spent, and the old model as superseded."""
     given = state.given
     fields = {"after_round": state.round, "reason": reason}
     effects: list[Effect] = [LogEvent("training_restarted", fields)] if state.model else []
@@ -51,7 +62,17 @@ def restart(state: ProcessState, reason: str) -> Transition:
         retrained_at=state.retrained_at,
         origin=state.origin,
         given=given,
+        superseded=state.superseded or outdated_model(state, reason),
     ), effects
+
+
+def outdated_model(state: ProcessState, cause: str) -> OutdatedModel | None:
+    """The trained model that `cause` makes outdated, if there is one."""
+    model = next((each for each in (state.delivered, state.scored) if each and each.round), None)
+    if model is None:
+        return None
+    # Under differential privacy no client scores a model.
+    return OutdatedModel(model, cause, state.privacy_loss is not None and model.score.is_empty)
 
 
 def with_clients_noted(state: ProcessState) -> ProcessState:
@@ -60,11 +81,35 @@ def with_clients_noted(state: ProcessState) -> ProcessState:
     return replace(state, data_versions=state.data_versions | versions, last_clients=tuple(members))
 
 
+def other_training(state: ProcessState, members: Members) -> str | None:
+    """Why a training under way must restart. Clients may come, go or lose their state gradually."""
+    if reason := changed_data(state, members):
+        return reason
+    none_returned = len(state.last_clients) > 1 and not _returned_clients(state, members)
+    return replaced_clients(state, members) if none_returned or is_resuming(state) else None
+
+
+def is_resuming(state: ProcessState) -> bool:
+    # The first round may still count on stored subscriptions, which the clients have lost.
+    return state.resumed_after is not None and state.round <= state.resumed_after + 1
+
+
+def replaced_clients(state: ProcessState, members: Members) -> str | None:
+    """Tells if only a minority of the last round's clients are back with their recorded state."""
+    returned, count = _returned_clients(state, members), len(state.last_clients)
+    if len(active(members)) == returned:
+        # Nobody has taken the others' place, so those that the NRF still lists may come back.
+        returned = count - gone_clients(state, members)
+    if returned >= count / 2:
+        return None
+    return f"only {returned} of the last round's {count} clients are back with their state"
+
+
 def changed_data(state: ProcessState, members: Members) -> str | None:
-    """Why a training under way must restart. Clients may come, go, or lose their state."""
+    """Names a client that has kept its state, and tells that its data has changed."""
     for key, member in active(members).items():
         before, now = state.data_versions.get(key, ""), member.data_version
-        if before != now and before.partition(".")[0] == now.partition(".")[0]:
+        if before != now and _series(before) == _series(now):
             return f"the data or settings of {member.name} changed"
     return None
 
@@ -81,9 +126,14 @@ def other_data(state: ProcessState, members: Members) -> str | None:
     return None
 
 
-def absent_clients(state: ProcessState, members: Members) -> int:
-    """How many of the last round's clients do not take part now."""
-    return len(set(state.last_clients) - active(members).keys())
+def absent_clients(state: ProcessState, members: Members) -> set[str]:
+    """The last round's clients that do not take part now."""
+    return set(state.last_clients) - active(members).keys()
+
+
+def gone_clients(state: ProcessState, members: Members) -> int:
+    """How many of the last round's clients the NRF no longer lists."""
+    return len(set(state.last_clients) - members.keys())
 
 
 def as_stored(reason: str, model: ScoredModel) -> str:
@@ -93,9 +143,25 @@ def as_stored(reason: str, model: ScoredModel) -> str:
     return f"{reason}; this is a stored model of {time}"
 
 
+def _returned_clients(state: ProcessState, members: Members) -> int:
+    return sum(
+        _series(member.data_version) == _series(state.data_versions.get(key, ""))
+        for key, member in active(members).items()
+        if key in state.last_clients
+    )
+
+
+def _series(data_version: str) -> str:
+    """A client starts a new series of versions when it has lost its state."""
+    return data_version.partition(".")[0]
+
+
 def _without_history(member: Member) -> Member:
     return replace(
         member,
+        rests_until=0,
+        misses=0,
+        missed_scores=0,
         holds=None,
         last_counted=0,
         last_round=None,

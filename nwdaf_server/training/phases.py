@@ -26,8 +26,8 @@ from nwdaf_server.core.fine_tuning import is_saturated, scheduled_round
 from nwdaf_server.core.membership import Member, Members, active
 from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
 from nwdaf_server.core.state import ProcessState
-from nwdaf_server.core.stored_model import absent_clients, other_data
-from nwdaf_server.privacy.budget import PrivacyLoss
+from nwdaf_server.core.stored_model import absent_clients, is_resuming, other_data, replaced_clients
+from nwdaf_server.privacy.budget import BudgetSpent, PrivacyLoss
 from nwdaf_server.privacy.noise import noised
 from nwdaf_server.privacy.secure_round import SecureRound
 from nwdaf_server.privacy.statistics import model_without_statistics
@@ -94,13 +94,30 @@ class Phases:
         )
         needed = self._clients.min_clients
         too_few = _too_few(members, needed) if len(active(members)) < needed else None
+        if privacy := self._options.differential_privacy:
+            try:
+                await self._budget.check(privacy)
+            except BudgetSpent as error:
+                return Verified(members, too_few, str(error))
         return Verified(members, too_few)
 
     async def _select(self, state: ProcessState) -> Event:
         round = state.round + 1
         delayed = await self._gate(round) if self._gate else False
         started = time.time()
-        members = await self._clients.refresh_clients(state.members, round, look_again=delayed)
+
+        def is_decided(members: Members) -> bool:
+            """Clients that start later than the server must not make it train anew."""
+            count = len(active(members))
+            is_complete = count >= len(state.last_clients) or not replaced_clients(state, members)
+            return count >= self._clients.min_clients and is_complete
+
+        members = await self._clients.refresh_clients(
+            state.members,
+            round,
+            look_again=delayed,
+            until=is_decided if is_resuming(state) else None,
+        )
         eligible = active(members)
         if len(eligible) < self._clients.min_clients:
             return Failed(members, _too_few(members, self._clients.min_clients))

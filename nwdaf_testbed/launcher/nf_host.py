@@ -25,7 +25,7 @@ from nwdaf_testbed.hosting.nf_process import one_line, run_and_exit, stop_signal
 from nwdaf_testbed.hosting.roles import Role, checked_cast, create_app, settings_type
 from nwdaf_testbed.launcher import commands
 from nwdaf_testbed.launcher.externals import await_external_clients
-from nwdaf_testbed.launcher.scored_models import keep_model
+from nwdaf_testbed.launcher.scored_models import drop_superseded_model, keep_model, supersede_model
 
 if TYPE_CHECKING:
     from fl_consumer.app import ConsumerApp
@@ -169,6 +169,8 @@ class NfHost:
         # model that a kill in between has left out.
         if event in ("round_finished", "round_started"):
             asyncio.get_running_loop().call_soon(self._keep_scored_models, app)
+        elif event == "training_restarted":
+            supersede_model(self._folder, fields["process"])
 
     def _keep_scored_models(self, app: "FlServerApp") -> None:
         models = app.nf.settings.state_path / "models"
@@ -177,6 +179,8 @@ class NfHost:
                 process = runner.spec.ml_corre_id
                 try:
                     keep_model(self._folder, process, scored.round, models / scored.file.name)
+                    if scored == runner.state.delivered:
+                        drop_superseded_model(self._folder, process, scored.round)
                 except OSError as error:
                     _notify_launcher("fault", f"cannot keep the model: {error.strerror}")
 

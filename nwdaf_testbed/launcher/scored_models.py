@@ -11,6 +11,7 @@ from pathlib import Path
 
 SCORED_FOLDER = "last-scored"
 
+_SUPERSEDED = "{}-superseded"
 _NAME = re.compile(r"(.+)-round-(\d+)\.safetensors")
 
 
@@ -23,12 +24,32 @@ class KeptModel:
 
 def keep_model(folder: Path, process: str, round: int, source: Path) -> None:
     """The file's name says what it is, since a full disk may take no line of the record."""
-    path = folder / SCORED_FOLDER / f"{process}-round-{round}.safetensors"
+    path = _path(folder, process, round)
     if not path.exists():
         link_or_copy(source, path)
     for earlier in kept_models(folder):
         if earlier.process == process and earlier.path != path:
             earlier.path.unlink()
+
+
+def supersede_model(folder: Path, process: str) -> None:
+    """Set a model aside as its training starts anew. Of two, the one with more rounds stays."""
+    aside = _SUPERSEDED.format(process)
+    own = [kept for kept in kept_models(folder) if kept.process in (process, aside)]
+    if not own:
+        return
+    best = max(own, key=lambda kept: (kept.round, kept.process == process))
+    path = best.path.replace(_path(folder, aside, best.round))
+    for kept in own:
+        if kept.path != path:
+            kept.path.unlink(missing_ok=True)
+
+
+def drop_superseded_model(folder: Path, process: str, delivered_round: int) -> None:
+    """Remove the model that was set aside, once one with as many rounds has been delivered."""
+    for kept in kept_models(folder):
+        if kept.process == _SUPERSEDED.format(process) and kept.round <= delivered_round:
+            kept.path.unlink()
 
 
 def kept_models(folder: Path) -> list[KeptModel]:
@@ -46,3 +67,7 @@ def link_or_copy(source: Path, target: Path) -> None:
         partial = target.with_suffix(".partial")
         shutil.copyfile(source, partial)
         partial.replace(target)
+
+
+def _path(folder: Path, process: str, round: int) -> Path:
+    return folder / SCORED_FOLDER / f"{process}-round-{round}.safetensors"
