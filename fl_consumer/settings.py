@@ -57,7 +57,10 @@ class AnalyticsOptions(Settings):
     replay: Replay | None = Field(None, description="Read the load from a file, not the NRF.")
     history: int = Field(1440, ge=1, le=100_000, description="The samples kept for statistics.")
     tolerance: float = Field(
-        5, gt=0, le=100, description="`confidence` is the chance of an error below this."
+        5,
+        gt=0,
+        le=100,
+        description="`confidence` is the probability of an error below this many points of load.",
     )
 
 
@@ -83,23 +86,45 @@ class ModelFile(Settings):
 
 
 class LifeCycleOptions(Settings):
-    models: list[ModelFile] = Field([], max_length=64, description="To hold from the start.")
-    conditions: Conditions = Field({}, description="What the federated models suit.")
-    keep_models: int = Field(4, ge=2, le=64, description="How many federated models it holds.")
+    models: list[ModelFile] = Field(
+        [], max_length=64, description="Model files to serve from the start."
+    )
+    conditions: Conditions = Field(
+        {},
+        description="The conditions that the federated models suit. By default the consumer's "
+        "`tacs` as `tac`, and its `dnais` as `dnai`.",
+    )
+    keep_models: int = Field(
+        4,
+        ge=2,
+        le=64,
+        description="How many federated models it holds. The oldest inactive one is removed first.",
+    )
     max_bits: int | None = Field(
         None, ge=1, description="The longest report in the cell. By default the task's."
     )
-    batch: int = Field(128, ge=32, le=4096, description="The samples behind one decision.")
+    batch: int = Field(
+        128, ge=32, le=4096, description="The number of samples on which each decision is based."
+    )
     own_data: bool = Field(True, description="Monitor on `data`, besides what is posted.")
     period_s: float = Field(10, ge=0.05, description="The time between two batches of `data`.")
     measure: Literal["always", "on-alarm"] = Field(
         "always", description="When the score is measured against the ground truth."
     )
-    margin: float = Field(0, ge=0, le=1, description="A further lead that a switch needs.")
+    margin: float = Field(
+        0, ge=0, le=1, description="The lead that a switch needs, on top of two standard errors."
+    )
     drift_limit: float = Field(5, gt=0, description="The drift that raises an alarm.")
-    proxy_drop: float = Field(0.05, gt=0, description="The fall of the proxy that raises one.")
+    proxy_drop: float = Field(
+        0.05,
+        gt=0,
+        description="How far the proxy score must fall below the reference to raise an alarm.",
+    )
     stay_s: float | None = Field(
-        None, ge=0, description="How long it serves after its last model. By default until stopped."
+        None,
+        ge=0,
+        description="How long it serves after the last of the consumer's `models`. By default it "
+        "serves until stopped, and follows every retraining.",
     )
 
 
