@@ -29,10 +29,13 @@ _MONITORED_PER_REPORT = 256
 
 @dataclass(frozen=True)
 class Result:
+    """How a training ended. Its field names are stored, and are keys of the `finished` event."""
+
     outcome: Outcome
     reason: str | None
     metric: str | None = None
     process: str | None = None
+    """The `mlCorreId`."""
     round: int | None = None
     validation: float | None = None
     test: float | None = None
@@ -47,11 +50,13 @@ class Result:
 
 class _Received(BaseModel):
     rounds: list[int] = Field(default_factory=list)
-    """Of the models that ended a training."""
+    """The last round of each training that has ended."""
     result: Result | None = None
 
 
 class Procedure:
+    """Runs a configured consumer: subscribes, then saves, tests and monitors each model."""
+
     def __init__(
         self, anlf: Anlf, settings: ConsumerSettings, start: Callable[[], Awaitable[object]] | None
     ) -> None:
@@ -74,7 +79,7 @@ class Procedure:
         )
         self._tests = settings.data is not None and anlf.task.metric is not None
         self._documents = Documents(nf.store, "received", _Received)
-        # What was received under another request is no answer to this one.
+        # After a restart with another request, the earlier results no longer count.
         resumed = self._documents.get("") if self._subscription.is_open else None
         self._received = resumed or _Received()
         self._previews = BackgroundTasks()
@@ -87,9 +92,9 @@ class Procedure:
         self.scores_in_use: Callable[[ReceivedModel], AsyncIterator[InUse]] | None = (
             self._scores_on_own_data if self._tests else None
         )
-        """Asked for one more whenever a report to the MTLF is due."""
+        """Yields the scores of a model in use. One is taken for each report to the MTLF."""
         self.stay: Callable[[str | None], Coroutine[Any, Any, None]] | None = None
-        """Keeps the consumer up for those who use its models. It is told why training failed."""
+        """Keeps the consumer up for those who use its models. It gets any failure reason."""
         self.previews_baseline = False
         """Set it to have the baseline scored at the next report, for somebody who is watching."""
         nf.wait_for("data")
@@ -113,7 +118,7 @@ class Procedure:
         result = (
             following.result()
             if following.done()
-            else await self._cut_short("stopped", "stopped by the user")
+            else await self._end_early("stopped", "stopped by the user")
         )
         if self._monitor:
             self._monitor.cancel()
@@ -139,7 +144,7 @@ class Procedure:
                 await asyncio.wait_for(self._nf.wait_until_ready(), self._settings.patience_s)
             except TimeoutError:
                 reason = f"cannot subscribe: the NRF at {self._settings.nrf} does not register it"
-                return await self._cut_short("failed", reason)
+                return await self._end_early("failed", reason)
         if self._start:
             await self._start()
         try:
@@ -154,7 +159,7 @@ class Procedure:
                 if result := await self._on_report(progress):
                     return result
         except InputError as error:
-            return await self._cut_short("failed", str(error))
+            return await self._end_early("failed", str(error))
 
     def _patience_s(self) -> float | None:
         latest = self._subscription.latest
@@ -166,13 +171,13 @@ class Procedure:
         settings = self._settings
         self._nf.emit(
             "progress",
-            process=progress.process,
+            process=progress.ml_corre_id,
             round=progress.round,
             validation=progress.score,
             degraded=progress.degraded,
         )
         if self._tests and settings.test_every and progress.round % settings.test_every == 0:
-            self._start_preview(self._test_for_the_curve(progress))
+            self._start_preview(self._test_intermediate_model(progress))
         if self._tests and self.previews_baseline and not progress.outcome:
             self.previews_baseline = False
             self._start_preview(self._preview_baseline(progress))
@@ -183,11 +188,11 @@ class Procedure:
                 replace(progress, outcome="stopped", reason=reason)
             )
             self._subscription.close()
-            return await self._take(model)
+            return await self._save_and_test(model)
         if not progress.outcome:
             return None
         model = await self._subscription.model(progress)
-        result = await self._take(model)
+        result = await self._save_and_test(model)
         rounds = sorted({*self._received.rounds, progress.round})
         self._received = _Received(rounds=rounds, result=result)
         with self._nf.store.transaction() as transaction:
@@ -200,13 +205,13 @@ class Procedure:
         self._monitor = self._nf.spawn(self._monitor_in_use(model))
         return None
 
-    async def _cut_short(self, outcome: Outcome, reason: str) -> Result:
-        """Keep the last good model, if it can still be had."""
+    async def _end_early(self, outcome: Outcome, reason: str) -> Result:
+        """End before the training does, with the last scored model if it is still available."""
         latest, earlier = self._subscription.latest, self._received.result
         if earlier:
             return replace(earlier, outcome=outcome, reason=reason)
         with suppress(InputError, PeerError):
-            # It may have asked to hear of few rounds, or of none.
+            # Not every round is notified, so the MTLF may have a newer model.
             latest = await self._subscription.ask() or latest
         if latest:
             if latest.stored:
@@ -217,13 +222,13 @@ class Procedure:
                         replace(latest, outcome=outcome, reason=reason)
                     )
                 self._subscription.close()
-                return await self._take(model)
+                return await self._save_and_test(model)
         metric = self._anlf.task.metric
         return Result(
-            outcome, reason, metric.name if metric else None, latest.process if latest else None
+            outcome, reason, metric.name if metric else None, latest.ml_corre_id if latest else None
         )
 
-    async def _take(self, received: ReceivedModel) -> Result:
+    async def _save_and_test(self, received: ReceivedModel) -> Result:
         progress, path = received.progress, self._settings.model_path
         assert progress.outcome
 
@@ -231,12 +236,20 @@ class Procedure:
             received.save(path)
             return hashlib.sha256(received.content).hexdigest()
 
-        digest, (task, model) = await asyncio.to_thread(save), await self._anlf.open(received)
+        digest = await asyncio.to_thread(save)
+        task, model = await self._anlf.open(received)
         metric = task.metric.name if task.metric else None
-        result = Result(progress.outcome, progress.reason, metric, progress.process, progress.round)
-        result = replace(result, validation=progress.score, model_sha256=digest)
-        trained_at = progress.trained_at.isoformat() if progress.trained_at else None
-        result = replace(result, trained_at=trained_at, stored=progress.stored)
+        result = Result(
+            outcome=progress.outcome,
+            reason=progress.reason,
+            metric=metric,
+            process=progress.ml_corre_id,
+            round=progress.round,
+            validation=progress.score,
+            model_sha256=digest,
+            trained_at=progress.trained_at.isoformat() if progress.trained_at else None,
+            stored=progress.stored,
+        )
         for listener in self.on_model:
             await listener(task, model, progress)
         if not (self._tests and metric):
@@ -246,7 +259,7 @@ class Procedure:
         baseline = await self._nf.host.compute(task.baseline, model, samples)
         if baseline:
             result = replace(result, baseline=float(baseline.value), baseline_label=baseline.label)
-        # Straight into a run's record: a log is no place for them.
+        # Figures are too large for the log, so they go only into the run's event record.
         if events := self._nf.host.events:
             drawn = await self._nf.host.compute(task.figures, model, samples)
             if figures := [figure.model_dump(exclude_defaults=True) for figure in drawn]:
@@ -260,20 +273,20 @@ class Procedure:
         try:
             task, model = await self._anlf.open(await self._subscription.model(progress))
         except ProvisionError:
-            self.previews_baseline = True  # Training has overtaken that model.
+            self.previews_baseline = True  # That model is deleted already. Try the next one.
             return
         samples = await self.data.samples(task, "test")
         if baseline := await self._nf.host.compute(task.baseline, model, samples):
             self._nf.emit("baseline", baseline=float(baseline.value), baseline_label=baseline.label)
 
-    async def _test_for_the_curve(self, progress: Progress) -> None:
+    async def _test_intermediate_model(self, progress: Progress) -> None:
         with suppress(ProvisionError):
             task, model = await self._anlf.open(await self._subscription.model(progress))
             metrics = await self._anlf.score(task, model, await self.data.samples(task, "test"))
             assert task.metric
             self._nf.emit(
                 "tested",
-                process=progress.process,
+                process=progress.ml_corre_id,
                 round=progress.round,
                 test=metrics[task.metric.name],
             )

@@ -27,7 +27,7 @@ class Progress:
     reason: str | None = None
     degraded: bool = False
     """The model in use has become worse, and retraining begins."""
-    process: str | None = None
+    ml_corre_id: str | None = None
     sequence: int = 0
     trained_at: datetime | None = None
     stored: bool = False
@@ -56,7 +56,7 @@ def read_progress(
             outcome=ours.outcome,
             reason=ours.reason,
             degraded=degraded,
-            process=ours.process,
+            ml_corre_id=ours.process,
             sequence=ours.sequence,
             trained_at=ours.trainedAt,
             stored=ours.stored,

@@ -224,7 +224,7 @@ class ModelSubscription:
             progress = read_progress(
                 self._nf.vendor, notif, self._request, self.task.metric, self._stored.reports
             )
-            if progress.process and progress.outcome and not self._ended:
+            if progress.ml_corre_id and progress.outcome and not self._ended:
                 self.on_notification(notif)  # The final notification was lost.
             return progress
         return None
@@ -257,7 +257,11 @@ class ModelSubscription:
             reason = f"{progress.reason}; this is a stored result{when}"
             progress = replace(progress, stored=True, reason=reason)
         latest = self.latest
-        if latest and progress.process == latest.process and progress.sequence <= latest.sequence:
+        if (
+            latest
+            and progress.ml_corre_id == latest.ml_corre_id
+            and progress.sequence <= latest.sequence
+        ):
             return False
         self.latest = progress
         self._ended = progress if progress.outcome else None

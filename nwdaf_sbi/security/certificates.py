@@ -201,7 +201,7 @@ def _host_name(host: str) -> x509.GeneralName:
 
 
 def _key_at(path: Path) -> SigningKey:
-    """The key in a file, which is first created, for its owner alone, if there is none."""
+    """Read the key from a file. A missing file is created, readable only by its owner."""
     if not path.exists():
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(private_pem(new_private_key()))

@@ -14,7 +14,7 @@ _RETRY_S = 0.5
 
 
 class VendorList:
-    """A caller's vendor is known only from its access token, so a given list requires tokens."""
+    """Refuses callers of other vendors. A list requires access tokens, which name the vendor."""
 
     def __init__(self, nf: NetworkFunction, allowed: list[str] | None) -> None:
         self._nf = nf
