@@ -3,9 +3,9 @@
 import pytest
 
 from nwdaf_sbi.errors import SetupError
-from tests.nwdaf_client.test_training import Mtlf
 from tests.support.core import Core
 from tests.support.foreign_nrfs import free5gc_nrf, open5gs_nrf
+from tests.support.mtlf import Mtlf
 
 OURS, PARTNER = "032473", "000009"
 

@@ -12,8 +12,8 @@ from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY
 from nwdaf_testbed.launcher.plan import role_settings
 from nwdaf_testbed.scenario.loading import scenario_from
-from tests.nwdaf_client.test_training import Mtlf
 from tests.support.foreign_client import VENDOR
+from tests.support.mtlf import Mtlf
 
 LOAD = {"name": "tabular", "kind": "regression", "target": "load", "features": ["users"]}
 NOISE = {"noise_multiplier": 1, "clipping_norm": 1}

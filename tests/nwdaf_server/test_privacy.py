@@ -22,9 +22,9 @@ from nwdaf_server.privacy.settings import DifferentialPrivacy
 from nwdaf_server.privacy.statistics import model_without_statistics
 from nwdaf_testbed.hosting.faults import Faults
 from nwdaf_testbed.scenario.loading import scenario_from
-from tests.nwdaf_client.test_training import Mtlf
 from tests.support.core import Core
 from tests.support.foreign_client import VENDOR, ForeignClient
+from tests.support.mtlf import Mtlf
 from tests.support.official_schemas import check_trace
 
 NOISE = {"noise_multiplier": 1, "clipping_norm": 1}
