@@ -20,6 +20,7 @@ _IDENTIFIER = re.compile(
     r"|id .*|index|unnamed \d+|user|subscriber|customer|phone( number)?"
 )
 _SHORTEST_NUMERIC_KEY = 10
+_DIALLED_NUMBER = re.compile(r"[+0]\d{7,}")
 _MOST_LOST_SHARE = 0.1
 _MOST_LOST_ROWS_ANYWAY = 2
 
@@ -57,6 +58,8 @@ def _unsuitable(reader: TableReader, name: str) -> str | None:
         return NOT_NUMERIC
     if _are_numeric_keys(cells):
         return "long numbers of one length, like an identifier or a time"
+    if _are_dialled_numbers(cells):
+        return "long numbers with a leading + or 0, like an identifier"
     return None
 
 
@@ -66,3 +69,9 @@ def _are_numeric_keys(cells: list[str]) -> bool:
     lengths = set(map(len, digits))
     is_long = len(lengths) == 1 and min(lengths) >= _SHORTEST_NUMERIC_KEY
     return is_long and all(map(str.isdecimal, digits))
+
+
+def _are_dialled_numbers(cells: list[str]) -> bool:
+    """Telephone numbers differ in length, but a quantity is not written with their prefixes."""
+    are_whole = all(cell.removeprefix("+").isdecimal() for cell in cells)
+    return are_whole and any(map(_DIALLED_NUMBER.fullmatch, cells))

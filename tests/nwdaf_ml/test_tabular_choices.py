@@ -70,6 +70,15 @@ def test_imsis_under_any_name_are_no_feature(load):
     assert load(table() | {"who": imsis})[0].info["columns"] == ["rsrp"]
 
 
+@pytest.mark.parametrize("prefix", ["+49", "0171"])
+def test_telephone_numbers_of_mixed_length_are_no_feature(load, prefix):
+    numbers = [f"{prefix}{7 ** (7 + at % 4) + at}" for at in range(ROWS)]
+    octets = [7 ** (at % 14) for at in range(ROWS)]
+    offsets = [f"{at % 9 - 4:+03}" for at in range(ROWS)]
+    train, _ = load(table() | {"a_number": numbers, "octets": octets, "offset": offsets})
+    assert train.info["columns"] == ["octets", "offset", "rsrp"]
+
+
 def test_the_user_column_is_no_feature(load):
     assert load(table() | {"who": np.arange(ROWS) % 36}, user="Who")[0].info["columns"] == ["rsrp"]
 
