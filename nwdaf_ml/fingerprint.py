@@ -9,6 +9,7 @@ from blake3 import blake3
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from nwdaf_ml.code_files import code_digest
 from nwdaf_ml.data import Samples
 from nwdaf_ml.data.files import file_digest
 
@@ -16,7 +17,7 @@ _BLOCK_BYTES = 2**22
 
 
 def fingerprint(*parts: object) -> str:
-    """A file counts by its content, and settings by what differs from their defaults."""
+    """A file counts by its content, code with its imports, and settings without their defaults."""
     return blake3(json.dumps(parts, sort_keys=True, default=_as_json).encode()).hexdigest()
 
 
@@ -30,6 +31,8 @@ def _as_json(value: object) -> object:
             return value.tolist()
         return value.dtype.str, value.shape, _content_digest(np.atleast_1d(value))
     if isinstance(value, Path) and value.is_file():
+        if value.suffix == ".py":
+            return code_digest(value)
         # Servers store fingerprints, so another algorithm would invalidate their stored models.
         return file_digest(value, blake3)
     if isinstance(value, set | frozenset):

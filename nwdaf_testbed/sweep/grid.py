@@ -11,6 +11,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from nwdaf_ml.code_files import code_digest
 from nwdaf_ml.data.files import content_digest
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.strategy_settings import StrategySpec
@@ -18,7 +19,6 @@ from nwdaf_testbed.config_file import set_key
 from nwdaf_testbed.report.comparison.runs import NAME, Values, as_cell, label_of
 from nwdaf_testbed.scenario.loading import scenario_from
 from nwdaf_testbed.scenario.schema import Scenario
-from nwdaf_testbed.sweep.code_files import dependencies
 from nwdaf_testbed.sweep.definition import MAX_RUNS, Axis, Changes, Sweep
 
 
@@ -84,8 +84,8 @@ class Fingerprints:
         with suppress(OSError):
             path = Path(value)
             if value not in self._files and (path.is_file() or (is_data and path.is_dir())):
-                used = dependencies(path) if path.suffix == ".py" else []
-                self._files[value] = "".join(map(content_digest, [path, *used]))
+                digest = code_digest if path.suffix == ".py" else content_digest
+                self._files[value] = digest(path)
         return self._files.get(value, value)
 
 

@@ -124,6 +124,19 @@ async def test_an_edited_task_file_takes_effect(core, tmp_path):
     assert not (await core.result(server)).stored
 
 
+@pytest.mark.parametrize("nf", ["server", "client"])
+async def test_an_edit_to_a_module_that_the_task_file_imports_takes_effect(core, tmp_path, nf):
+    path, module = shutil.copy(LINE_TASK["file"], tmp_path / "task.py"), tmp_path / "steps.py"
+    path.write_text(path.read_text() + "\ndef step():\n    import steps\n")
+    own = {"task": {"file": path}}
+    settings = {"server": own} if nf == "server" else {"clients": {"a": own, "b": {}}}
+    stored = []
+    for step in (1, 1, 2):
+        module.write_text(f"STEP = {step}\n")
+        stored.append((await core.result(**settings)).stored)
+    assert stored == [False, True, False]
+
+
 async def test_data_that_changes_behind_an_aggregator_takes_effect(core):
     def clients(slope):
         area = {"tacs": ["000001"]}
@@ -207,7 +220,7 @@ async def test_a_consumer_that_restarts_with_another_request_withdraws_the_old_o
         consumer = await core.start(stack, "consumer", "consumer", max_rounds=9)
         await consumer.procedure._subscription.open()
         await consumer.nf.outbox.flush()
-        assert len(core.server.state.provision.subscriptions) == 1
+        assert len(core.server.provision.subscriptions) == 1
 
 
 async def test_the_python_api_tells_a_stored_model(core):
@@ -244,6 +257,6 @@ async def test_clients_that_were_asked_for_a_subscriber_who_left_are_released(co
             await anlf.subscribe()
             await asked.wait()
         async with asyncio.timeout(20):
-            while len(staying.state.training.subscriptions):  # noqa: ASYNC110
+            while len(staying.training.subscriptions):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
     assert not core.core.events("training_restarted")

@@ -2,11 +2,22 @@
 
 import ast
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from nwdaf_ml.data.files import content_digest
 
-def dependencies(code: Path) -> list[Path]:
+# A clone may be on PYTHONPATH, but it is no more the user's code than an installed release is.
+_OWN_PACKAGES = re.compile(r"nwdaf_(ml|sbi|server|client|testbed)|csi_feedback|fl_consumer")
+
+
+def code_digest(code: Path) -> str:
+    """It changes with the file, and with any file that it depends on."""
+    return "".join(map(content_digest, [code, *_dependencies(code)]))
+
+
+def _dependencies(code: Path) -> list[Path]:
     """The modules that it imports from its folder or PYTHONPATH, and the files that they name."""
     on_path = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     roots = [code.parent, *map(Path, on_path)]
@@ -39,6 +50,8 @@ def _candidates(file: Path, roots: list[Path]) -> Iterator[Path]:
 
 
 def _module_files(name: str, roots: list[Path]) -> Iterator[Path]:
+    if _OWN_PACKAGES.fullmatch(name.partition(".")[0]):
+        return
     for path in roots:
         for part in filter(None, name.split(".")):
             path = path / part
