@@ -1,6 +1,8 @@
 """Wires the FL client together."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter
@@ -63,7 +65,10 @@ class FlClientApp(FlClientRole):
         self._seed = settings.seed
         specs = [settings.task, *(other.task for other in settings.other_tasks)]
         self._catalog = TaskCatalog(specs, settings, main_is_shared=settings.task_is_shared)
-        self._specs = dict(zip(self._catalog.tasks, specs, strict=True))
+        # Taken now, because a later edit does not change the code that this process runs.
+        codes = [fingerprint(spec.file) for spec in specs]
+        self._code = dict(zip(self._catalog.tasks, codes, strict=True))
+        self._reloading = asyncio.Lock()
         self.consent = consent = Consent(nf, settings.supis) if settings.supis else None
         sources = [settings.data, *(other.data for other in settings.other_tasks)]
         self._data: dict[str, OwnData] = {}
@@ -79,7 +84,9 @@ class FlClientApp(FlClientRole):
                 emit=nf.emit,
                 check_file=consent.check_file if consent else None,
             )
-            trainer = LocalTrainer(data, nf.host.compute, consent.usable if consent else None)
+            usable = consent.usable if consent else None
+            refresh = partial(self._reload_if_edited, task.analytics_id)
+            trainer = LocalTrainer(data, nf.host.compute, usable, refresh)
             self._data[task.analytics_id] = data
             trainers[task.analytics_id] = wrap_trainer(trainer) if wrap_trainer else trainer
         self._versions = DataVersions(nf.store)
@@ -101,11 +108,23 @@ class FlClientApp(FlClientRole):
                 await self.training.forget(analytics_id)
         self.nf.mark_ready("data")
 
+    async def _reload_if_edited(self, analytics_id: str) -> None:
+        data = self._data[analytics_id]
+        async with self._reloading:
+            if file := await asyncio.to_thread(data.changed_file):
+                self.nf.log.info("%s has changed, and is loaded again", file)
+                # First, so that no training gets the new rows under the old version.
+                await self.training.forget(analytics_id)
+                await data.replace(self._catalog.tasks[analytics_id])
+                self._versions.update(analytics_id, await self._fingerprint(analytics_id))
+
     def _data_version(self, training_id: str, analytics_id: str) -> str | None:
         return self._versions.get(analytics_id)
 
     async def _fingerprint(self, analytics_id: str) -> str:
         task, data = self._catalog.tasks[analytics_id], self._data[analytics_id]
         samples = [await data.samples(task, "train"), await data.samples(task, "validation")]
-        code = self._specs[analytics_id].file
-        return await self.nf.host.compute(fingerprint, samples, self._seed, task.settings, code)
+        # The files count too, since other task settings may read other parts of them.
+        files, code = list(data.file_digests.values()), self._code[analytics_id]
+        parts = (samples, files, self._seed, task.settings, code)
+        return await self.nf.host.compute(fingerprint, *parts)

@@ -18,13 +18,17 @@ class LocalTrainer:
         data: OwnData,
         compute: Compute,
         usable: Callable[[Samples], Awaitable[Samples]] | None = None,
+        refresh: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """`usable` picks the samples that may be used right now."""
+        """`usable` picks the samples that may be used now. `refresh` precedes each preparation."""
+        self._refresh = refresh
         self._data = data
         self._compute = compute
         self._usable = usable
 
     async def prepare(self, training_id: str, task: AnyTask, scope: Scope) -> int:
+        if self._refresh:
+            await self._refresh()
         return len(await self._samples(task, "train"))
 
     async def statistics(self, context: RoundContext) -> LocalResult:

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 from nwdaf_ml.data import DataRequest, Samples, Split
 from nwdaf_ml.data.files import content_digest, files_of
 from nwdaf_ml.data.partition import TARGET_NAMES, Share
+from nwdaf_ml.errors import InputError
 from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.task import AnyTask
 
@@ -24,7 +25,10 @@ class Compute(Protocol):
 
 
 class OwnData:
-    """Loads on first use, and again for task settings under which the data may read differently."""
+    """Loads on first use, and again for task settings under which the data may read differently.
+
+    All that it holds comes from the same content of its files.
+    """
 
     def __init__(
         self,
@@ -46,38 +50,61 @@ class OwnData:
         self._compute = compute
         self._emit = emit
         self._loaded: dict[str, dict[Split, Samples]] = {}
+        self.file_digests: dict[Path, str | None] = {}
+        """The content that was loaded."""
 
     async def samples(self, task: AnyTask, split: Split) -> Samples:
         key = task.settings.model_dump_json()
         loaded = self._loaded.get(key) or await self._compute(lambda: self._load(task, key))
         return loaded[split]
 
-    async def replace(self, task: AnyTask, data: dict[str, Any]) -> None:
-        """Switch to other data, as when users move."""
+    async def replace(self, task: AnyTask, data: dict[str, Any] | None = None) -> None:
+        """Switch to other data, as when users move, or else read the same files again."""
+        await self._compute(lambda: self._start_with(task, self._data if data is None else data))
 
-        def switch() -> None:
-            self._data, self._loaded = data, {}
-            self._load(task, task.settings.model_dump_json())
-
-        await self._compute(switch)
+    def changed_file(self) -> Path | None:
+        """A file whose content is no longer what was loaded."""
+        loaded = self.file_digests.items()
+        return next((file for file, digest in loaded if _digest(file) != digest), None)
 
     def _load(self, task: AnyTask, key: str) -> dict[Split, Samples]:
-        if key not in self._loaded:
-            data = task.data_type.model_validate(self._data)
-            loaded = {
-                split: task.load(data, self._request(split, partial(self._report, split)))
-                for split in self._splits
-            }
-            files = files_of(data)
-            if files and self._check_file:
-                for split, samples in loaded.items():
-                    self._check_file(files[0], split, samples)
+        if not self._loaded:
+            self._start_with(task, self._data)
+        elif key not in self._loaded:
+            loaded = self._read(task, self._data)
+            if file := self.changed_file():
+                raise InputError(f"{file} has changed since it was loaded: restart this NF")
             self._loaded = dict([*self._loaded.items(), (key, loaded)][-_KEPT_VARIANTS:])
-            self._emit("data_ready", analytics_id=task.analytics_id, **_description(loaded, files))
         return self._loaded[key]
+
+    def _start_with(self, task: AnyTask, data: dict[str, Any]) -> None:
+        """Drop what was loaded before, but only once the new data has been read."""
+        digests = {file: _digest(file) for file in files_of(task.data_type.model_validate(data))}
+        self._loaded = {task.settings.model_dump_json(): self._read(task, data)}
+        self._data, self.file_digests = data, digests
+
+    def _read(self, task: AnyTask, source: dict[str, Any]) -> dict[Split, Samples]:
+        data = task.data_type.model_validate(source)
+        loaded = {
+            split: task.load(data, self._request(split, partial(self._report, split)))
+            for split in self._splits
+        }
+        files = files_of(data)
+        if files and self._check_file:
+            for split, samples in loaded.items():
+                self._check_file(files[0], split, samples)
+        self._emit("data_ready", analytics_id=task.analytics_id, **_description(loaded, files))
+        return loaded
 
     def _report(self, split: Split, done: int, total: int) -> None:
         self._emit("data_progress", split=split, done=done, total=total)
+
+
+def _digest(file: Path) -> str | None:
+    try:
+        return content_digest(file)
+    except OSError:
+        return None  # The task reports a file that it cannot read.
 
 
 def _description(loaded: dict[Split, Samples], files: list[Path]) -> dict[str, Any]:

@@ -1,0 +1,54 @@
+"""A client whose data file is edited while it runs."""
+
+import numpy as np
+import pytest
+
+import fl_consumer
+from nwdaf_ml.errors import InputError
+from nwdaf_ml.registry import TaskSpec
+from nwdaf_ml.training.own_data import OwnData
+
+TASK = {"name": "tabular", "kind": "regression", "target": "y"}
+
+
+def write_rows(path, offset):
+    rows = (f"{x},{2 * x + offset}" for x in np.random.default_rng(0).normal(size=50))
+    path.write_text("\n".join(["x,y", *rows]))
+
+
+async def test_every_training_follows_an_edited_file(fl_core, tmp_path):
+    path = tmp_path / "a.csv"
+    write_rows(path, 0)
+    await fl_core.start("client", task=TASK, data={"file": str(path)})
+    server = await fl_core.start("server", task=TASK, min_clients=1, wait_for_clients_s=0)
+
+    async def trained(**settings):
+        """Whether the model is a stored one, and the mean target of the rows behind it."""
+        async with fl_consumer.connect(str(server.nf.settings.nrf), task=TASK | settings) as anlf:
+            subscription = await anlf.subscribe(max_rounds=1)
+            last = [progress async for progress in subscription][-1]
+            model = (await subscription.model()).decode()
+        return last.stored, round(model.fixed["target_mean"].item(), -2)
+
+    assert await trained() == (False, 0)
+    write_rows(path, 0)
+    assert await trained() == (True, 0)
+    write_rows(path, 500)
+    assert await trained(hidden=[8]) == (False, 500)
+    assert await trained() == (False, 500)
+    write_rows(path, 0)
+    assert await trained(hidden=[8]) == (False, 0)
+
+
+async def test_other_task_settings_never_read_an_edited_file_beside_the_loaded_one(tmp_path):
+    async def compute(job):
+        return job()
+
+    path = tmp_path / "a.csv"
+    write_rows(path, 0)
+    keys = {"seed": 1, "owner": "a", "share": None, "emit": lambda *_, **__: None}
+    data = OwnData({"file": path}, ["train"], compute=compute, **keys)
+    await data.samples(TaskSpec(**TASK).build(), "train")
+    write_rows(path, 500)
+    with pytest.raises(InputError, match=r"a\.csv has changed"):
+        await data.samples(TaskSpec(**TASK, hidden=[8]).build(), "train")
