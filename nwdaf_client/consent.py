@@ -63,11 +63,12 @@ class Consent:
                     f"{file}: there is no user {beyond[0]}: the client has {len(self._supis)} "
                     "`users` or `supis`, which the file must number from 0"
                 )
-        elif (self._indexes_of(samples.user_ids) == _UNLISTED).all():
+        elif (_indexes_of(samples.user_ids, self._supis) == _UNLISTED).all():
             raise InputError(
-                f"{file}: none of its users is among the client's `supis`, such as {self._supis[0]}"
+                f"{file}: none of its users is among the client's `supis`, such as "
+                f"{self._supis[0]}. List the file's users in `supis`; `users` only generates SUPIs"
             )
-        elif unlisted := int((self._user_indexes(samples) == _UNLISTED).sum()):
+        elif unlisted := int((_user_indexes(samples, self._supis) == _UNLISTED).sum()):
             self._nf.emit("users_unlisted", split=split, dropped=unlisted, samples=len(samples))
 
     async def usable(self, samples: Samples) -> Samples:
@@ -76,20 +77,7 @@ class Consent:
         if (count := int(given.sum())) != self._consenting:
             self._consenting = count
             self._nf.emit("consent", consenting=count, users=len(given))
-        indexes = self._user_indexes(samples)
-        kept = given[indexes] & (indexes != _UNLISTED)
-        return samples if kept.all() else samples.select(kept)
-
-    def _user_indexes(self, samples: Samples) -> NDArray[np.intp]:
-        """The index in `supis` of each sample's user. Generated samples go to users in turn."""
-        users = np.arange(len(samples)) if samples.users is None else samples.users
-        if samples.user_ids is None:
-            return (users % len(self._supis)).astype(np.intp)
-        return np.where(users < 0, _UNLISTED, self._indexes_of(samples.user_ids)[users])
-
-    def _indexes_of(self, user_ids: Sequence[str]) -> NDArray[np.intp]:
-        indexes = {_comparable(supi): index for index, supi in enumerate(self._supis)}
-        return np.array([indexes.get(_comparable(each), _UNLISTED) for each in user_ids], np.intp)
+        return of_consenting_users(samples, self._supis, given)
 
     def on_change(self, notification: ModificationNotification) -> None:
         """Drop the cached consent of these users, so that the next use queries the UDM."""
@@ -164,6 +152,28 @@ class Consent:
     async def _unsubscribe(self) -> None:
         for subscription in self._subscriptions.values():
             await subscription.unsubscribe(self._nf)
+
+
+def of_consenting_users(
+    samples: Samples, supis: Sequence[str], given: NDArray[np.bool_]
+) -> Samples:
+    """`given` says whether each of `supis` consents. An unlisted user does not."""
+    indexes = _user_indexes(samples, supis)
+    kept = given[indexes] & (indexes != _UNLISTED)
+    return samples if kept.all() else samples.select(kept)
+
+
+def _user_indexes(samples: Samples, supis: Sequence[str]) -> NDArray[np.intp]:
+    """The index in `supis` of each sample's user. Generated samples go to users in turn."""
+    users = np.arange(len(samples)) if samples.users is None else samples.users
+    if samples.user_ids is None:
+        return (users % len(supis)).astype(np.intp)
+    return np.where(users < 0, _UNLISTED, _indexes_of(samples.user_ids, supis)[users])
+
+
+def _indexes_of(user_ids: Sequence[str], supis: Sequence[str]) -> NDArray[np.intp]:
+    indexes = {_comparable(supi): index for index, supi in enumerate(supis)}
+    return np.array([indexes.get(_comparable(each), _UNLISTED) for each in user_ids], np.intp)
 
 
 def _comparable(supi: str) -> str:

@@ -75,8 +75,8 @@ def plan(scenario: Scenario, folder: Path, *, with_consumers: bool) -> dict[str,
 def _own_settings(scenario: Scenario) -> Iterator[tuple[str, dict[str, Any]]]:
     task = {"task": _json(scenario.task)}
     clients = list(_client_settings(scenario, task))
-    generated = {name for client in scenario.clients if client.users for name in client.names}
-    supis = (supi for name, own in clients if name in generated for supi in own["supis"])
+    consenting = scenario.clients_of_stand_in_udm
+    supis = (supi for name, own in clients if name in consenting for supi in own["supis"])
     yield "nrf", _json(scenario.nrf, "nrf")
     yield "udm", {"consent": dict.fromkeys(supis, True)}
     yield "pcf", _json(scenario.pcf) if scenario.pcf else {}

@@ -149,6 +149,16 @@ class Scenario(Settings):
     def consumers(self) -> list[ConsumerEntry]:
         return [self.consumer, *self.other_consumers]
 
+    @property
+    def clients_of_stand_in_udm(self) -> set[str]:
+        """The clients whose users consent there. In another core, listed `supis` ask its UDM."""
+        return {
+            name
+            for client in self.clients
+            if client.users or (client.supis and not client.external and not self.nrf.url)
+            for name in client.names
+        }
+
     def starts_absent(self, name: str) -> bool:
         own = sorted((event for event in self.events if event.nf == name), key=lambda e: e.order)
         return bool(own) and own[0].action == "join"

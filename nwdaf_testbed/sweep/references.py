@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel
 
+from nwdaf_client.consent import of_consenting_users
 from nwdaf_ml.data import DataRequest, Samples, Split
 from nwdaf_ml.data.partition import Share
 from nwdaf_ml.errors import InputError
@@ -26,6 +28,7 @@ class Source(BaseModel):
     name: str
     data: dict[str, Any]
     share: Share | None = None
+    supis: list[str] = []
 
 
 class Inputs(BaseModel):
@@ -46,6 +49,10 @@ class Inputs(BaseModel):
             raise InputError("references need every client's data, and an external one keeps it")
         if any(event.action == "drift" for event in scenario.events):
             raise InputError("references train on data that stays the same, but here it drifts")
+        if any(event.action == "withdraw_consent" for event in scenario.events):
+            raise InputError("references train on fixed data, but users withdraw their consent")
+        if scenario.nrf.url and any(client.supis for client in scenario.clients):
+            raise InputError("references cannot ask another core's UDM which of `supis` consent")
         nfs = {nf.name: nf.settings for nf in role_settings(scenario)}
         holders = (
             client
@@ -126,4 +133,10 @@ class References:
 
     def _load(self, source: Source, split: Split) -> Samples:
         request = DataRequest(self._inputs.seed, source.name, split, share=source.share)
-        return self._task.load(self._task.data_type.model_validate(source.data), request)
+        samples = self._task.load(self._task.data_type.model_validate(source.data), request)
+        if not source.supis:
+            return samples
+        samples = of_consenting_users(samples, source.supis, np.ones(len(source.supis), bool))
+        if not len(samples):
+            raise InputError(f"{source.name} has no {split} samples of the users in its `supis`")
+        return samples

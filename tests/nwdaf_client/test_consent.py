@@ -72,3 +72,18 @@ async def test_numbered_users_of_a_file_must_all_have_a_supi(fl_core):
     consent.check_file(Path("a.npz"), "train", samples)
     with pytest.raises(InputError, match="there is no user 3"):
         consent.check_file(Path("a.npz"), "train", replace(samples, users=samples.users + 1))
+
+
+def test_a_scenarios_listed_users_consent_until_they_withdraw(tmp_path):
+    supis = [f"imsi-00101000000700{number}" for number in range(3)]
+    data = {"file": str(write_csv(tmp_path / "a.csv", rows_of(supis))["file"])}
+    scenario = {
+        "task": REGRESSION,
+        "clients": [{"name": "a", "supis": supis, "data": data}],
+        "consumer": {"max_rounds": 2},
+        "events": [{"at_round": 2, "nf": "a", "action": "withdraw_consent", "users": 1}],
+        "processes": 1,
+    }
+    output = run_scenario(scenario, tmp_path).stdout
+    assert "3 of 3 users consent" in output
+    assert "2 of 3 users consent" in output

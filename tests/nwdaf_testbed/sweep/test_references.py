@@ -65,3 +65,25 @@ def test_samples_that_may_mean_different_things_are_not_pooled_blindly():
     task, part = TaskSpec(**LINE_TASK).build(), Samples({"x": np.zeros(2)}, info={"unit": "dB"})
     with pytest.raises(InputError, match="give line a `pooled`"):
         task.pooled(task.initial_model({}, 1), [part, replace(part, info={"unit": "W"})])
+
+
+def test_references_leave_out_the_rows_that_the_federation_may_not_use(tmp_path):
+    """Every other row is of an unlisted user, and has a far larger target."""
+    x, unlisted = np.random.default_rng(0).normal(size=200), np.arange(200) % 2
+    supis = [f"imsi-00101000000000{1 + each}" for each in unlisted]
+    data = write_csv(tmp_path / "a.csv", {"x": x, "y": x + 1000 * unlisted, "supi": supis})
+    test = write_csv(tmp_path / "test.csv", {"x": x / 2, "y": x / 2})
+    scenario = {
+        "task": {"name": "tabular", "kind": "regression", "target": "y"},
+        "consumer": {"max_rounds": 2, "data": test},
+        "clients": [{"name": "a", "users": 1, "data": data}],
+    }
+    scores = references(**scenario).scores()
+    assert max(scores["pooled"], scores["alone"]["a"]) < 1
+
+    withdrawal = {"at_round": 2, "nf": "a", "action": "withdraw_consent"}
+    with pytest.raises(InputError, match="withdraw their consent"):
+        references(**scenario, events=[withdrawal])
+    listed = {"clients": [{"name": "a", "supis": supis[:1], "data": data}]}
+    with pytest.raises(InputError, match="another core's UDM"):
+        references(**scenario | listed, nrf={"url": "http://127.0.0.1:1"})
