@@ -225,6 +225,10 @@ class Task(ABC, Generic[SettingsT, DataT]):
             raise InputError(f"the clients' samples differ in `info`: give {self.name} a `pooled`")
         return joined(parts)
 
+    def comparable_arrays(self, samples: Samples) -> Arrays:
+        """Arrays that are equal for the same sample in any file, to find test data in training."""
+        return samples.arrays
+
     def new_model(
         self, weights: Arrays, fixed: Arrays | None = None, info: dict[str, Any] | None = None
     ) -> Model:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from nwdaf_ml import metrics as scores
 from nwdaf_ml.data import DataRequest, Samples, joined
+from nwdaf_ml.data.overlap import text_digests
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.tabular.cells import canonical, label_of
@@ -98,6 +99,16 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
     def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
         """Each client numbers its labels and orders its columns in its own way."""
         return joined([Samples(self.training_arrays(model, p), info=model.info) for p in parts])
+
+    def comparable_arrays(self, samples: Samples) -> Arrays:
+        """One array for each column, with labels by their text: files number them differently."""
+        inputs, info = samples.arrays["inputs"], samples.info
+        columns = {name: inputs[..., at] for at, name in enumerate(info["columns"])}
+        columns["#target"] = samples.arrays["target"]
+        for name, labels in (info["categories"] | {"#target": info["classes"]}).items():
+            if labels:
+                columns[name] = text_digests(labels)[columns[name].astype(np.intp)]
+        return columns
 
     def loss(self, module: nn.Module, batch: Batch) -> Tensor:
         outputs, target = module(batch["inputs"]), batch["target"]

@@ -53,19 +53,23 @@ def load_scenario(path: Path, overrides: Iterable[str] = (), base: Path | None =
     return scenario_from(content, base or path.parent)
 
 
-def scenario_from(content: dict[str, Any], base: Path, *, data_is_here: bool = True) -> Scenario:
+def scenario_from(
+    content: dict[str, Any], base: Path, *, data_is_here: bool = True, data_is_checked: bool = False
+) -> Scenario:
+    """`data_is_checked` skips the search for shared test data, which reads every file."""
     # YAML reads an empty section as None. Treat it as absent.
     content = {key: value for key, value in content.items() if value is not None}
     scenario = validated(Scenario, content, base).model_copy(deep=True)
     _ScenarioChecker(scenario, base, data_is_here).complete()
-    refuse_shared_test_data(scenario, data_is_here=data_is_here)
+    if not data_is_checked:
+        refuse_shared_test_data(scenario, data_is_here=data_is_here)
     return scenario
 
 
 def roles_by_name(scenario: Scenario) -> dict[str, Role]:
     """The NFs that the launcher runs."""
     named: list[tuple[str, Role]] = [] if scenario.nrf.url else [("nrf", "nrf")]
-    if any(client.users for client in scenario.clients):
+    if scenario.clients_of_stand_in_udm:
         named.append(("udm", "udm"))
     if scenario.pcf:
         named.append(("pcf", "pcf"))
@@ -220,7 +224,7 @@ class _ScenarioChecker:
 
     def _events(self) -> None:
         scenario, roles = self._scenario, roles_by_name(self._scenario)
-        with_users = {name for client in scenario.clients if client.users for name in client.names}
+        with_users = scenario.clients_of_stand_in_udm
         dataless = {
             name for client in scenario.clients if client.aggregates for name in client.names
         }
@@ -233,7 +237,7 @@ class _ScenarioChecker:
             if event.at_round and scenario.server.external:
                 raise InputError(f"{where}: an external server's rounds cannot be held; use at_s")
             if event.action == "withdraw_consent" and event.nf not in with_users:
-                raise InputError(f"{where}: {event.nf} has no `users`")
+                raise InputError(f"{where}: {event.nf} has no `users` at the stand-in UDM")
             if event.data is not None:
                 if event.nf in dataless:
                     raise InputError(f"{where}: {event.nf} has no data that could drift")

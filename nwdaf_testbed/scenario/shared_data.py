@@ -1,56 +1,29 @@
 """Refuses a scenario whose consumer would test on data that some NF trains on."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import islice, product
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nwdaf_ml.data import DataRequest, Samples, Split
+from nwdaf_ml.data import DataRequest, Split
 from nwdaf_ml.data.files import content_digest, files_of
+from nwdaf_ml.data.overlap import Digests, sample_digests, share_more_than_by_chance
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.fingerprint import fingerprint
+from nwdaf_ml.model import Arrays
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task import AnyTask
 from nwdaf_testbed.scenario.schema import Scenario
 
 _PARTITION = "partition.data"
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-_MOST_LINES = 1_000_000
-_LONGEST_LINE = 10_000
-# Independent files share at most 1/e of their unique lines by chance, so this share means a copy.
-_LEAST_SHARED = 0.9
 
-
-@dataclass(frozen=True)
-class _File:
-    path: Path
-
-    def is_copy_of(self, other: "_File") -> bool:
-        if self.path.is_file() and self.path.stat().st_size != other.path.stat().st_size:
-            return False
-        return self.path == other.path or content_digest(self.path) == content_digest(other.path)
-
-    def shares_lines_with(self, other: "_File") -> bool:
-        """Whether one table is the other saved again, sorted, or cut down."""
-        if not all(each.path.suffix.lower() in _TEXT_SUFFIXES for each in (self, other)):
-            return False
-        fewer, more = sorted((self._lines, other._lines), key=len)
-        if np.array_equal(fewer, more):
-            return True
-        unique = _occurring_once(fewer)
-        shared = np.isin(unique, _occurring_once(more)).sum()
-        # One shared line is the header.
-        return bool(shared > max(1, len(fewer) / 2) and shared >= _LEAST_SHARED * len(unique))
-
-    @cached_property
-    def _lines(self) -> NDArray[np.int64]:
-        with self.path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            lines = islice(iter(partial(file.readline, _LONGEST_LINE), ""), _MOST_LINES)
-            return np.sort(np.fromiter(map(hash, filter(None, map(str.strip, lines))), np.int64))
+_Names = tuple[str, ...]
+# Entries often name the same data, and a client that joins a live run repeats the check.
+_known_digests: dict[tuple[str, Split, _Names | None], tuple[_Names, Digests]] = {}
 
 
 @dataclass(frozen=True)
@@ -65,60 +38,76 @@ class _Source:
     def paths(self) -> list[Path]:
         return files_of(self.task.data_type.model_validate(self.data))
 
-    @cached_property
-    def files(self) -> list[_File]:
-        return [_File(path) for path in self.paths if path.exists()]
+    def digests(self, split: Split, among: _Names | None = None) -> tuple[_Names, Digests]:
+        """The names of its arrays that are `among` those given, and the digests over them."""
+        if (self._identity, split, among) not in _known_digests:
+            arrays = self._arrays(split)
+            names = tuple(sorted(name for name in arrays if among is None or name in among))
+            digests = sample_digests(arrays, names) if names else np.empty(0, np.uint64)
+            # A later request for exactly these names needs no second load.
+            for key in (among, names):
+                _known_digests[self._identity, split, key] = names, digests
+        return _known_digests[self._identity, split, among]
 
-    def load(self, split: Split, seed: int) -> Samples:
+    @cached_property
+    def _identity(self) -> str:
+        contents = [content_digest(path) for path in self.paths if path.exists()]
+        return fingerprint(type(self.task), self.task.settings, self.data, contents)
+
+    def _arrays(self, split: Split) -> Arrays:
         data = self.task.data_type.model_validate(self.data)
-        return self.task.load(data, DataRequest(seed, self.key, split))
+        try:
+            # Any seed will do: it only decides which of a file's samples are in the split.
+            samples = self.task.load(data, DataRequest(1, self.key, split))
+        except Exception:
+            return {}  # The NF that loads this data reports the fault.
+        return self.task.comparable_arrays(samples)
 
 
 def refuse_shared_test_data(scenario: Scenario, *, data_is_here: bool) -> None:
     """Where the files are on other machines, only the entries themselves can be compared."""
-    tests = [source for source in _test_sources(scenario) if source.paths]
-    if not tests:
-        return
-    for training, test in product(_training_sources(scenario), tests):
-        # A partition keeps its own test share apart.
-        is_apart = training.key == test.key == _PARTITION
-        if is_apart or training.task.analytics_id != test.task.analytics_id:
-            continue
+    for test in (source for source in _test_sources(scenario) if source.paths):
+        trainings = [
+            source
+            for source in _training_sources(scenario)
+            if source.paths
+            and source.task.analytics_id == test.task.analytics_id
+            # A partition keeps its own test share apart.
+            and not source.key == test.key == _PARTITION
+        ]
         if data_is_here:
-            path = _shared_file(training, test, scenario.seed)
+            training = _source_of_test_samples(test, trainings) if trainings else None
         else:
-            path = test.paths[0] if training.data == test.data else None
-        if path:
+            training = next((each for each in trainings if each.data == test.data), None)
+        if training:
             raise InputError(
-                f"{test.key} would test on samples that {training.key} trains on ({path}): "
+                f"{test.key} would test on samples that {training.key} trains on "
+                f"({training.paths[0]}): "
                 "give the consumer data of its own, or divide one file with `partition` alone"
             )
 
 
-def _shared_file(training: _Source, test: _Source, seed: int) -> Path | None:
-    for trained, tested in product(training.files, test.files):
-        if trained.is_copy_of(tested):
-            # Other keys may pick different parts of one file, so the samples decide.
-            if _overlap(training.load("train", seed), test.load("test", seed)):
-                return trained.path
-        elif trained.shares_lines_with(tested):
-            return trained.path
+def _source_of_test_samples(test: _Source, trainings: Sequence[_Source]) -> _Source | None:
+    """Samples are compared on the arrays that both sides have."""
+    own_names, _ = test.digests("test")
+    groups: dict[_Names, dict[bytes, _Source]] = defaultdict(dict)
+    for source in trainings:
+        names, digests = source.digests("train", own_names)
+        # Equal sources count once, or their samples would look like common values.
+        groups[names].setdefault(digests.tobytes(), source)
+    for names, sources in groups.items():
+        _, tested = test.digests("test", names)
+        parts = [(each, each.digests("train", own_names)[1]) for each in sources.values()]
+        for source, trained in parts:
+            if share_more_than_by_chance(trained, tested):
+                return source
+            # Very few or very common samples prove nothing, unless the whole data is the same.
+            overlaps = np.isin(tested, trained).any()
+            if overlaps and np.array_equal(trained, test.digests("train", names)[1]):
+                return source
+        if share_more_than_by_chance(np.concatenate([part for _, part in parts]), tested):
+            return max(parts, key=lambda part: np.isin(tested, part[1]).sum())[0]
     return None
-
-
-def _overlap(training: Samples, test: Samples) -> bool:
-    names = sorted(training.arrays.keys() & test.arrays.keys())
-
-    def hashes(samples: Samples) -> Iterator[int]:
-        for sample in zip(*(samples.arrays[name] for name in names), strict=True):
-            yield hash(tuple(np.asarray(part).tobytes() for part in sample))
-
-    return not set(hashes(test)).isdisjoint(hashes(training))
-
-
-def _occurring_once(values: NDArray[np.int64]) -> NDArray[np.int64]:
-    distinct, counts = np.unique(values, return_counts=True)
-    return np.extract(counts == 1, distinct)
 
 
 def _test_sources(scenario: Scenario) -> Iterator[_Source]:

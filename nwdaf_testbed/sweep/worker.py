@@ -21,7 +21,7 @@ from nwdaf_testbed.sweep.references import Inputs, References
 
 
 def _run(content: dict[str, Any], folder: Path) -> None:
-    run = Run(scenario_from(content, folder), new_run_folder(folder))
+    run = Run(scenario_from(content, folder, data_is_checked=True), new_run_folder(folder))
     asyncio.run(run.execute())
     if run.interrupted:
         sys.exit("a signal stopped it")  # An interrupted run must not be marked as complete.

@@ -4,10 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from benchmarks.harness.federation import write_csv
 from benchmarks.harness.runs import LINE_TASK
 from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.data.overlap import share_more_than_by_chance
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.scenario.loading import scenario_from
 
@@ -60,6 +62,59 @@ def test_a_consumer_may_not_test_on_a_clients_rows(check, name):
         with pytest.raises(InputError, match=message):
             check(file(trained), file(tested, missing="drop"))
     check(file("other.csv"), file(name))
+
+
+@pytest.mark.parametrize("form", ["{y},{x}", "{x};{y}", "{x},{y},{site}", "{x},{y},{load}"])
+def test_the_same_rows_in_another_form_are_found(check, tmp_path, form):
+    rows = [line.split(",") for line in (tmp_path / "all.csv").read_text().splitlines()[1:]]
+    lines = [form.format(x=x, y=y, site="north", load=at) for at, (x, y) in enumerate(rows)]
+    header = form.replace("{", "").replace("}", "")
+    (tmp_path / "test.csv").write_text("\n".join([header, *lines]))
+    with pytest.raises(InputError, match="would test on samples"):
+        check(file("all.csv"), file("test.csv"))
+
+
+def test_a_few_rows_of_each_client_are_found_among_new_ones(check, tmp_path):
+    """Each file numbers its classes in its own way."""
+    x = np.random.default_rng(5).normal(size=(9, 40))
+    clients = []
+    for at, own in enumerate(x[1:]):
+        write_csv(tmp_path / f"{at}.csv", {"x": own, "y": ["high", "low"] * 20})
+        clients.append({"name": f"c{at}", "data": file(f"{at}.csv")})
+    mixed = {"x": [*x[0], *x[1:, :6].ravel()], "y": ["broken"] * 40 + ["high", "low"] * 24}
+    write_csv(tmp_path / "test.csv", mixed)
+    with pytest.raises(InputError, match="would test on samples"):
+        check(None, file("test.csv"), TABULAR | {"kind": "classification"}, clients=clients)
+
+
+def test_the_same_csi_in_another_file_format_is_found(check, tmp_path):
+    parts = np.random.default_rng(0).normal(size=(2, 2, 60, 13, 32))
+    vectors = parts[0] + 1j * parts[1]
+    first, second = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    np.save(tmp_path / "a.npy", first)
+    savemat(tmp_path / "a.mat", {"v": first})
+    savemat(tmp_path / "b.mat", {"v": second})
+    task = {"name": "csi-feedback", "array": [8, 2]}
+    check(file("a.npy"), file("b.mat"), task)
+    with pytest.raises(InputError, match="would test on samples"):
+        check(file("a.npy"), file("a.mat"), task)
+
+
+def test_a_copy_is_found_even_if_every_row_is_common(check, tmp_path):
+    for seed in (0, 1):
+        x, y = np.random.default_rng(seed).integers(3, size=(2, 200))
+        write_csv(tmp_path / f"{seed}.csv", {"x": x, "y": y})
+    shutil.copy(tmp_path / "0.csv", tmp_path / "copy.csv")
+    check(file("0.csv"), file("1.csv"))
+    with pytest.raises(InputError, match="would test on samples"):
+        check(file("0.csv"), file("copy.csv"))
+
+
+def test_independent_samples_never_count_as_shared():
+    random = np.random.default_rng(0)
+    for sizes in (10 ** random.uniform(0, 3.7, size=(2000, 3))).astype(int):
+        training, test = (random.integers(sizes[0], size=n, dtype=np.uint64) for n in sizes[1:])
+        assert not share_more_than_by_chance(training, test), sizes
 
 
 def test_a_partition_a_server_and_a_drift_are_checked_too(check):
