@@ -165,8 +165,8 @@ class NfHost:
             self._fail(name, error)
 
     def _after_server_event(self, app: "FlServerApp", event: str, fields: dict[str, Any]) -> None:
-        # The server stores its state just after the event. The next round's start catches up on a
-        # model that a kill in between has left out.
+        # `call_soon`, because the server stores its state just after it emits the event. If it is
+        # killed in between, `round_started` keeps the model after the restart.
         if event in ("round_finished", "round_started"):
             asyncio.get_running_loop().call_soon(self._keep_scored_models, app)
         elif event == "training_restarted":

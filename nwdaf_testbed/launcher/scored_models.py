@@ -23,7 +23,7 @@ class KeptModel:
 
 
 def keep_model(folder: Path, process: str, round: int, source: Path) -> None:
-    """The file's name says what it is, since a full disk may take no line of the record."""
+    """The name holds the process and round, because a full disk may prevent recording them."""
     path = _path(folder, process, round)
     if not path.exists():
         link_or_copy(source, path)

@@ -55,12 +55,12 @@ def _consumer_summary(
         return [event for event in kept[kind] if event["nf"] == name]
 
     ending = (own("finished") or [{}])[0]
-    # Of a consumer that was cut off, the model in the folder counts.
+    # If the consumer was cut off, its result is the model that was kept in the folder.
     result = (own("model_kept") or own("finished") or own("model_received") or [{}])[-1]
-    # A consumer that heard nothing followed the first process there was, if any.
-    heard = [*own("progress"), result, *kept["round_finished"]]
-    process = next((event["process"] for event in heard if event.get("process")), None)
-    # A restart can repeat a line, and training can run on for others after this model.
+    # If the consumer got no report, use the first FL process that finished a round.
+    reported = [*own("progress"), result, *kept["round_finished"]]
+    process = next((event["process"] for event in reported if event.get("process")), None)
+    # A restart can repeat a round's event, and training can continue for other consumers.
     finished = {e["round"]: e for e in kept["round_finished"] if e["process"] == process}
     last = ending.get("round") if ending.get("outcome") != "failed" else None
     tests = {event["round"]: {"test": event["test"]} for event in own("tested")}
@@ -84,7 +84,7 @@ def _consumer_summary(
         "model_sha256": result.get("model_sha256"),
         "model_round": result.get("round"),
         "model_delivered": bool(result.get("model_sha256")) and not own("model_kept"),
-        "rounds": rounds or _as_heard(own("progress"), tests),
+        "rounds": rounds or _rounds_from_reports(own("progress"), tests),
     }
 
 
@@ -96,12 +96,14 @@ def _privacy_spent(rounds: list[Event], process: str | None) -> dict[str, float]
     return max(totals, key=lambda total: total["epsilon"], default=None)
 
 
-def _as_heard(reports: list[Event], tests: dict[int, dict[str, float]]) -> list[dict[str, Any]]:
-    """Of an external server's rounds, only the consumer's reports are known."""
-    heard = {event["round"]: event["validation"] for event in reports if event["round"]}
+def _rounds_from_reports(
+    reports: list[Event], tests: dict[int, dict[str, float]]
+) -> list[dict[str, Any]]:
+    """The rounds of an external server, which are known only from its reports to the consumer."""
+    reported = {event["round"]: event["validation"] for event in reports if event["round"]}
     return [
         dict.fromkeys(_ROUND_KEYS) | {"round": number, "validation": value} | tests.get(number, {})
-        for number, value in sorted(heard.items())
+        for number, value in sorted(reported.items())
     ]
 
 
