@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -17,11 +17,22 @@ from nwdaf_testbed.hosting.roles import Role, settings_type
 from nwdaf_testbed.scenario.loading import roles_by_name
 from nwdaf_testbed.scenario.schema import ClientEntry, Scenario
 
-_FOR_ALL = {"seed", "plmn", "host", "advertise", "model_hosts", "insecure", "strict", "spec_dir"}
+_COMMON_KEYS = {
+    "seed",
+    "plmn",
+    "host",
+    "advertise",
+    "model_hosts",
+    "insecure",
+    "strict",
+    "spec_dir",
+}
 
 
 @dataclass
 class PlannedNf:
+    """An NF of a run: its settings, and the label of the process that will serve it."""
+
     name: str
     role: Role
     settings: dict[str, Any]
@@ -39,7 +50,7 @@ def instance_id(seed: int, name: str) -> str:
 
 def role_settings(scenario: Scenario) -> Iterator[PlannedNf]:
     """What the scenario says about each NF, wherever that will run."""
-    common = scenario.model_dump(mode="json", include=_FOR_ALL, exclude_none=True)
+    common = scenario.model_dump(mode="json", include=_COMMON_KEYS, exclude_none=True)
     roles = roles_by_name(scenario)
     for name, own in _own_settings(scenario):
         if name in roles:
@@ -51,20 +62,20 @@ def role_settings(scenario: Scenario) -> Iterator[PlannedNf]:
 def plan(scenario: Scenario, folder: Path, *, with_consumers: bool) -> dict[str, PlannedNf]:
     nfs = [nf for nf in role_settings(scenario) if with_consumers or nf.role != "consumer"]
     killed = {event.nf for event in scenario.events if event.action in ("crash", "restart")}
-    packs, packed = scenario.processes or core_count(), count()
+    shared_processes = cycle(range(1, (scenario.processes or core_count()) + 1))
     for number, nf in enumerate(nfs):
-        # Names are the user's text, so they make no file names.
+        # An NF's name is the user's text, and may not be a valid file name.
         label = f"{nf.role}-{number}"
         if nf.name in killed or nf.role in ("nrf", "server"):
             nf.process = nf.name if nf.name == nf.role else label
         elif nf.role in ("udm", "pcf"):
             nf.process = nf.role
         else:
-            nf.process = f"clients-{next(packed) % packs + 1}"
+            nf.process = f"clients-{next(shared_processes)}"
         state = folder / "state"
         nf.settings["state_dir"] = str(state / label)
         nf.settings["database_url"] = f"sqlite:///{state / nf.process}.sqlite"
-        # No run goes on after a power cut. Only a server's state, with the model, is of use then.
+        # A run cannot resume after a power cut, so only the server's model is worth an fsync.
         nf.settings["sync_state"] = nf.role == "server"
         if nf.role == "consumer":
             own = nf.name == scenario.consumer.name
@@ -91,7 +102,7 @@ def _own_settings(scenario: Scenario) -> Iterator[tuple[str, dict[str, Any]]]:
             and (mtlf := consumer.mtlf)
             and roles_by_name(scenario).get(mtlf) == "server"
         ):
-            # Open5GS's NRF drops names.
+            # Open5GS's NRF drops `nfInstanceName`, so name the MTLF by its ID.
             own["mtlf"] = instance_id(scenario.seed, mtlf)
         if consumer.data is None and scenario.partition and scenario.partition.test_share:
             own |= _share(scenario, None)
@@ -101,13 +112,14 @@ def _own_settings(scenario: Scenario) -> Iterator[tuple[str, dict[str, Any]]]:
 def _client_settings(
     scenario: Scenario, task: dict[str, Any]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    sharers = {name: index for index, name in enumerate(_sharers(scenario))}
-    prefix, users = f"imsi-{scenario.plmn.mcc}{scenario.plmn.mnc}", count(1)
+    share_index = {name: index for index, name in enumerate(_partition_clients(scenario))}
+    prefix = f"imsi-{scenario.plmn.mcc}{scenario.plmn.mnc}"
+    users = count(1)
     for client in scenario.clients:
-        alike = task | _json(client, "client") | {"task_is_shared": client.task is None}
-        alike.setdefault("required_privacy", _privacy_of_servers(scenario, client))
+        common = task | _json(client, "client") | {"task_is_shared": client.task is None}
+        common.setdefault("required_privacy", _privacy_of_servers(scenario, client))
         for name in client.names:
-            own = alike | (_share(scenario, sharers[name]) if name in sharers else {})
+            own = common | (_share(scenario, share_index[name]) if name in share_index else {})
             if client.users:
                 digits = 20 - len(prefix)
                 own["supis"] = [f"{prefix}{next(users):0{digits}}" for _ in range(client.users)]
@@ -125,7 +137,7 @@ def _privacy_of_servers(scenario: Scenario, client: ClientEntry) -> list[str]:
     ]
 
 
-def _sharers(scenario: Scenario) -> list[str]:
+def _partition_clients(scenario: Scenario) -> list[str]:
     if scenario.partition is None:
         return []
     sharing = (c for c in scenario.clients if not (c.data or c.external or c.aggregates))
@@ -135,7 +147,9 @@ def _sharers(scenario: Scenario) -> list[str]:
 def _share(scenario: Scenario, index: int | None) -> dict[str, Any]:
     assert scenario.partition
     partition = Partition(**scenario.partition.model_dump(exclude={"data"}))
-    share = Share(partition=partition, clients=max(1, len(_sharers(scenario))), index=index)
+    share = Share(
+        partition=partition, clients=max(1, len(_partition_clients(scenario))), index=index
+    )
     return {"data": scenario.partition.data, "share": _json(share)}
 
 
