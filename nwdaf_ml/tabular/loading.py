@@ -47,7 +47,7 @@ def read_series(target: str, data: TabularData) -> dict[str, NDArray[np.float64]
 
 @contextmanager
 def _opened(data: TabularData, target: str) -> Iterator[TableReader]:
-    """Whatever goes wrong while it is read names the file."""
+    """Open the file. Any error while it is read becomes an `InputError` that names it."""
     try:
         if data.file.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip"):
             raise InputError("this is not a CSV file: save or unpack it as one")
@@ -73,6 +73,7 @@ def _opened(data: TabularData, target: str) -> Iterator[TableReader]:
 def _rows(
     reader: TableReader, settings: TabularSettings, data: TabularData, request: DataRequest
 ) -> Samples:
+    """Samples for regression or classification: one for each row."""
     target, key = canonical(settings.target), _partition_column(request)
     others = sorted(set(reader.names) - {"", target})
     automatic, user = settings.features is None, _user_column(reader.names, data)
@@ -152,9 +153,11 @@ def _windows(
     runs = []
     for run in groups_of(owned.arrays[_SERIES]):
         scored = run[in_split[run]]
-        if len(scored) and (first := max(run[0], scored[0] - window)) <= (
-            last := scored[-1] + 1 - window - horizon
-        ):
+        if not len(scored):
+            continue
+        first = max(run[0], scored[0] - window)
+        last = scored[-1] + 1 - window - horizon
+        if first <= last:
             runs.append(np.arange(first, last + 1))
     starts = np.concatenate([np.empty(0, np.intp), *runs])
     # A window counts rows, so one across a gap would forecast for the wrong time.

@@ -1,7 +1,7 @@
 """The `tabular` task."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ _NEED_INDEPENDENCE = ("adjusted_r2", "mae_low", "mae_high", "rmse_low", "rmse_hi
 
 
 class TabularTask(TorchTask[TabularSettings, TabularData]):
+    """Regression, classification or forecasting on the columns of a CSV file."""
+
     name = "tabular"
     settings_type = TabularSettings
     data_type = TabularData
@@ -120,7 +122,7 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
         return total / len(target)
 
     def score(self, module: nn.Module, batch: Batch) -> Sums:
-        """Classes go by their number here; `evaluate` names them, even those the model lacks."""
+        """Scores classes by index. `evaluate` uses their names, which also covers unseen ones."""
         outputs = module(batch["inputs"])
         predicted = outputs.argmax(1) if self._classifies else outputs
         return self._sums(batch["target"].cpu().numpy(), predicted.cpu().numpy())
@@ -140,7 +142,7 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
         sums = self._sums(self._actual(samples), predicted) | {"count": len(samples)}
         if self._classifies:
             return sums
-        # Weighted by samples, so that the number survives being added up.
+        # Multiplied by the sample count, so that `metrics` can recover it from the clients' sum.
         return sums | {"regressors": len(samples) * model.weights["layers.linear.weight"].shape[1]}
 
     def metrics(self, sums: Sums) -> dict[str, float]:
@@ -150,16 +152,14 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
         found = scores.regression_metrics(sums, regressors)
         if not self._forecasts:
             return found
-        return {name: found[name] for name in found if name not in _NEED_INDEPENDENCE} | {
-            interval_name(step, level): scores.prediction_interval(
-                f"step_{step}", sums, level / 100
-            )
-            for step in range(1, self.settings.horizon + 1)
-            for level in LEVELS
-        }
+        metrics = {name: found[name] for name in found if name not in _NEED_INDEPENDENCE}
+        for step, level in product(range(1, self.settings.horizon + 1), LEVELS):
+            width = scores.prediction_interval(f"step_{step}", sums, level / 100)
+            metrics[interval_name(step, level)] = width
+        return metrics
 
     def percent(self, metrics: Mapping[str, float]) -> int | None:
-        """An error has a unit, so regression and forecasting report R²."""
+        """Regression and forecasting report R², since an error is not a percentage."""
         if self._classifies:
             return super().percent(metrics)
         return round(100 * max(metrics["r2"], 0.0))
