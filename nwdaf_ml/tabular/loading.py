@@ -17,13 +17,13 @@ from nwdaf_ml.data.notes import DataNotes
 from nwdaf_ml.data.partition import Rows, groups_of
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays
-from nwdaf_ml.tabular.cells import canonical
-from nwdaf_ml.tabular.csv_rows import CsvRows
-from nwdaf_ml.tabular.features import candidate_features, sparse_features
-from nwdaf_ml.tabular.limits import check_values, checked_line_count
-from nwdaf_ml.tabular.series import read_time_series, values_by_series
+from nwdaf_ml.tabular.reading.cells import canonical
+from nwdaf_ml.tabular.reading.csv_rows import CsvRows
+from nwdaf_ml.tabular.reading.features import candidate_features, sparse_features
+from nwdaf_ml.tabular.reading.limits import check_values, checked_line_count
+from nwdaf_ml.tabular.reading.series import read_time_series, values_by_series
+from nwdaf_ml.tabular.reading.table import NOT_NUMERIC, Table, TableReader, labels_of
 from nwdaf_ml.tabular.settings import TabularData, TabularSettings
-from nwdaf_ml.tabular.table import NOT_NUMERIC, Table, TableReader, labels_of
 
 MAX_LABELS = 1000
 

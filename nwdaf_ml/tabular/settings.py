@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
-from nwdaf_ml.tabular.cells import canonical
+from nwdaf_ml.tabular.reading.cells import canonical
 from nwdaf_ml.task import DataSettings
 from nwdaf_ml.torch_task import TorchSettings
 

@@ -14,10 +14,10 @@ from nwdaf_ml.data import DataRequest, Samples, joined
 from nwdaf_ml.data.overlap import text_digests
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, Model
-from nwdaf_ml.tabular.cells import canonical, label_of
 from nwdaf_ml.tabular.forecast import LEVELS, Prediction, interval_name
 from nwdaf_ml.tabular.loading import load_samples
 from nwdaf_ml.tabular.network import Forecaster, RowNetwork
+from nwdaf_ml.tabular.reading.cells import canonical, label_of
 from nwdaf_ml.tabular.schema import derive_schema, local_statistics, model_inputs, recoded
 from nwdaf_ml.tabular.settings import TabularData, TabularSettings
 from nwdaf_ml.task import Baseline, Metric, Sums

@@ -12,7 +12,7 @@ from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.registry import TaskSpec
-from nwdaf_ml.tabular.csv_rows import BLOCK_ROWS
+from nwdaf_ml.tabular.reading.csv_rows import BLOCK_ROWS
 
 ROWS = 200
 FORECAST = {"kind": "forecasting", "window": 3, "horizon": 2}

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from nwdaf_ml.data import DataRequest
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
-from nwdaf_ml.tabular.cells import number_of
-from nwdaf_ml.tabular.csv_rows import BLOCK_ROWS
+from nwdaf_ml.tabular.reading.cells import number_of
+from nwdaf_ml.tabular.reading.csv_rows import BLOCK_ROWS
 
 CLEAN = "load,users,state\n12.5,1200,low\n-3,900,high\n1015.25,12000,low\n7,5,high\n"
 ROWS = [(-3, 900, "high"), (7, 5, "high"), (12.5, 1200, "low"), (1015.25, 12000, "low")]

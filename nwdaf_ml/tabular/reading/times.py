@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from nwdaf_ml.tabular.cells import number_of
-from nwdaf_ml.tabular.table import bad_value
+from nwdaf_ml.tabular.reading.cells import number_of
+from nwdaf_ml.tabular.reading.table import bad_value
 
 _DATES = (
     *(f"{pair}{mark}{year}".replace(" ", mark)

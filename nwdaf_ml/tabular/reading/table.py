@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.tabular.cells import (
+from nwdaf_ml.tabular.reading.cells import (
     decimal_mark,
     hexadecimal_count,
     is_missing,
@@ -19,8 +19,8 @@ from nwdaf_ml.tabular.cells import (
     looks_numeric,
     number_of,
 )
-from nwdaf_ml.tabular.csv_rows import Block, CsvRows
-from nwdaf_ml.tabular.limits import check_values
+from nwdaf_ml.tabular.reading.csv_rows import Block, CsvRows
+from nwdaf_ml.tabular.reading.limits import check_values
 
 LARGEST_NUMBER = 1e20
 NOT_NUMERIC = "not numeric"

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from nwdaf_ml.data.partition import Rows, groups_of
 from nwdaf_ml.errors import InputError
-from nwdaf_ml.tabular.cells import canonical
-from nwdaf_ml.tabular.features import TIME_NAMES
+from nwdaf_ml.tabular.reading.cells import canonical
+from nwdaf_ml.tabular.reading.features import TIME_NAMES
+from nwdaf_ml.tabular.reading.table import Table, TableReader, bad_value
+from nwdaf_ml.tabular.reading.times import is_in_seconds, read_times
 from nwdaf_ml.tabular.settings import TabularData
-from nwdaf_ml.tabular.table import Table, TableReader, bad_value
-from nwdaf_ml.tabular.times import is_in_seconds, read_times
 
 # A gap is longer than this many usual steps. Less is jitter, or a month of another length.
 _SHORTEST_GAP = 1.5

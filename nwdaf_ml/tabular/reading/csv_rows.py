@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.suggestions import suggestion
-from nwdaf_ml.tabular.cells import canonical, looks_numeric
+from nwdaf_ml.tabular.reading.cells import canonical, looks_numeric
 
 if TYPE_CHECKING:
     from _csv import Reader

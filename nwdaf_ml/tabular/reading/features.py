@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from nwdaf_ml.tabular.cells import is_missing
-from nwdaf_ml.tabular.table import NOT_NUMERIC, Table, TableReader
+from nwdaf_ml.tabular.reading.cells import is_missing
+from nwdaf_ml.tabular.reading.table import NOT_NUMERIC, Table, TableReader
 
 TIME_NAMES = ("timestamp", "datetime", "time", "date")
 
