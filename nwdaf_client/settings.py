@@ -39,6 +39,12 @@ class ClientOptions(TaskRules, Settings):
     compression: bool = Field(True, description="Take up a server's offer of compression.")
     load: int = Field(0, ge=0, le=100, description="The load that it reports to the NRF.")
     max_processes: int = Field(64, ge=1, description="It declines further training as overloaded.")
+    max_silence_s: float = Field(
+        3600,
+        gt=0,
+        description="A training whose server is silent this long gives its place to a new one. "
+        "After a week of silence it ends in any case.",
+    )
     supis: list[str] = Field(
         [],
         description="The users behind its samples. If there are any, each must consent at the UDM.",

@@ -1,10 +1,12 @@
-"""Subscriptions to Nnwdaf_MLModelTraining (TS 29.520)."""
+"""Subscriptions to Nnwdaf_MLModelTraining (TS 29.520): the I/O around `core.trainings`."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 import json_merge_patch
 
+from nwdaf_client.core import trainings as machine
 from nwdaf_client.data_version import DataVersion
 from nwdaf_client.local_training.round import LocalRounds, files_of
 from nwdaf_client.local_training.runner import SubscriptionRunner, reason_to_tell
@@ -19,7 +21,7 @@ from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.models.model_files import DownloadRefused
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.security.vendor_list import VendorList
-from nwdaf_sbi.subscriptions import Subscriber, Subscriptions
+from nwdaf_sbi.subscriptions import Subscriber, Subscriptions, expiry_of
 from nwdaf_sbi.types import vendor
 from nwdaf_sbi.types.training import (
     FailureEventInfoForMLModelTrain,
@@ -28,6 +30,8 @@ from nwdaf_sbi.types.training import (
 )
 
 _NOT_PATCHABLE = {"mLEventSubscs", "mlCorreId", "notifCorreId"}
+# An expiry is a time of the wall clock, which may jump while a timer runs.
+_LONGEST_TICK_S = 600
 
 
 class TrainingSubscriptions:
@@ -53,8 +57,16 @@ class TrainingSubscriptions:
             end=lambda key: nf.spawn(self.delete(key)),
         )
         self._runners: dict[str, SubscriptionRunner] = {}
-        self._leaving = False
-        nf.background(self._resume)
+        stored = {
+            key: machine.Training(
+                self._request(each), time.monotonic(), "done" if each.result else "none"
+            )
+            for key, each in self.subscriptions.all().items()
+        }
+        limit = min(options.max_processes, nf.settings.limits.subscriptions)
+        self._state = machine.State(limit, options.max_silence_s, stored)
+        self._expiry_changed = asyncio.Event()
+        nf.background(self._run)
         nf.on_stop(self._leave)
 
     async def put(
@@ -62,13 +74,20 @@ class TrainingSubscriptions:
     ) -> NwdafMLModelTrainSubsc:
         """Create or replace a subscription. Success means that the client takes part."""
         self._vendors.check(subscriber.vendor_id)
-        new = TrainingSubscription(subscriber=subscriber, body=body)
-        task = self._preparation.agreed_task(body)
-        self._check_room(key)
-        samples = await self._check(key, new, task)
-        self._check_room(key)
-        self._apply(key, self.subscriptions.get(key), new, task, asked_again=True)
         trained = self._preparation.trainable_event(body)
+        expires_at = expiry_of(body, trained)
+        new = TrainingSubscription(subscriber=subscriber, body=body, expires_at=expires_at)
+        task = self._preparation.agreed_task(body)
+        if refusal := machine.refusal_of_key(self._state, key, time.monotonic()):
+            raise _problem(refusal)
+        try:
+            samples = await self._check(key, new, task)
+            self._apply(key, self.subscriptions.get(key), new, task, asked_again=True)
+        except Problem:
+            if key not in self._state.trainings:
+                # An aggregator has prepared the clients of its area by now.
+                await self._preparation.trainers[task.analytics_id].release(key)
+            raise
         failed = [
             FailureEventInfoForMLModelTrain(
                 mLTrainEvent=event.mLEvent, failureCodeTrain="UNAVAILABLE_ML_MODEL_TRAIN"
@@ -96,7 +115,9 @@ class TrainingSubscriptions:
             # Replaced whole, so that one round's configuration does not carry over to the next.
             merged[self._nf.vendor.name] = changes[self._nf.vendor.name]
         body = NwdafMLModelTrainSubsc.model_validate(merged)
-        new = TrainingSubscription(subscriber=old.subscriber, body=body)
+        new = TrainingSubscription(subscriber=old.subscriber, body=body, expires_at=old.expires_at)
+        if patch.eventReq:
+            new.expires_at = expiry_of(body, self._preparation.trainable_event(body))
         task = self._runner(key, old).rounds.task
         if patch.mLPreFlag or patch.mLModelTrainInfos:
             await self._check(key, new, task)
@@ -106,25 +127,13 @@ class TrainingSubscriptions:
         return response if response.immReport else None
 
     async def delete(self, key: str) -> None:
-        runner = self._runners.pop(key, None)
-        if runner:
-            runner.abandon()
-        self.subscriptions.end(key)
-        files_of(self._nf, key).retain([])
-        if runner:
-            await runner.rounds.trainer.release(key)
+        await asyncio.gather(*self._notice(machine.Unsubscribed(key)))
 
     async def forget(self, analytics_id: str) -> None:
         """Drop the trainings that began on other data. Their servers then prepare it again."""
         for key, subscription in self.subscriptions.all().items():
             if any(event.mLEvent == analytics_id for event in subscription.body.mLEventSubscs):
                 await self.delete(key)
-
-    def _check_room(self, key: str) -> None:
-        if key not in self._runners and len(self.subscriptions) >= min(
-            self._options.max_processes, self._nf.settings.limits.subscriptions
-        ):
-            raise Problem(403, "OVERLOAD", "it takes part in too many trainings already")
 
     async def _check(self, key: str, new: TrainingSubscription, task: AnyTask) -> int:
         samples = await self._preparation.check(key, new.body, task)
@@ -147,8 +156,6 @@ class TrainingSubscriptions:
         asked_again: bool,
     ) -> None:
         """Store the changed subscription, and start, continue or stop the work that it asks for."""
-        if self._leaving:
-            raise Problem(403, "NOT_AVAILABLE_FOR_FL_PROCESS_ANYMORE", "it is shutting down")
         round_request = self._nf.vendor.read(new.body, vendor.RoundRequestExtension)
         if new.wants_work:
             check_agreed_privacy(self._preparation.agreed_features(new.body), round_request)
@@ -157,31 +164,76 @@ class TrainingSubscriptions:
         )
         runner = self._runners.get(key)
         same_task = runner is None or runner.rounds.task.settings == task.settings
-        same_request = old is not None and same_task and old.request == new.request
-        if old and round_request and not new.body.mLPreFlag:
-            if (new.body.roundInd or 0) < (old.body.roundInd or 0):
-                raise Problem(403, "MODIFICATION_NOT_ALLOWED", "that round is over")
-        elif runner and runner.busy and new.wants_work and not same_request:
-            raise Problem(
-                403, "ML_TRAINING_NOT_COMPLETE", "the last request is still being trained"
-            )
-        if old and same_task:
-            new.states, new.result_file = old.states, old.result_file
-            new.result = old.result if same_request else None
-        if runner and not (same_request and new.wants_work):
+        is_ordered = round_request is not None and not new.body.mLPreFlag
+        event = machine.Requested(key, self._request(new, is_ordered), same_task, asked_again)
+        state, effects = machine.step(self._state, event, time.monotonic())
+        # Stored first: if that fails, nothing has changed.
+        for effect in effects:
+            if isinstance(effect, machine.Refuse):
+                raise _problem(effect)
+            if isinstance(effect, machine.Store):
+                self._store(key, old, new, effect)
+        self._state = state
+        if runner and machine.StopWork(key) in effects:
             runner.abandon()
         if not same_task:
             del self._runners[key]
-        immediate = new.body.eventReq and new.body.eventReq.immRep
+        runner = self._runner(key, new)
+        if machine.StartWork(key) in effects:
+            runner.work_on(new)
+        self._end(effects)
+        if new.expires_at != (old and old.expires_at):
+            self._expiry_changed.set()
+
+    def _request(
+        self, subscription: TrainingSubscription, is_ordered: bool = False
+    ) -> machine.Request:
+        body = subscription.body
+        return machine.Request(
+            subscription.request,
+            subscription.wants_work,
+            body.roundInd or 0,
+            is_ordered,
+            bool(body.eventReq and body.eventReq.immRep),
+            subscription.expires_at,
+        )
+
+    def _store(
+        self,
+        key: str,
+        old: TrainingSubscription | None,
+        new: TrainingSubscription,
+        effect: machine.Store,
+    ) -> None:
+        if old and effect.keeps_states:
+            new.states, new.result_file = old.states, old.result_file
+        new.result = old.result if old and effect.same_request else None
         with self._nf.store.transaction() as transaction:
             self.subscriptions.put(transaction, key, new)
-            if not same_request:
+            if not effect.same_request:
                 self.subscriptions.drop_notifications(transaction, key)
-            if new.wants_work and new.result and asked_again and not immediate:
+            if new.result and effect.resends_result:
                 self.subscriptions.notify(transaction, key, new.message(new.result))
-        runner = self._runner(key, new)
-        if new.wants_work and new.result is None:
-            runner.work_on(new)
+
+    def _notice(self, event: machine.Event) -> list[asyncio.Task[None]]:
+        """Apply an event that is no request."""
+        self._state, effects = machine.step(self._state, event, time.monotonic())
+        return self._end(effects)
+
+    def _end(self, effects: list[machine.Effect]) -> list[asyncio.Task[None]]:
+        """Delete the subscriptions that have ended. The tasks returned release their trainers."""
+        releases = []
+        for ending in (effect for effect in effects if isinstance(effect, machine.End)):
+            key = ending.key
+            if ending.reason:
+                self._nf.log.info("a training subscription ends: %s", ending.reason)
+            if runner := self._runners.pop(key, None):
+                runner.abandon()
+            for trainer in self._preparation.trainers.values():
+                releases.append(self._nf.spawn(trainer.release(key)))
+            self.subscriptions.end(key)
+            files_of(self._nf, key).retain([])
+        return releases
 
     def _response(self, subscription: TrainingSubscription) -> NwdafMLModelTrainSubsc:
         body = subscription.body
@@ -191,12 +243,28 @@ class TrainingSubscriptions:
     def _runner(self, key: str, subscription: TrainingSubscription) -> SubscriptionRunner:
         if key not in self._runners:
             rounds = self._rounds(key, self._preparation.agreed_task(subscription.body))
-            self._runners[key] = SubscriptionRunner(self._nf, key, self.subscriptions, rounds)
+            self._runners[key] = SubscriptionRunner(
+                self._nf,
+                key,
+                self.subscriptions,
+                rounds,
+                lambda has_result: self._notice(machine.WorkEnded(key, has_result)),
+            )
         return self._runners[key]
 
     def _rounds(self, key: str, task: AnyTask) -> LocalRounds:
         trainer = self._preparation.trainers[task.analytics_id]
         return LocalRounds(self._nf, self._options, key, task, trainer)
+
+    async def _run(self) -> None:
+        await self._resume()
+        while True:
+            self._expiry_changed.clear()
+            self._notice(machine.Tick(time.time()))
+            wait_s = machine.next_tick_s(self._state, time.monotonic(), time.time())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(wait_s, _LONGEST_TICK_S)):
+                    await self._expiry_changed.wait()
 
     async def _resume(self) -> None:
         for key, subscription in self.subscriptions.all().items():
@@ -206,12 +274,10 @@ class TrainingSubscriptions:
                 await self.delete(key)  # Its server then prepares it again.
         for key, subscription in self.subscriptions.all().items():
             try:
-                runner = self._runner(key, subscription)
+                task = self._runner(key, subscription).rounds.task
+                self._apply(key, subscription, subscription, task, asked_again=False)
             except Problem:
-                await self.delete(key)  # The settings have changed, and no longer allow it.
-                continue
-            if subscription.wants_work and subscription.result is None:
-                runner.work_on(subscription)
+                self._notice(machine.Unsubscribed(key))  # The settings no longer allow it.
 
     async def _leave(self) -> None:
         """Tell each server that this client leaves. It is not queued, so a restart drops it."""
@@ -226,8 +292,12 @@ class TrainingSubscriptions:
                     "POST", message.url, notif, headers=headers, http1=message.http1, timeout_s=1
                 )
 
-        self._leaving = True
+        self._notice(machine.ShuttingDown())
         leaving = self.subscriptions.all()
         await asyncio.gather(*map(tell, leaving.values()))
         for key in leaving:
             await self.delete(key)
+
+
+def _problem(refusal: machine.Refuse) -> Problem:
+    return Problem(403, refusal.cause, refusal.detail)

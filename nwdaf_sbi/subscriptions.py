@@ -1,16 +1,21 @@
 """Stored subscriptions of any ML service, each usable only by the NF that made it."""
 
+import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import Generic, TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel
 
-from nwdaf_sbi.http.problem import check_room, subscription_not_found
+from nwdaf_sbi.http.problem import Problem, check_room, subscription_not_found
 from nwdaf_sbi.http.routing import called_over_http1
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.security.authorization import caller_of
 from nwdaf_sbi.storage.store import Documents, Message, Transaction
+from nwdaf_sbi.types.common import SbiModel
+from nwdaf_sbi.types.provision import NwdafMLModelProvSubsc
+from nwdaf_sbi.types.training import NwdafMLModelTrainSubsc
 
 
 class Subscriber(BaseModel):
@@ -33,6 +38,35 @@ class Subscriber(BaseModel):
 
 class Subscription(BaseModel):
     subscriber: Subscriber
+    expires_at: float | None = None
+    """When the subscriber wants it to end, in seconds since 1970."""
+
+
+def expiry_of(body: NwdafMLModelTrainSubsc | NwdafMLModelProvSubsc, index: int) -> float | None:
+    """When the subscription to one of the body's events ends, if the body says so."""
+    times = (
+        _stated_time(body.mLEventSubscs[index], f"/mLEventSubscs/{index}/expiryTime"),
+        _stated_time(body.eventReq, "/eventReq/monDur"),
+    )
+    return min(filter(None, times), default=None)
+
+
+def _stated_time(holder: SbiModel | None, pointer: str) -> float | None:
+    """Read `expiryTime` or `monDur`, whichever `pointer` ends in. It must lie in the future.
+
+    The wire types do not declare them, because older releases stored any value unchecked.
+    """
+    value = getattr(holder, pointer.rpartition("/")[2], None)
+    if value is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(value.upper())
+    except (AttributeError, ValueError):
+        moment = None
+    if moment and moment.tzinfo and moment.timestamp() > time.time():
+        return moment.timestamp()
+    why = "it has passed" if moment and moment.tzinfo else "it is no RFC 3339 date and time"
+    raise Problem(400, "OPTIONAL_IE_INCORRECT", f"{pointer}: {why}", {pointer: why})
 
 
 _Kind = TypeVar("_Kind", bound=Subscription)

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections.abc import Callable
 
 from nwdaf_client.emulation.timing import EmulatedTiming, TooSlow
 from nwdaf_client.local_training.round import LocalRounds, ResultNotification
@@ -37,7 +38,10 @@ class SubscriptionRunner:
         key: str,
         subscriptions: Subscriptions[TrainingSubscription],
         rounds: LocalRounds,
+        on_end: Callable[[bool], object],
     ) -> None:
+        """`on_end` is told whether a request that was not abandoned has a result."""
+        self._on_end = on_end
         self._nf = nf
         self._key = key
         self._subscriptions = subscriptions
@@ -47,10 +51,6 @@ class SubscriptionRunner:
         self._timing: EmulatedTiming | None = None
         self._started = 0.0
         self._longest_s = 0.0
-
-    @property
-    def busy(self) -> bool:
-        return self._job is not None
 
     def work_on(self, subscription: TrainingSubscription) -> None:
         """Start on the request unless that is under way, and count its deadline from now."""
@@ -72,6 +72,7 @@ class SubscriptionRunner:
 
     async def _run(self, subscription: TrainingSubscription, timing: EmulatedTiming) -> None:
         current_ml_corre_id.set(subscription.body.mlCorreId)
+        has_result = False
         try:
             result = await self.rounds.perform(subscription, timing)
         except TooSlow:
@@ -86,10 +87,12 @@ class SubscriptionRunner:
         else:
             self._longest_s = max(self._longest_s, time.monotonic() - self._started)
             self._report(result)
+            has_result = True
         finally:
             if self._job is asyncio.current_task():
                 self._job = None
                 self._cancel_warning()
+                self._on_end(has_result)
 
     def _report(self, result: ResultNotification) -> None:
         subscription = self._subscriptions.get(self._key)

@@ -1,0 +1,1 @@
+"""The FL client's protocol decisions, without I/O."""
