@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -72,7 +72,7 @@ async def connect(nrf: str, *, timeout_s: float = 10, **settings: Any) -> AsyncI
     """Join the core of the NRF at this URL, as an AnLF that your own code drives.
 
     Further keywords are a consumer's settings, such as `task` or `security`. Leaving the block
-    unsubscribes and deregisters.
+    unsubscribes and deregisters. If the AnLF itself fails, the block ends with `ProvisionError`.
     """
     with (
         TemporaryDirectory() as folder,
@@ -80,7 +80,7 @@ async def connect(nrf: str, *, timeout_s: float = 10, **settings: Any) -> AsyncI
     ):
         defaults = {"nrf": nrf, "port": holder.getsockname()[1], "state_dir": Path(folder)}
         app = AnlfApp(ConsumerSettings.model_validate(defaults | settings))
-        async with serving(app):
+        async with serving(app), _ending_on_failure(app.nf):
             anlf = app.anlf
             try:
                 await asyncio.wait_for(anlf.nf.wait_until_ready(), timeout_s)
@@ -92,3 +92,24 @@ async def connect(nrf: str, *, timeout_s: float = 10, **settings: Any) -> AsyncI
                 await anlf.nf.outbox.flush()
                 anlf.close()
                 await anlf.nf.outbox.flush()
+
+
+@asynccontextmanager
+async def _ending_on_failure(nf: NetworkFunction) -> AsyncIterator[None]:
+    """Interrupt the block, whatever it awaits, when the NF's background work fails."""
+    failure, interruption = nf.failure, asyncio.timeout(None)
+    assert failure
+
+    def interrupt(_: object) -> None:
+        with suppress(RuntimeError):  # The block has ended already.
+            interruption.reschedule(0)
+
+    try:
+        async with interruption:
+            failure.add_done_callback(interrupt)
+            yield
+    except TimeoutError:
+        if not interruption.expired():
+            raise
+    if failure.done():
+        raise ProvisionError(f"the AnLF has failed: {failure.result()}") from failure.result()

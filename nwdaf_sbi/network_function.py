@@ -212,6 +212,9 @@ class NetworkFunction:
         try:
             await work()
         except Exception as error:
+            # A ValueError is about the NF's settings or data, and its message says it all.
+            cause = None if isinstance(error, ValueError) else error
+            self.log.error("cannot go on: %s", error, exc_info=cause)
             if self.failure and not self.failure.done():
                 self.failure.set_result(error)
 

@@ -41,12 +41,14 @@ probes.routes += pages.routes
 
 
 @probes.get("/healthz")
-async def healthz() -> Response:
+async def healthz(request: Request) -> Response:
+    _check_alive(nf_of(request))
     return sbi_json({"status": "alive"})
 
 
 @probes.get("/readyz")
 async def readyz(request: Request) -> Response:
+    _check_alive(nf_of(request))
     if waiting := nf_of(request).not_ready:
         raise Problem(503, None, f"waiting for {', '.join(sorted(waiting))}")
     return sbi_json({"status": "ready"})
@@ -55,6 +57,11 @@ async def readyz(request: Request) -> Response:
 @probes.get("/metrics")
 async def metrics(request: Request) -> Response:
     return Response(generate_latest(nf_of(request).metrics), media_type=CONTENT_TYPE_LATEST)
+
+
+def _check_alive(nf: NetworkFunction) -> None:
+    if nf.failure and nf.failure.done():
+        raise Problem(503, None, "a background task has failed; the NF's log has the details")
 
 
 class NfApp(FastAPI):

@@ -1,9 +1,12 @@
 """What a newcomer to `fl_consumer` may try first."""
 
+import asyncio
+
 import pytest
 
 import fl_consumer
 from benchmarks.harness.runs import LINE_TASK
+from nwdaf_sbi.nrf_client.registration import Registration
 
 
 async def test_the_model_is_waited_for_and_is_the_last(fl_core):
@@ -37,3 +40,30 @@ def test_every_public_name_is_there():
     assert [
         getattr(fl_consumer, name).__name__ for name in fl_consumer.__all__
     ] == fl_consumer.__all__
+
+
+async def test_a_failed_background_task_is_logged_fails_the_probes_and_reaches_the_caller(
+    fl_core, monkeypatch, caplog
+):
+    def broken_profile(_):
+        raise RuntimeError("no profile")
+
+    async def wait_for_ever():
+        async with fl_consumer.connect(fl_core.nrf_url, task=LINE_TASK) as anlf:
+            monkeypatch.setattr(Registration, "profile", broken_profile)
+            anlf.registration.set_load(1)
+            await asyncio.Event().wait()
+
+    with pytest.raises(fl_consumer.ProvisionError, match="no profile") as raised:
+        await asyncio.wait_for(wait_for_ever(), 20)
+    assert isinstance(raised.value.__cause__, RuntimeError)
+    assert "no profile" in caplog.text
+
+    # Before the registration too, where it must not pass for an NRF that does not answer.
+    with pytest.raises(fl_consumer.ProvisionError, match="no profile"):
+        await wait_for_ever()
+
+    nf = (await fl_core.start("client", wait=False)).nf
+    await nf.failure
+    for probe in ("/healthz", "/readyz"):
+        assert (await fl_core.api(nf.api_root).call("GET", probe)).status == 503
