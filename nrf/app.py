@@ -44,13 +44,16 @@ class NrfApp(NfApp):
 
     async def _supervise(self) -> None:
         self.registry.restart_heartbeat_timers()
-        saved_at = time.monotonic()
+        saved_at = checked_at = time.monotonic()
         while True:
             await asyncio.sleep(_SUPERVISION_S)
             now = time.monotonic()
+            # While the NRF itself was stalled, it could not hear heartbeats.
+            self.registry.extend_heartbeat_timers(max(0, now - checked_at - 2 * _SUPERVISION_S))
+            checked_at = now
             try:
-                self.registry.supervise(now)
-                self.subscriptions.expire(time.time())
+                await self.registry.supervise(now)
+                await self.subscriptions.expire(time.time())
                 if now > saved_at + _SAVE_LOADS_S:
                     self.registry.save_loads()
                     saved_at = now

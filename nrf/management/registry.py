@@ -1,5 +1,6 @@
 """NFRegister, NFUpdate, heartbeat, suspension and NFDeregister (TS 29.510 clause 5.2.2)."""
 
+import asyncio
 from contextlib import suppress
 from typing import Any
 
@@ -105,15 +106,18 @@ class Registry:
     def deregister(self, instance: Instance) -> None:
         self._commit(instance, None)
 
-    def supervise(self, now: float) -> None:
+    async def supervise(self, now: float) -> None:
         """Suspend NFs that missed their heartbeats, and deregister those suspended for too long."""
-        for old in [*map(self.get, self._alive.expired(now))]:
-            with suppress(VersionConflict):
-                self._commit(old, self._instance(old.document() | {"nfStatus": "SUSPENDED"}))
-                self._nf.emit("suspended", id=old.id, name=old.name)
-        for old in [*map(self.get, self._suspended.expired(now))]:
-            with suppress(VersionConflict):
-                self.deregister(old)
+        for timers, on_expiry in ((self._alive, self._suspend), (self._suspended, self.deregister)):
+            for nf_id in timers.expired(now):
+                if timers.has_expired(nf_id, now):
+                    with suppress(VersionConflict):
+                        on_expiry(self.get(nf_id))
+                    # Thousands may expire together. Requests, also theirs, are served in between.
+                    await asyncio.sleep(0)
+
+    def extend_heartbeat_timers(self, seconds: float) -> None:
+        self._alive.postpone_all(seconds)
 
     def restart_heartbeat_timers(self) -> None:
         """Give every NF a fresh period, since this replica may have missed heartbeats."""
@@ -124,6 +128,10 @@ class Registry:
             for nf_id in self._unsaved_loads & self.index.instances.keys():
                 transaction.put(_KIND, nf_id, self.get(nf_id).text.decode())
         self._unsaved_loads.clear()
+
+    def _suspend(self, instance: Instance) -> None:
+        self._commit(instance, self._instance(instance.document() | {"nfStatus": "SUSPENDED"}))
+        self._nf.emit("suspended", id=instance.id, name=instance.name)
 
     def _on_heartbeat(self, nf_id: str) -> None:
         if nf_id in self._alive:

@@ -1,5 +1,6 @@
 """NFStatusSubscribe, NFStatusNotify and NFStatusUnsubscribe (TS 29.510 clause 5.2.2)."""
 
+import asyncio
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -121,9 +122,10 @@ class Subscriptions:
             transaction.clear_queue(subscription_id)
         self._by_id.pop(subscription_id, None)
 
-    def expire(self, now: float) -> None:
+    async def expire(self, now: float) -> None:
         for ended in [each.id for each in self._by_id.values() if each.expires <= now]:
             self.remove(ended)
+            await asyncio.sleep(0)  # Thousands may expire together.
 
     def any_matches(self, instance: Instance) -> bool:
         return any(each.criteria.met_by(instance) for each in self._by_id.values())

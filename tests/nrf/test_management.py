@@ -15,8 +15,8 @@ def replace(path, value):
     return {"op": "replace", "path": path, "value": value}
 
 
-def supervise(core, after_s):
-    core.nrf_app.registry.supervise(time.monotonic() + after_s)
+async def supervise(core, after_s):
+    await core.nrf_app.registry.supervise(time.monotonic() + after_s)
 
 
 async def test_returns_every_attribute_and_grants_its_own_timer(core, nrf):
@@ -98,9 +98,9 @@ async def test_a_patch_to_one_form_of_the_services_reaches_the_other(nrf):
 async def test_silence_suspends_and_a_heartbeat_restores(core, nrf):
     nf_id = await nrf.register(load=0)
     path = f"{INSTANCES}/{nf_id}"
-    supervise(core, 10)
+    await supervise(core, 10)
     assert await nrf.found() == {nf_id}
-    supervise(core, 31)
+    await supervise(core, 31)
     assert await nrf.found() == set()
     await core.restart_nrf()
     assert body_of(await nrf.call("GET", path))["nfStatus"] == "SUSPENDED"
@@ -111,7 +111,7 @@ async def test_silence_suspends_and_a_heartbeat_restores(core, nrf):
     assert body_of(await nrf.search())["nfInstances"][0]["load"] == 7
     await nrf.call("PATCH", path, [replace("/nfStatus", "UNDISCOVERABLE")])
     assert await nrf.found() == set()
-    supervise(core, 4000)
+    await supervise(core, 4000)
     assert (await nrf.call("GET", path)).status == 404
 
 

@@ -53,7 +53,7 @@ async def test_follows_an_nf_through_every_change_and_a_restart(core, nrf):
     assert await next_in(inbox) == ("NF_PROFILE_CHANGED", nf_id, "NF_ADDED")
     await nrf.call("PATCH", f"{INSTANCES}/{nf_id}", HEARTBEAT)
     await nrf.register(nfInstanceId=nf_id, **client)
-    core.nrf_app.registry.supervise(time.monotonic() + 31)
+    await core.nrf_app.registry.supervise(time.monotonic() + 31)
     suspension = await inbox.get()
     assert suspension["event"] == "NF_PROFILE_CHANGED"
     assert suspension["nfProfile"]["nfStatus"] == "SUSPENDED"
@@ -162,7 +162,7 @@ async def test_renewal_expiry_and_removal(core, nrf):
     assert (await nrf.call("DELETE", url)).status == 204
     assert refusal(await nrf.call("DELETE", url)) == (404, "SUBSCRIPTION_NOT_FOUND")
     short, _ = await subscribe(core, nrf, validityTime=in_days(1))
-    core.nrf_app.subscriptions.expire(time.time() + 2 * 86_400)
+    await core.nrf_app.subscriptions.expire(time.time() + 2 * 86_400)
     assert (await nrf.call("PATCH", short.location, renewal(in_days(3)))).status == 404
     check_trace(core.trace)
 

@@ -86,8 +86,8 @@ async def test_a_heartbeat_counts_at_every_replica_and_one_of_them_suspends(pair
     await b.call("PATCH", f"{INSTANCES}/{beating}", HEARTBEAT)
     await until(lambda: first._alive.expired(registered + 30) == [silent])
 
-    first.supervise(registered + 30)
-    second.supervise(registered + 30)
+    await first.supervise(registered + 30)
+    await second.supervise(registered + 30)
     assert await b.found() == {beating}
     last = await b.register()
     assert await heard(received, 2) == [("NF_PROFILE_CHANGED", silent), ("NF_REGISTERED", last)]
