@@ -13,11 +13,12 @@ import tempfile
 import threading
 import time
 import uuid
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 import psycopg
 import redis
 
@@ -66,6 +67,22 @@ class Process(AbstractContextManager):
     def stop(self, how=signal.SIGTERM):
         self.popen.send_signal(how)
         return self.popen.wait(PATIENCE_S)
+
+    @contextmanager
+    def frozen(self):
+        """SIGSTOP for the process and its children."""
+        parent = psutil.Process(self.popen.pid)
+        parent.suspend()
+        family = [parent, *parent.children(recursive=True)]
+        try:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def succeeds(self):
         assert self.popen.wait(2 * PATIENCE_S) == 0, self.log.read_text()
@@ -118,6 +135,9 @@ class Postgres(AbstractContextManager):
         """As in a crash: there is no checkpoint, and the next start recovers."""
         self._process.stop(signal.SIGQUIT)
 
+    def frozen(self):
+        return self._process.frozen()
+
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
@@ -149,6 +169,9 @@ class Redis(AbstractContextManager):
 
     def stop(self):
         self._process.stop(signal.SIGKILL)
+
+    def frozen(self):
+        return self._process.frozen()
 
     def _accepts(self):
         with suppress(redis.ConnectionError), redis.Redis.from_url(self.url) as client:

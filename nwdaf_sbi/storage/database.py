@@ -63,9 +63,6 @@ files = sql.Table(
     sql.Column("content", sql.LargeBinary, nullable=False),
 )
 
-# Calls are synchronous, so an unreachable server must not block one for long.
-_POSTGRESQL_DEFAULTS = {"connect_timeout": "2", "tcp_user_timeout": "3000", "keepalives_idle": "2"}
-
 
 def open_database(url: str, *, synced: bool = True) -> sql.Engine:
     """Connect, and migrate the schema if it is older than this release."""
@@ -101,19 +98,12 @@ def _engine(text: str, synced: bool) -> sql.Engine:
         engine = sql.create_engine(url)
         sql.event.listen(engine, "connect", partial(_configure_sqlite, synced))
     elif url.get_backend_name() in ("postgresql", "postgres"):
-        query = _POSTGRESQL_DEFAULTS | dict(url.query)
-        engine = sql.create_engine(url.set("postgresql+psycopg", query=query), max_overflow=40)
-        sql.event.listen(engine, "handle_error", _as_outage, retval=True)
+        from nwdaf_sbi.storage.replicas import postgresql  # It loads the driver.
+
+        engine = postgresql.create_engine(url)
     else:
         raise SetupError("database_url must be a postgresql:// or sqlite:/// URL")
     return engine
-
-
-def _as_outage(context: sql.engine.ExceptionContext) -> Unavailable | None:
-    if context.is_disconnect or isinstance(context.sqlalchemy_exception, sql.exc.OperationalError):
-        cause = str(context.original_exception).partition("\n")[0]
-        return Unavailable("the database is unavailable", cause)
-    return None
 
 
 def _configure_sqlite(synced: bool, connection: Any, _: object) -> None:

@@ -55,7 +55,12 @@ class Cluster(Replicas):
     def broadcast_to_others(self, topic: str, *values: Any) -> None:
         if self._bus:
             self._refuse_in_outage()
-            self._bus.publish(topic, *values)
+            try:
+                self._bus.publish(topic, *values)
+            except Unavailable as error:
+                # Each further request would wait for a frozen Redis, and stop the event loop.
+                self._suspend(error)
+                raise
 
     async def run_exclusively(self, name: str, work: Work) -> None:
         while True:
