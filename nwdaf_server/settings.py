@@ -98,6 +98,12 @@ class MtlfOptions(TaskRules, ClientRules):
     )
     retraining: Retraining = Field(Retraining(), description="When a model in use is retrained.")
     max_processes: int = Field(64, ge=1, description="The most FL processes side by side.")
+    consumer_patience_s: float = Field(
+        60,
+        gt=0,
+        description="When no place is free, a consumer that has been unreachable this long loses "
+        "its subscription to a new one. So does one that no longer knows its subscription.",
+    )
     keep_models: int = Field(
         8, ge=1, description="How many reported models stay downloadable, besides delivered ones."
     )

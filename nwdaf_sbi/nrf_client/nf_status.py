@@ -1,10 +1,12 @@
 """Following other NFs by NFStatusSubscribe and NFStatusNotify (TS 29.510 clause 5.2.2)."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from hmac import compare_digest
+from math import inf
 from typing import Any
 
 from fastapi import Request, Response
@@ -43,13 +45,19 @@ class StatusWatch:
         self._check_s = 3.0 * nf.settings.heartbeat_s
         self._url: str | None = None
         self._active = False
+        self._valid_until = inf
+        self.epoch = 0
+        """Rises whenever changes may have been missed, so that earlier discoveries are stale."""
+        self.nrf_is_recovering = False
+        """The NRF has lost the subscription, and so perhaps NFs that have yet to register again."""
         nf.background_exclusive(self._topic, self._keep_subscribed)
         nf.on_stop(self._unsubscribe)
 
     @property
     def active(self) -> bool:
         """Whether the subscription is active. While it is not, changes are missed."""
-        return self._active
+        # A step of the wall clock can end the subscription before it is due for renewal.
+        return self._active and time.time() < self._valid_until
 
     def notified(self, notification: NotificationData) -> None:
         nf_id = notification.nfInstanceUri.rstrip("/").rpartition("/")[2].lower()
@@ -70,13 +78,21 @@ class StatusWatch:
         retry_s = _FIRST_RETRY_S
         while True:
             try:
-                reply = await self._renew() or await self._subscribe()
+                was_current, had_one = self.active and not self.nrf_is_recovering, bool(self._url)
+                renewed = await self._renew()
+                if had_one:
+                    self.nrf_is_recovering = renewed is None
+                reply = renewed or await self._subscribe()
+                if not (renewed and was_current):
+                    self.epoch += 1
                 self._active, retry_s = True, _FIRST_RETRY_S
-                pause_s = self._until_renewal_s(reply)
+                self._valid_until = _granted_until(reply)
+                pause_s = max(0.5, min(self._check_s, (self._valid_until - time.time()) / 2))
             except PeerError as error:
                 if retry_s == _FIRST_RETRY_S and not error.retryable:
                     self._nf.log.warning("no status subscription, still trying: %s", error)
                 self._active, pause_s = False, retry_s
+                self.nrf_is_recovering &= error.retryable
                 retry_s = min(2 * retry_s, 2 if error.retryable else self._check_s)
             await asyncio.sleep(pause_s)
 
@@ -117,13 +133,6 @@ class StatusWatch:
                 transaction.delete(_KIND, self._service_name)
             await self._call("DELETE", stored[0])
 
-    def _until_renewal_s(self, reply: Reply) -> float:
-        with suppress(PeerError):
-            if granted := reply.parse(_Grant).validityTime:
-                left_s = (granted - datetime.now(UTC)).total_seconds()
-                return max(0.5, min(self._check_s, left_s / 2))
-        return self._check_s
-
     async def _call(self, method: str, url: str, body: Any = None, **options: Any) -> Reply:
         return await self._nf.client.call(
             method, url, body, access=MANAGEMENT_ACCESS, timeout_s=10, **options
@@ -147,6 +156,14 @@ async def notify_nf_status(
             watch.notified(notification)
             return no_content()
     raise subscription_not_found()
+
+
+def _granted_until(reply: Reply) -> float:
+    """An NRF that answers without a `validityTime` has granted what was asked for."""
+    with suppress(PeerError):
+        if granted := reply.parse(_Grant).validityTime:
+            return granted.timestamp()
+    return time.time() + _VALIDITY.total_seconds()
 
 
 def _validity_time() -> str:

@@ -18,7 +18,7 @@ async def create_provision_subscription(body: NwdafMLModelProvSubsc, request: Re
     """Subscribe to a model. The MTLF decides whether to federate, train locally or delegate."""
     provision = server_of(request).provision
     authorize(request, (event.mLEvent for event in body.mLEventSubscs))
-    provision.subscriptions.check_room()
+    await provision.reclaimer.make_room_for_subscription()
     key = new_resource_id(request, body.notifUri)
     response = await provision.put(key, body, Subscriber.of(request))
     return sbi_json(response, 201, location=f"{nf_of(request).api_root}{router.prefix}/{key}")

@@ -28,17 +28,28 @@ class ClientDirectory:
         self._own_area = frozenset(tac.lower() for tac in own_area)
         self._discovery = Discovery(nf)
         self.watch = StatusWatch(nf, TRAINING, self._on_change)
-        self.changes = 0
-        """Rises whenever the NRF reports a change."""
+        self._changes = 0
+        self._known: dict[str, dict[str, Peer]] = {}
+        """The last result for each Analytics ID, without those that have gone since."""
         self.listeners: set[Callable[[str], None]] = set()
         """Called with the ID of a client that is no longer available."""
+
+    @property
+    def changes(self) -> int:
+        """Rises whenever the NRF reports a change, or may have failed to."""
+        return self._changes + self.watch.epoch
 
     async def find(self, analytics_id: str, *, fresh: bool) -> list[Peer]:
         """Ask by Analytics ID and capability alone, so that any other mismatch is recorded."""
         query = MlAnalyticsInfo(mlAnalyticsIds=[analytics_id], flCapabilityType="FL_CLIENT")
         peers = await self._discovery.find("NWDAF", TRAINING, ml=query, fresh=fresh)
         nf = self._nf
-        return [peer for peer in peers if peer.id != nf.id and peer.api_root != nf.api_root]
+        found = {p.id: p for p in peers if p.id != nf.id and p.api_root != nf.api_root}
+        if self.watch.nrf_is_recovering:
+            # Dropping a client would delete the optimizer state that it keeps.
+            found = self._known.get(analytics_id, {}) | found
+        self._known[analytics_id] = found
+        return list(found.values())
 
     def profiles(self, peers: Sequence[Peer], wanted: MlAnalyticsInfo) -> dict[str, ClientProfile]:
         entries = {peer.id: _entries(peer, wanted) for peer in peers}
@@ -90,8 +101,10 @@ class ClientDirectory:
         return None
 
     def _on_change(self, client: str, still_available: bool) -> None:
-        self.changes += 1
+        self._changes += 1
         if not still_available:
+            for known in self._known.values():
+                known.pop(client, None)
             for listener in list(self.listeners):
                 listener(client)
 

@@ -16,6 +16,7 @@ from nwdaf_sbi.types.provision import (
 )
 from nwdaf_sbi.types.vendor import FileDigest, TrainingProgress
 from nwdaf_server.core.events import NotifyConsumer
+from nwdaf_server.core.state import Delivery
 from nwdaf_server.training.store import ProcessSpec, ProcessSubscription
 
 QUEUE_PREFIX = "consumer/"
@@ -37,6 +38,13 @@ def is_due(effect: NotifyConsumer, subscription: ProcessSubscription) -> bool:
         return False
     # A crossing counts in either direction.
     return (now >= threshold) != ((before or 0) >= threshold)
+
+
+def repeated(subscriber: str, done: Delivery) -> NotifyConsumer:
+    """The final notification that a subscriber has been sent already."""
+    return NotifyConsumer(
+        subscriber, done.model, None, done.outcome, done.reason, stored=done.stored
+    )
 
 
 def event_notif(

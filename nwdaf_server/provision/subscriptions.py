@@ -10,7 +10,7 @@ from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.outgoing_subscriptions import OutgoingSubscription
 from nwdaf_sbi.security.vendor_list import VendorList
 from nwdaf_sbi.storage.store import Transaction
-from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions
+from nwdaf_sbi.subscriptions import Subscriber, Subscription, Subscriptions, expiry_of
 from nwdaf_sbi.types.common import common_features
 from nwdaf_sbi.types.provision import (
     FEDERATED_LEARNING,
@@ -27,6 +27,7 @@ from nwdaf_server.core.events import NotifyConsumer
 from nwdaf_server.core.state import ModelRequest
 from nwdaf_server.provision import notifications
 from nwdaf_server.provision.delegation import Delegation
+from nwdaf_server.provision.reclaiming import Reclaimer
 from nwdaf_server.settings import ServerSettings
 from nwdaf_server.training.manager import ProcessManager
 from nwdaf_server.training.store import ProcessSpec, ProcessSubscription
@@ -40,6 +41,9 @@ class ProvisionSubscription(Subscription):
     process_keys: list[str] = Field(default_factory=list)
     handovers: dict[str, OutgoingSubscription] = Field(default_factory=dict)
     """Subscriptions delegated to an FL server, by the key that the process would have had here."""
+    expiries: dict[str, float] = Field(default_factory=dict)
+    """When the subscription to an event ends, by process key and in seconds since 1970."""
+    unreachable_since: float | None = None
 
 
 class ProvisionSubscriptions:
@@ -60,6 +64,7 @@ class ProvisionSubscriptions:
             queue_prefix=notifications.QUEUE_PREFIX,
             end=self.delete,
         )
+        self.reclaimer = Reclaimer(nf, settings, processes, self)
 
     async def put(
         self, key: str, body: NwdafMLModelProvSubsc, subscriber: Subscriber
@@ -73,9 +78,12 @@ class ProvisionSubscriptions:
         subscriptions: list[tuple[ProcessSpec, ProcessSubscription]] = []
         models: list[MLEventNotif] = []
         failures: list[tuple[str, str]] = []
-        for event in body.mLEventSubscs:
+        expiries = [expiry_of(body, index) for index in range(len(body.mLEventSubscs))]
+        for event, expiry in zip(body.mLEventSubscs, expiries, strict=True):
             try:
                 spec = await self._specify(event)
+                if expiry:
+                    new.expiries[spec.key] = expiry
                 if spec.decision.mode == "delegate":
                     models += await self._delegate(key, body, event, spec, old, new)
                     continue
@@ -91,6 +99,7 @@ class ProvisionSubscriptions:
             detail = "; ".join(reason for _, reason in failures[:5])
             raise Problem(500, "UNAVAILABLE_ML_MODEL_FOR_ALLEVENTS", detail)
 
+        await self.reclaimer.make_room_for_processes([spec for spec, _ in subscriptions])
         # Another request may have replaced the subscription while this one waited.
         old = self.subscriptions.get(key) or old
         self._processes.make_room([spec for spec, _ in subscriptions])
@@ -102,6 +111,8 @@ class ProvisionSubscriptions:
             self.subscriptions.put(transaction, key, new)
         for process_key in {*old.process_keys, *new.process_keys}:
             self._processes.wake(process_key)
+        if new.expiries:
+            self.reclaimer.expiry_added()
         failed = [
             FailureEventInfoForMLModel(event=event, failureCode="UNAVAILABLE_ML_MODEL")
             for event, _ in failures
@@ -114,14 +125,26 @@ class ProvisionSubscriptions:
         return body.model_copy(update=response)
 
     def delete(self, key: str) -> None:
-        subscription = self.subscriptions.get(key)
-        if subscription is None:
+        if subscription := self.subscriptions.get(key):
+            self.end_events(key, {*subscription.process_keys, *subscription.handovers})
+
+    def end_events(self, key: str, process_keys: set[str]) -> None:
+        """End a subscription to these processes. It is deleted when it has no other event."""
+        old = self.subscriptions.get(key)
+        if old is None:
             return
+        new = old.model_copy(deep=True)
+        new.process_keys = [each for each in old.process_keys if each not in process_keys]
+        for process_key in process_keys:
+            new.handovers.pop(process_key, None)
+            new.expiries.pop(process_key, None)
         with self._nf.store.transaction() as transaction:
-            nothing = ProvisionSubscription(subscriber=subscription.subscriber)
-            self._unlink(transaction, key, subscription, keeping=nothing)
-            self.subscriptions.remove(transaction, key)
-        for process_key in subscription.process_keys:
+            self._unlink(transaction, key, old, keeping=new)
+            if new.process_keys or new.handovers:
+                self.subscriptions.put(transaction, key, new)
+            else:
+                self.subscriptions.remove(transaction, key)
+        for process_key in old.process_keys:
             self._processes.wake(process_key)
 
     async def _specify(self, event: MLEventSubscription) -> ProcessSpec:
@@ -183,9 +206,7 @@ class ProvisionSubscriptions:
         state = self._processes.state_of(spec)
         if (done := state.deliveries.get(key)) and done.model_request == subscription.model_request:
             # The subscriber may have missed the notification.
-            effect = NotifyConsumer(
-                key, done.model, None, done.outcome, done.reason, stored=done.stored
-            )
+            effect = notifications.repeated(key, done)
         elif state.scored and self._processes.store.subscriptions(spec.key).get(key):
             # It subscribes to this training, so it gets the latest model, not an earlier delivery.
             effect = NotifyConsumer(key, state.scored, stored=state.phase in ("idle", "verify"))
