@@ -12,33 +12,31 @@ from nwdaf_ml.data.files import content_digest
 _OWN_PACKAGES = re.compile(r"nwdaf_(ml|sbi|server|client|testbed)|csi_feedback|fl_consumer")
 
 
-def code_digest(code: Path) -> str:
-    """It changes with the file, and with any file that it depends on."""
-    return "".join(map(content_digest, [code, *_dependencies(code)]))
+def code_digest(code: Path, *, with_named_files: bool = False) -> str:
+    """It changes with the file, and with the modules that it imports from its folder or PYTHONPATH.
 
-
-def _dependencies(code: Path) -> list[Path]:
-    """The modules that it imports from its folder or PYTHONPATH, and the files that they name."""
+    `with_named_files` adds each file whose path is a string in that code, even one that it writes.
+    """
     on_path = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     roots = [code.parent, *map(Path, on_path)]
     found = [code]
     for file in found:
         if file.suffix == ".py":
-            for candidate in _candidates(file, roots):
+            for candidate in _candidates(file, roots, with_named_files):
                 # Unlike Path.is_file, this accepts any text, however long.
                 if os.path.isfile(candidate) and candidate.resolve() not in found:  # noqa: PTH113
                     found.append(candidate.resolve())
-    return found[1:]
+    return "".join(map(content_digest, found))
 
 
-def _candidates(file: Path, roots: list[Path]) -> Iterator[Path]:
+def _candidates(file: Path, roots: list[Path], with_named_files: bool) -> Iterator[Path]:
     try:
         tree = ast.parse(file.read_bytes())
     except (SyntaxError, ValueError):
         return  # The run that imports it reports that.
     for node in ast.walk(tree):
         match node:
-            case ast.Constant(value=str(text)):
+            case ast.Constant(value=str(text)) if with_named_files:
                 yield from (file.parent / text, Path(text))
             case ast.Import():
                 for alias in node.names:

@@ -84,8 +84,10 @@ class Fingerprints:
         with suppress(OSError):
             path = Path(value)
             if value not in self._files and (path.is_file() or (is_data and path.is_dir())):
-                digest = code_digest if path.suffix == ".py" else content_digest
-                self._files[value] = digest(path)
+                if path.suffix == ".py":
+                    self._files[value] = code_digest(path, with_named_files=True)
+                else:
+                    self._files[value] = content_digest(path)
         return self._files.get(value, value)
 
 
