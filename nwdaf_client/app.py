@@ -113,9 +113,9 @@ class FlClientApp(FlClientRole):
         async with self._reloading:
             if file := await asyncio.to_thread(data.changed_file):
                 self.nf.log.info("%s has changed, and is loaded again", file)
-                # First, so that no training gets the new rows under the old version.
-                await self.training.forget(analytics_id)
-                await data.replace(self._catalog.tasks[analytics_id])
+                # No training may get the new rows under the old version.
+                forget = partial(self.training.forget, analytics_id)
+                await data.reload(self._catalog.tasks[analytics_id], before_use=forget)
                 self._versions.update(analytics_id, await self._fingerprint(analytics_id))
 
     def _data_version(self, training_id: str, analytics_id: str) -> str | None:

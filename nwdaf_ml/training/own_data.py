@@ -58,9 +58,15 @@ class OwnData:
         loaded = self._loaded.get(key) or await self._compute(lambda: self._load(task, key))
         return loaded[split]
 
-    async def replace(self, task: AnyTask, data: dict[str, Any] | None = None) -> None:
-        """Switch to other data, as when users move, or else read the same files again."""
-        await self._compute(lambda: self._start_with(task, self._data if data is None else data))
+    async def replace(self, task: AnyTask, data: dict[str, Any]) -> None:
+        """Switch to other data, as when users move."""
+        await self._compute(lambda: self._staged(task, data)())
+
+    async def reload(self, task: AnyTask, before_use: Callable[[], Awaitable[None]]) -> None:
+        """Read the same files again. `before_use` runs only if that succeeds."""
+        switch = await self._compute(lambda: self._staged(task, self._data))
+        await before_use()
+        await self._compute(switch)
 
     def changed_file(self) -> Path | None:
         """A file whose content is no longer what was loaded."""
@@ -69,7 +75,7 @@ class OwnData:
 
     def _load(self, task: AnyTask, key: str) -> dict[Split, Samples]:
         if not self._loaded:
-            self._start_with(task, self._data)
+            self._staged(task, self._data)()
         elif key not in self._loaded:
             loaded = self._read(task, self._data)
             if file := self.changed_file():
@@ -77,11 +83,15 @@ class OwnData:
             self._loaded = dict([*self._loaded.items(), (key, loaded)][-_KEPT_VARIANTS:])
         return self._loaded[key]
 
-    def _start_with(self, task: AnyTask, data: dict[str, Any]) -> None:
-        """Drop what was loaded before, but only once the new data has been read."""
+    def _staged(self, task: AnyTask, data: dict[str, Any]) -> Callable[[], None]:
+        """Read the data, and return a function that puts it in place of what was loaded."""
         digests = {file: _digest(file) for file in files_of(task.data_type.model_validate(data))}
-        self._loaded = {task.settings.model_dump_json(): self._read(task, data)}
-        self._data, self.file_digests = data, digests
+        loaded = {task.settings.model_dump_json(): self._read(task, data)}
+
+        def switch() -> None:
+            self._loaded, self._data, self.file_digests = loaded, data, digests
+
+        return switch
 
     def _read(self, task: AnyTask, source: dict[str, Any]) -> dict[Split, Samples]:
         data = task.data_type.model_validate(source)

@@ -5,6 +5,7 @@ import pytest
 
 import fl_consumer
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.training.own_data import OwnData
 
@@ -38,6 +39,33 @@ async def test_every_training_follows_an_edited_file(fl_core, tmp_path):
     assert await trained() == (False, 500)
     write_rows(path, 0)
     assert await trained(hidden=[8]) == (False, 0)
+
+
+async def test_a_half_saved_file_ends_no_training(fl_core, tmp_path):
+    path = tmp_path / "a.csv"
+    write_rows(path, 0)
+    client = await fl_core.start("client", task=TASK, data={"file": str(path)})
+    server = await fl_core.start("server", task=TASK, min_clients=1, wait_for_clients_s=0)
+    nrf = str(server.nf.settings.nrf)
+    async with fl_consumer.connect(nrf, task=TASK) as anlf:
+        await (await anlf.subscribe(max_rounds=10_000)).next_report()
+        trainings = set(client.training.subscriptions.all())
+        path.write_text("x,")
+        async with fl_consumer.connect(nrf, task=TASK | {"hidden": [8]}) as other:
+            with pytest.raises(fl_consumer.ProvisionError):
+                await (await other.subscribe(max_rounds=1)).model()
+        assert trainings and trainings <= set(client.training.subscriptions.all())
+
+
+def test_a_task_counts_with_its_imports_but_not_with_a_file_that_it_writes(tmp_path):
+    task, helper, losses = (tmp_path / name for name in ("task.py", "helper.py", "losses.txt"))
+    task.write_text("import helper\nLOG = 'losses.txt'")
+    helper.write_text("RATE = 1")
+    before = fingerprint(task)
+    losses.write_text("0.5")
+    assert fingerprint(task) == before
+    helper.write_text("RATE = 10")
+    assert fingerprint(task) != before
 
 
 async def test_other_task_settings_never_read_an_edited_file_beside_the_loaded_one(tmp_path):
