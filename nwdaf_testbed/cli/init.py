@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from nwdaf_sbi.errors import SetupError
+from nwdaf_testbed.lite import is_lite
 
 _FOLDERS = ("scenarios", "examples", "deploy", "openapi")
 _FOR_THE_IMAGE = (".dockerignore", "constraints.txt")
@@ -31,7 +32,7 @@ def init(folder: Path) -> None:
             click.echo(f"Kept {target}, which differs from this release's file.")
     click.echo(f"Wrote {written} files to {folder}. Try:")
     click.echo(f"  cd {shlex.quote(str(folder))}")
-    click.echo("  nwdaf-fl run scenarios/join-and-leave.yaml")
+    click.echo("  nwdaf-fl " + ("serve nrf" if is_lite() else "run scenarios/join-and-leave.yaml"))
 
 
 def _source() -> Path:

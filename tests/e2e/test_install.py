@@ -142,6 +142,10 @@ def test_init_keeps_the_users_files(lite, tmp_path):
     assert deleted.read_bytes() == (ROOT / "examples/core.yaml").read_bytes()
 
 
+def test_init_suggests_a_command_that_lite_has(lite, tmp_path):
+    assert lite.run("init", ".", cwd=tmp_path).stdout.endswith("  nwdaf-fl serve nrf\n")
+
+
 def test_init_works_in_an_editable_install(tmp_path):
     subprocess.run([COMMAND, "init", tmp_path], check=True, capture_output=True)
     assert (tmp_path / "deploy/chart/Chart.yaml").is_file()
