@@ -47,6 +47,10 @@ class CsiTask(TorchTask[_Settings, _Data]):
     def pooled(self, model: Model, parts: Sequence[Samples]) -> Samples:
         return joined([matched_to_model(part, model) for part in parts])
 
+    def scorable(self, model: Model, samples: Samples) -> Samples:
+        matched_to_model(samples, model)  # It refuses other subbands and another panel.
+        return samples
+
     def evaluate(self, model: Model, samples: Samples) -> Sums:
         return super().evaluate(model, matched_to_model(samples, model))
 

@@ -208,7 +208,7 @@ class Task(ABC, Generic[SettingsT, DataT]):
         return []
 
     def scorable(self, model: Model, samples: Samples) -> Samples:
-        """The samples that hold every input of this model."""
+        """The samples that hold every input of this model. `InputError` if none can."""
         return samples
 
     def baseline(self, model: Model, samples: Samples) -> Baseline | None:

@@ -52,6 +52,21 @@ def share_more_than_by_chance(training: Digests, test: Digests) -> bool:
     return bool(shared > single / math.e + 3 * math.sqrt(single))
 
 
+def is_extract(training: Digests, test: Digests) -> bool:
+    """Whether most test samples are training samples, though those hardly repeat each other.
+
+    This finds a test set that is too small for `share_more_than_by_chance`.
+    """
+    values, counts = np.unique(training, return_counts=True)
+    found = np.isin(np.unique(test), values)
+    # A new sample equals a known one about as often as known ones repeat (Good-Turing).
+    # The 10 allows for repeats that a small set lacks by luck.
+    chance = (int(counts[counts > 1].sum()) + 10) / max(1, len(training))
+    # With k of at most 2k samples found, (4 * chance) ** k bounds the probability.
+    shared = int(found.sum())
+    return 2 * shared >= len(found) and min(1.0, 4 * chance) ** shared < 1e-4
+
+
 def _words(block: NDArray[Any]) -> NDArray[np.uint32]:
     """Numbers count in single precision, so that the type they were saved in does not matter."""
     values = block.reshape(len(block), -1)

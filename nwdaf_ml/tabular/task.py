@@ -128,9 +128,10 @@ class TabularTask(TorchTask[TabularSettings, TabularData]):
         return self._sums(batch["target"].cpu().numpy(), predicted.cpu().numpy())
 
     def scorable(self, model: Model, samples: Samples) -> Samples:
+        inputs = model_inputs(model.info, samples)
         if self._forecasts:
             return samples
-        has_gap = np.asarray(np.isnan(model_inputs(model.info, samples)).any(axis=1))
+        has_gap = np.asarray(np.isnan(inputs).any(axis=1))
         if has_gap.all():
             columns = ", ".join(model.info["columns"])
             raise InputError(f"no row has a value in all of the model's columns: {columns}")

@@ -22,7 +22,7 @@ from nwdaf_testbed.scenario.schema import (
     Scenario,
     ServerEntry,
 )
-from nwdaf_testbed.scenario.shared_data import refuse_shared_test_data
+from nwdaf_testbed.scenario.shared_data import check_test_data
 from nwdaf_testbed.scenario.task_checks import check_size, checked_data, checked_task, spec_of
 
 _ACTIONS: dict[Role, tuple[Action, ...]] = {
@@ -62,7 +62,7 @@ def scenario_from(
     scenario = validated(Scenario, content, base).model_copy(deep=True)
     _ScenarioChecker(scenario, base, data_is_here).complete()
     if not data_is_checked:
-        refuse_shared_test_data(scenario, data_is_here=data_is_here)
+        check_test_data(scenario, data_is_here=data_is_here)
     return scenario
 
 

@@ -1,7 +1,8 @@
-"""Refuses a scenario whose consumer would test on data that some NF trains on."""
+"""Refuses a consumer's test data if some NF trains on it, or if the model could not take it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from nwdaf_ml.data import DataRequest, Split
+from nwdaf_ml.data import DataRequest, Samples, Split
 from nwdaf_ml.data.files import content_digest, files_of
-from nwdaf_ml.data.overlap import Digests, sample_digests, share_more_than_by_chance
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.data.overlap import Digests, is_extract, sample_digests, share_more_than_by_chance
+from nwdaf_ml.errors import InputError, errors_in
 from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.registry import TaskSpec
-from nwdaf_ml.task import AnyTask
+from nwdaf_ml.task import AnyTask, add_by_name
 from nwdaf_testbed.scenario.schema import Scenario
 
 _PARTITION = "partition.data"
@@ -24,6 +25,8 @@ _PARTITION = "partition.data"
 _Names = tuple[str, ...]
 # Entries often name the same data, and a client that joins a live run repeats the check.
 _known_digests: dict[tuple[str, Split, _Names | None], tuple[_Names, Digests]] = {}
+_known_statistics: dict[str, Arrays] = {}
+_scorable: set[tuple[str, ...]] = set()
 
 
 @dataclass(frozen=True)
@@ -40,31 +43,38 @@ class _Source:
 
     def digests(self, split: Split, among: _Names | None = None) -> tuple[_Names, Digests]:
         """The names of its arrays that are `among` those given, and the digests over them."""
-        if (self._identity, split, among) not in _known_digests:
+        if (self.identity, split, among) not in _known_digests:
             arrays = self._arrays(split)
             names = tuple(sorted(name for name in arrays if among is None or name in among))
             digests = sample_digests(arrays, names) if names else np.empty(0, np.uint64)
             # A later request for exactly these names needs no second load.
             for key in (among, names):
-                _known_digests[self._identity, split, key] = names, digests
-        return _known_digests[self._identity, split, among]
+                _known_digests[self.identity, split, key] = names, digests
+        return _known_digests[self.identity, split, among]
 
     @cached_property
-    def _identity(self) -> str:
+    def identity(self) -> str:
         contents = [content_digest(path) for path in self.paths if path.exists()]
         return fingerprint(type(self.task), self.task.settings, self.data, contents)
 
-    def _arrays(self, split: Split) -> Arrays:
+    def samples(self, split: Split) -> Samples | None:
         data = self.task.data_type.model_validate(self.data)
         try:
             # Any seed will do: it only decides which of a file's samples are in the split.
-            samples = self.task.load(data, DataRequest(1, self.key, split))
+            return self.task.load(data, DataRequest(1, self.key, split))
         except Exception:
-            return {}  # The NF that loads this data reports the fault.
+            return None  # The NF that loads this data reports the fault.
+
+    def _arrays(self, split: Split) -> Arrays:
+        if (samples := self.samples(split)) is None:
+            return {}
+        if split == "train" and self.task.needs_statistics:
+            with suppress(Exception):
+                _known_statistics[self.identity] = self.task.statistics(samples)
         return self.task.comparable_arrays(samples)
 
 
-def refuse_shared_test_data(scenario: Scenario, *, data_is_here: bool) -> None:
+def check_test_data(scenario: Scenario, *, data_is_here: bool) -> None:
     """Where the files are on other machines, only the entries themselves can be compared."""
     for test in (source for source in _test_sources(scenario) if source.paths):
         trainings = [
@@ -85,6 +95,36 @@ def refuse_shared_test_data(scenario: Scenario, *, data_is_here: bool) -> None:
                 f"({training.paths[0]}): "
                 "give the consumer data of its own, or divide one file with `partition` alone"
             )
+        if data_is_here and _model_follows_from_files(scenario):
+            _refuse_unscorable(test, list(_training_sources(scenario)))
+
+
+def _model_follows_from_files(scenario: Scenario) -> bool:
+    """Whether the files alone decide the model's inputs. A partition may leave out a column."""
+    return not (
+        scenario.partition
+        or any(client.external for client in scenario.clients)
+        or any(server.model for server in scenario.servers)
+        or any(event.data for event in scenario.events)
+    )
+
+
+def _refuse_unscorable(test: _Source, trainings: Sequence[_Source]) -> None:
+    """Build the first model, as the server will, and see whether it takes the test samples."""
+    task = test.task
+    trainings = [each for each in trainings if each.task.analytics_id == task.analytics_id]
+    identities = (test.identity, *(each.identity for each in trainings))
+    if identities in _scorable or any(each.task.settings != task.settings for each in trainings):
+        return
+    try:
+        statistics = add_by_name(_known_statistics[each.identity] for each in trainings)
+        model = task.initial_model(statistics, 1) if statistics else None
+    except Exception:
+        return  # Some data is not in a file, or the server reports the fault before round 1.
+    if model and (samples := test.samples("test")):
+        with errors_in(test.key):
+            task.scorable(model, samples)
+    _scorable.add(identities)
 
 
 def _source_of_test_samples(test: _Source, trainings: Sequence[_Source]) -> _Source | None:
@@ -99,7 +139,7 @@ def _source_of_test_samples(test: _Source, trainings: Sequence[_Source]) -> _Sou
         _, tested = test.digests("test", names)
         parts = [(each, each.digests("train", own_names)[1]) for each in sources.values()]
         for source, trained in parts:
-            if share_more_than_by_chance(trained, tested):
+            if share_more_than_by_chance(trained, tested) or is_extract(trained, tested):
                 return source
             # Very few or very common samples prove nothing, unless the whole data is the same.
             overlaps = np.isin(tested, trained).any()

@@ -8,8 +8,9 @@ from scipy.io import savemat
 
 from benchmarks.harness.federation import write_csv
 from benchmarks.harness.runs import LINE_TASK
+from csi_feedback.data.data_file import write_data_file
 from nwdaf_ml.data import DataRequest, Samples
-from nwdaf_ml.data.overlap import share_more_than_by_chance
+from nwdaf_ml.data.overlap import is_extract, share_more_than_by_chance
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.scenario.loading import scenario_from
 
@@ -115,6 +116,7 @@ def test_independent_samples_never_count_as_shared():
     for sizes in (10 ** random.uniform(0, 3.7, size=(2000, 3))).astype(int):
         training, test = (random.integers(sizes[0], size=n, dtype=np.uint64) for n in sizes[1:])
         assert not share_more_than_by_chance(training, test), sizes
+        assert not is_extract(training, test), sizes
 
 
 def test_a_partition_a_server_and_a_drift_are_checked_too(check):
@@ -163,3 +165,45 @@ def test_identical_entries_are_refused_where_the_files_are_elsewhere(tmp_path):
     check(file("/data/test.csv"))
     with pytest.raises(InputError, match=r"that clients\.0\.data trains on"):
         check(file("/data/a.csv"))
+
+
+@pytest.mark.parametrize("count", [10, 14, 16, 20])
+def test_a_few_rows_of_a_clients_file_are_refused(check, tmp_path, count):
+    x, y = np.random.default_rng(7).normal(size=(2, 520))
+    for name, rows in (("a", slice(500)), ("first", slice(count)), ("new", slice(-count, None))):
+        write_csv(tmp_path / f"{name}.csv", {"x": x[rows], "y": y[rows]})
+    check(file("a.csv"), file("new.csv"))
+    with pytest.raises(InputError, match="would test on samples"):
+        check(file("a.csv"), file("first.csv"))
+
+
+def test_a_sparse_test_column_is_refused_if_the_model_needs_it(check, tmp_path):
+    x, y, z = np.random.default_rng(7).normal(size=(3, 200))
+    write_csv(tmp_path / "a.csv", {"x": x[:100], "y": y[:100], "z": z[:100]})
+    write_csv(tmp_path / "test.csv", {"x": x[100:], "y": y[100:], "z": [*z[100:110], *[""] * 90]})
+    with pytest.raises(InputError, match=r"consumer\.data: .* 'z', which the model needs"):
+        check(file("a.csv"), file("test.csv"))
+    check(file("a.csv"), file("test.csv", missing="drop"))
+    # A column that not every client has stays out of the model.
+    clients = [{"name": name, "data": file(f"{name}.csv")} for name in ("a", "other")]
+    check(None, file("test.csv"), clients=clients)
+
+
+def test_a_test_file_needs_no_column_that_only_divides_the_clients_file(check, tmp_path):
+    x, y = np.random.default_rng(7).normal(size=(2, 100))
+    write_csv(tmp_path / "sites.csv", {"x": x, "y": y, "site": [1, 2] * 50})
+    partition = {"data": file("sites.csv"), "method": "column", "column": "site", "test_share": 0}
+    check(None, file("other.csv"), partition=partition)
+
+
+def test_a_test_file_of_another_panel_is_refused(check, tmp_path):
+    panels = {"a": (8, 2), "same": (8, 2), "square": (4, 4)}
+    for seed, (name, array) in enumerate(panels.items()):
+        parts = np.random.default_rng(seed).normal(size=(2, 40, 1, 13, 32))
+        vectors = parts[0] + 1j * parts[1]
+        vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True)
+        samples = Samples({"eigenvectors": vectors}, info={"array": array})
+        write_data_file(tmp_path / f"{name}.npz", samples)
+    check(file("a.npz"), file("same.npz"), {"name": "csi-feedback"})
+    with pytest.raises(InputError, match=r"consumer\.data: .*4 x 4"):
+        check(file("a.npz"), file("square.npz"), {"name": "csi-feedback"})
