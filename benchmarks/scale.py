@@ -1,12 +1,14 @@
 """How a run grows: `python -m benchmarks.scale PART`, from the repository.
 
 clients  1,000 clients against 100, with a model of 100,000 parameters
+crowd    10,000 registered clients, of which 100 train in each round, against 100 clients
 model    a 600 MB model and two clients, with a heartbeat each second
 rounds   memory and stored files at round 300 against round 30
 """
 
 import argparse
 import tempfile
+import time
 from collections import defaultdict
 from contextlib import suppress
 from itertools import pairwise
@@ -34,6 +36,26 @@ def clients(folder: Path) -> None:
             flush=True,
         )
     print(f"a round takes {seconds[1000] / seconds[100]:.1f} times as long")
+
+
+def crowd(folder: Path, registered: int = 10_000) -> None:
+    seconds = {}
+    for count in (100, registered):
+        scenario = synthetic(count, 100_000, 20, clients_per_round=100)
+        launched = time.time()
+        run, samples = watched_run(scenario, folder / str(count), every_s=2)
+        assert all(len(each) == 100 for each in run.clients_by_round)
+        assert not run.events("suspended")
+        ends = [event["time"] for event in run.events("round_finished")]
+        seconds[count] = median(later - earlier for earlier, later in pairwise(ends))
+        ready = run.events("core_ready")[0]["time"]
+        print(
+            f"{count:5} clients: registered after {ready - launched:.1f} s, first round done after "
+            f"{ends[0] - launched:.1f} s, {seconds[count]:.2f} s a round, "
+            f"{time.time() - launched:.0f} s in all, {peak_gb(samples):.2f} GB",
+            flush=True,
+        )
+    print(f"a round takes {seconds[registered] / seconds[100]:.1f} times as long")
 
 
 def model(folder: Path) -> None:
@@ -67,7 +89,7 @@ def rounds(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (clients, model, rounds)}
+    parts = {part.__name__: part for part in (clients, crowd, model, rounds)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     with tempfile.TemporaryDirectory() as temporary:

@@ -224,7 +224,8 @@ class NetworkFunction:
 
     def _trace_sent(self, entry: dict[str, Any]) -> None:
         assert self.host.trace
-        authority = urlsplit(entry["url"]).netloc.rpartition("@")[2]
-        self.host.trace.append(
-            {"from": self.name, "to": self.host.names.get(authority, authority)} | entry
-        )
+        url, names = urlsplit(entry["url"]), self.host.names
+        authority = url.netloc.rpartition("@")[2]
+        prefix = url.path[1:].partition("/")[0]
+        peer = names.get(authority) or names.get(f"{authority}/{prefix}", authority)
+        self.host.trace.append({"from": self.name, "to": peer} | entry)

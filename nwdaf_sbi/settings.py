@@ -129,6 +129,9 @@ class NfSettings(Settings):
     )
     host: IpAddress = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(ge=1, le=65535, description="The port to listen on.")
+    api_prefix: str | None = Field(
+        None, pattern=r"^[A-Za-z0-9_-]+$", description="Serve every path under `/PREFIX`."
+    )
     http_server: HttpServer = Field(
         "granian", description="uvicorn is for development: it serves and calls over HTTP/1.1 only."
     )
@@ -196,7 +199,11 @@ class NfSettings(Settings):
     @property
     def api_root(self) -> str:
         host = f"[{self.address}]" if ":" in self.address else self.address
-        return f"{self.scheme}://{host}:{self.port}"
+        return f"{self.scheme}://{host}:{self.port}{self.path_prefix}"
+
+    @property
+    def path_prefix(self) -> str:
+        return f"/{self.api_prefix}" if self.api_prefix else ""
 
     @property
     def on_loopback(self) -> bool:

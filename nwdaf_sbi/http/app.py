@@ -26,6 +26,7 @@ from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.openapi.official_files import Operation
 from nwdaf_sbi.openapi.pages import pages
 
+_VERSION = version(PRODUCT)
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _ANSWERED_ERRORS = (
     Problem,
@@ -70,7 +71,7 @@ class NfApp(FastAPI):
     def __init__(self, nf: NetworkFunction, title: str, routers: Iterable[APIRouter]) -> None:
         super().__init__(
             title=title,
-            version=version(PRODUCT),
+            version=_VERSION,
             lifespan=lambda _: nf.running(),
             redirect_slashes=False,
             # FastAPI's own pages load their scripts from the internet.
@@ -213,7 +214,7 @@ class _CountAndTrace:
         await self._answer(scope, tap_request, tap_reply)
         if start and self._nf.host.trace and scope.get("route") not in probes.routes:
             request = Request(scope)
-            url = str(request.url)
+            url = str(request.url.replace(path=self._nf.settings.path_prefix + request.url.path))
             headers = dict(Headers(raw=start["headers"]))
             reply = Reply(url, start["status"], headers, bytes(sent))
             entry = trace_entry(

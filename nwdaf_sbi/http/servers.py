@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from ipaddress import ip_address
 
 from granian.constants import Interfaces
+from granian.http import HTTP2Settings
 from granian.log import LogLevels
 from granian.server.embed.asyncio import Server
 from starlette.types import ASGIApp
@@ -23,9 +24,9 @@ _GRANIAN_THREADS = 3
 
 @asynccontextmanager
 async def run_granian(
-    app: ASGIApp, host: str, port: int, security: SecuritySettings | None
+    app: ASGIApp, host: str, port: int, security: SecuritySettings | None, streams: int = 200
 ) -> AsyncIterator[None]:
-    """HTTP/2, with HTTP/1.1 on the same port."""
+    """HTTP/2, with HTTP/1.1 on the same port. `streams` limits a connection's open requests."""
     reserve_port(host, port).close()
     # Without them granian aborts the process, or hangs.
     check_room_for_threads(_GRANIAN_THREADS)
@@ -37,6 +38,7 @@ async def run_granian(
         interface=Interfaces.ASGINL,
         websockets=False,
         backlog=4096,
+        http2_settings=HTTP2Settings(max_concurrent_streams=streams),
         ssl_cert=security.certificate,
         ssl_key=security.private_key,
         ssl_ca=security.ca if security.mutual_tls else None,

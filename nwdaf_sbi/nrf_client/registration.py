@@ -34,6 +34,8 @@ class Registration:
         if nf.client.tls_only and not self._url.startswith("https:"):
             raise SetupError(f"this NF uses TLS, and so must its NRF: {nf.settings.nrf} does not")
         self._address, self._endpoint = _addresses(nf.settings.address, nf.settings.port)
+        if nf.settings.api_prefix:
+            self._endpoint["apiPrefix"] = nf.settings.path_prefix
         self._services: dict[str, dict[str, Any]] = {}
         self._ml_analytics: list[MlAnalyticsInfo] = []
         self._attributes: dict[str, Any] = {}

@@ -54,4 +54,4 @@ def _own_document(app: "NfApp") -> dict[str, Any]:
     from nwdaf_sbi.openapi.document import nf_document
 
     # Wherever the caller reached this NF, also through a proxy or a forwarded port.
-    return nf_document(app) | {"servers": [{"url": "/"}]}
+    return nf_document(app) | {"servers": [{"url": app.nf.settings.path_prefix or "/"}]}

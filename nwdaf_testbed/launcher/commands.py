@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class NameAddresses:
-    """Name the NF at each `host:port`, for the trace."""
+    """Name the NF at each `host:port` or `host:port/apiPrefix`, for the trace."""
 
     names: dict[str, str]
 

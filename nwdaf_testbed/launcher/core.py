@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.errors import SetupError
@@ -49,6 +49,8 @@ class Core:
         self._watchers = BackgroundTasks()
         self._restarts = 0
         self._addresses: dict[str, str] = {}
+        self._shared_ports: dict[str, int] = {}
+        self._prefix_numbers = count(1)
         self.running: set[str] = set()
         self.held_rounds = {event.at_round for event in scenario.events if event.at_round}
         self._training_started = False
@@ -58,11 +60,12 @@ class Core:
         await self._fork_server.start()
         # Fixed ports first, so that none of them is handed out as a free one.
         for nf in sorted(self.nfs.values(), key=lambda nf: "port" not in nf.settings):
-            self._assign_port(nf, nf.settings.get("port", 0))
+            self._assign_address(nf, nf.settings.get("port", 0))
         if self._scenario.security:
             self._issue_certificates(self.nfs.values())
+        nrf_url = self._nrf_url
         for nf in self.nfs.values():
-            nf.settings["nrf"] = self._nrf_url
+            nf.settings["nrf"] = nrf_url
 
     def add(self, nf: PlannedNf) -> None:
         """Add a client to the run, without starting it."""
@@ -73,7 +76,7 @@ class Core:
 
     def url_of(self, name: str) -> str:
         own = self.nfs[name].settings
-        keys = ("name", "host", "port", "advertise", "security")
+        keys = ("name", "host", "port", "api_prefix", "advertise", "security")
         return NfSettings.model_validate({key: own[key] for key in keys if key in own}).api_root
 
     async def start(self, names: Iterable[str]) -> None:
@@ -111,9 +114,9 @@ class Core:
     def move(self, name: str) -> None:
         """Give an NF that is not running a new address, unless the scenario fixes its port."""
         if self.nfs[name].role == "client" and name in self._movable:
-            self._assign_port(self.nfs[name], 0)
+            address = self._assign_address(self.nfs[name], 0)
             for process in self._processes:
-                self._send(process, commands.NameAddresses(self._addresses))
+                self._send(process, commands.NameAddresses({address: name}))
 
     async def kill(self, name: str) -> set[str]:
         """SIGKILL the NF's process, and return the NFs that were in it."""
@@ -147,16 +150,27 @@ class Core:
     def _running_in(self, label: str) -> set[str]:
         return {name for name in self.running if self.nfs[name].process == label}
 
-    def _assign_port(self, nf: PlannedNf, wanted: int) -> None:
+    def _assign_address(self, nf: PlannedNf, wanted_port: int) -> str:
+        if nf.shares_port:
+            if nf.process not in self._shared_ports:
+                self._shared_ports[nf.process] = self._hold_port(nf, 0)
+            nf.settings["port"] = self._shared_ports[nf.process]
+            nf.settings["api_prefix"] = f"nf-{next(self._prefix_numbers)}"
+        else:
+            nf.settings["port"] = self._hold_port(nf, wanted_port)
+        address = self.url_of(nf.name).partition("://")[2]
+        self._addresses[address] = nf.name
+        return address
+
+    def _hold_port(self, nf: PlannedNf, wanted: int) -> int:
         """Hold the port until the run ends, also while the NF is absent or restarts."""
         host = self._scenario.host
         try:
-            port = self._ports.enter_context(reserve_port(host, wanted)).getsockname()[1]
+            port: int = self._ports.enter_context(reserve_port(host, wanted)).getsockname()[1]
             self._ports.enter_context(lock_port(host, port))
         except SetupError as error:
             raise SetupError(f"{nf.name}: {error}") from error
-        nf.settings["port"] = port
-        self._addresses[urlsplit(self.url_of(nf.name)).netloc] = nf.name
+        return port
 
     def _issue_certificates(self, nfs: Iterable[PlannedNf]) -> None:
         from nwdaf_sbi.security.certificates import Identity, issue

@@ -11,7 +11,7 @@ import signal
 import socket
 import sys
 from collections.abc import Awaitable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, assert_never
@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, assert_never
 from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.app import NfApp
-from nwdaf_sbi.http.serving import serving
+from nwdaf_sbi.http.serving import SharedListeners, serving
 from nwdaf_sbi.telemetry.logs import log_to_stderr
 from nwdaf_testbed.hosting.nf_process import one_line, run_and_exit, stop_signals
 from nwdaf_testbed.hosting.roles import Role, checked_cast, create_app, settings_type
@@ -45,6 +45,8 @@ class NfHost:
         for record in (self._host.events, self._host.trace):
             assert record
             record.on_error = partial(_notify_launcher, "fault")
+        self._lifetime = AsyncExitStack()
+        self._listeners = SharedListeners(self._lifetime)
         self._apps: dict[str, NfApp] = {}
         self._serving: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
         self._faults: dict[str, Faults] = {}
@@ -62,6 +64,7 @@ class NfHost:
         for _, stop in self._serving.values():
             stop.set()
         await asyncio.gather(*(task for task, _ in self._serving.values()))
+        await self._lifetime.aclose()
 
     def _carry_out(self, command: commands.Command) -> None:
         match command:
@@ -153,7 +156,7 @@ class NfHost:
 
                 server = checked_cast(FlServerApp, app)
                 app.nf.on_event.append(partial(self._after_server_event, server))
-            async with serving(app, port_is_locked=True):
+            async with serving(app, port_is_locked=True, listeners=self._listeners):
                 nf = app.nf
                 assert nf.failure
                 nf.failure.add_done_callback(lambda _: stop.set())

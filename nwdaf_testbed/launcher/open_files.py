@@ -11,18 +11,23 @@ from nwdaf_testbed.launcher.plan import PlannedNf
 # Measured peaks, rounded up. With TLS the NFs of a process share no connection.
 _PER_PROCESS = 100
 _PER_HOSTED_NF = {False: 8, True: 12}
-# For each NF of the run, the launcher holds its port and lock, and a server two connections.
-_PER_PEER = 2
+# An NF that shares its port only locks its state folder, and opens a model file now and then.
+_PER_SHARING_NF = 2
+# For each port of the run, the launcher holds it and its lock, and a server two connections.
+_PER_PORT = 2
 
 
 def ensure_open_files(nfs: Collection[PlannedNf], *, secured: bool) -> None:
     """Raise the limit on open files as far as is allowed, and refuse a run that needs more."""
     allow_many_sockets()
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    hosted = max(Counter(nf.process for nf in nfs).values(), default=0)
-    needed = _PER_PROCESS + max(_PER_HOSTED_NF[secured] * hosted, _PER_PEER * len(nfs))
+    by_process: Counter[str] = Counter()
+    for nf in nfs:
+        by_process[nf.process] += _PER_SHARING_NF if nf.shares_port else _PER_HOSTED_NF[secured]
+    ports = len({nf.process if nf.shares_port else (nf.name,) for nf in nfs})
+    needed = _PER_PROCESS + max([*by_process.values(), _PER_PORT * ports])
     if needed > limit:
-        can_spread = limit >= _PER_PROCESS + _PER_PEER * len(nfs)
+        can_spread = limit >= _PER_PROCESS + _PER_PORT * ports
         raise SetupError(
             f"this run needs {needed} open files in one process, and the limit is {limit}: "
             f"raise it with `ulimit -n`{', or set more `processes`' if can_spread else ''}"

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from nwdaf_ml.data.partition import Partition, Share
 from nwdaf_ml.seeds import derive_seed
+from nwdaf_sbi.settings import Limits
 from nwdaf_testbed.hosting.roles import Role, settings_type
 from nwdaf_testbed.scenario.loading import roles_by_name
 from nwdaf_testbed.scenario.schema import ClientEntry, Scenario
@@ -27,6 +28,7 @@ _COMMON_KEYS = {
     "strict",
     "spec_dir",
 }
+_MOST_OWN_PORTS = 1000
 
 
 @dataclass
@@ -38,6 +40,8 @@ class PlannedNf:
     settings: dict[str, Any]
     """As JSON. The launcher adds the ports and certificates."""
     process: str = ""
+    shares_port: bool = False
+    """Whether it is served on its process's port, under an `apiPrefix`."""
 
     @property
     def nf_type(self) -> str:
@@ -63,6 +67,7 @@ def plan(scenario: Scenario, folder: Path, *, with_consumers: bool) -> dict[str,
     nfs = [nf for nf in role_settings(scenario) if with_consumers or nf.role != "consumer"]
     killed = {event.nf for event in scenario.events if event.action in ("crash", "restart")}
     shared_processes = cycle(range(1, (scenario.processes or core_count()) + 1))
+    can_share_port = _clients_that_can_share_ports(scenario, with_consumers)
     for number, nf in enumerate(nfs):
         # An NF's name is the user's text, and may not be a valid file name.
         label = f"{nf.role}-{number}"
@@ -72,15 +77,29 @@ def plan(scenario: Scenario, folder: Path, *, with_consumers: bool) -> dict[str,
             nf.process = nf.role
         else:
             nf.process = f"clients-{next(shared_processes)}"
+            nf.shares_port = nf.name in can_share_port
         state = folder / "state"
         nf.settings["state_dir"] = str(state / label)
         nf.settings["database_url"] = f"sqlite:///{state / nf.process}.sqlite"
         # A run cannot resume after a power cut, so only the server's model is worth an fsync.
         nf.settings["sync_state"] = nf.role == "server"
+        if nf.role != "client":
+            # The limit is for each address, and all NFs of a run have the same one.
+            nf.settings["limits"] = {"requests_per_s": Limits().requests_per_s + 10 * len(nfs)}
         if nf.role == "consumer":
             own = nf.name == scenario.consumer.name
             nf.settings["out"] = str(folder / f"{'model' if own else f'model-{label}'}.safetensors")
     return {nf.name: nf for nf in nfs}
+
+
+def _clients_that_can_share_ports(scenario: Scenario, with_consumers: bool) -> set[str]:
+    """Other people's NFs and scripts may drop an `apiPrefix`, so they get ports while they can."""
+    clients = [each for each in scenario.clients if not (each.port or each.aggregates)]
+    names = {name for client in clients for name in client.names}
+    has_foreign_server = any(server.external for server in scenario.servers)
+    is_open = scenario.nrf.url or has_foreign_server or not with_consumers
+    needs_own_ports = scenario.security or (is_open and len(names) <= _MOST_OWN_PORTS)
+    return set() if needs_own_ports else names
 
 
 def _own_settings(scenario: Scenario) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -105,7 +124,7 @@ def _own_settings(scenario: Scenario) -> Iterator[tuple[str, dict[str, Any]]]:
             # Open5GS's NRF drops `nfInstanceName`, so name the MTLF by its ID.
             own["mtlf"] = instance_id(scenario.seed, mtlf)
         if consumer.data is None and scenario.partition and scenario.partition.test_share:
-            own |= _share(scenario, None)
+            own |= _share(scenario, None, len(_partition_clients(scenario)))
         yield consumer.name, own
 
 
@@ -119,7 +138,9 @@ def _client_settings(
         common = task | _json(client, "client") | {"task_is_shared": client.task is None}
         common.setdefault("required_privacy", _privacy_of_servers(scenario, client))
         for name in client.names:
-            own = common | (_share(scenario, share_index[name]) if name in share_index else {})
+            own = dict(common)
+            if name in share_index:
+                own |= _share(scenario, share_index[name], len(share_index))
             if client.users:
                 digits = 20 - len(prefix)
                 own["supis"] = [f"{prefix}{next(users):0{digits}}" for _ in range(client.users)]
@@ -144,12 +165,10 @@ def _partition_clients(scenario: Scenario) -> list[str]:
     return [name for client in sharing for name in client.names]
 
 
-def _share(scenario: Scenario, index: int | None) -> dict[str, Any]:
+def _share(scenario: Scenario, index: int | None, clients: int) -> dict[str, Any]:
     assert scenario.partition
     partition = Partition(**scenario.partition.model_dump(exclude={"data"}))
-    share = Share(
-        partition=partition, clients=max(1, len(_partition_clients(scenario))), index=index
-    )
+    share = Share(partition=partition, clients=max(1, clients), index=index)
     return {"data": scenario.partition.data, "share": _json(share)}
 
 

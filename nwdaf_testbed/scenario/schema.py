@@ -16,7 +16,7 @@ from nwdaf_testbed.hosting.faults import Corruption
 from nwdaf_testbed.hosting.role_settings import ClientRoleOptions
 from nwdaf_testbed.stand_ins.pcf.settings import PcfOptions
 
-MAX_CLIENTS = 5000
+MAX_CLIENTS = 10_000
 
 Name = Annotated[
     str,

@@ -245,7 +245,7 @@ def test_too_few_open_files_are_named_before_any_nf_starts(tmp_path):
         with started("run", file, "--out", tmp_path / out, preexec_fn=limit) as process:
             return process.communicate()[1], process.returncode
 
-    many = {"clients": [{"name": "site", "count": 40}], "consumer": {"max_rounds": 1}}
+    many = {"clients": [{"name": "site", "count": 60}], "consumer": {"max_rounds": 1}}
     file = scenario_file(TWO_CLIENTS | many | {"processes": 1}, tmp_path)
     refusal, status = run("refused", 200, 200)
     assert (status, refusal.count("\n"), "ulimit -n" in refusal) == (1, 1, True)

@@ -9,6 +9,7 @@ from nwdaf_sbi.openapi.official_files import API_OF_NOTIFICATION, FILE_OF_API, O
 from tests.support.data import SPEC_DIR, data_path
 
 _RESOURCE_ID = re.compile(r"(?<=/nf-instances/)[^/]+|(?<=subscriptions/)[^/]+")
+_API_PREFIX = re.compile(r"^/nf-\d+")
 _VENDOR_MEMBER = re.compile(r"vendorSpecific-\d{6}")
 _NOT_OF_AN_API = ("/models/", "/healthz", "/readyz", "/metrics")
 
@@ -26,6 +27,7 @@ def check_trace(entries):
     counts, faults = Counter(), []
     for entry in entries:
         url = urlsplit(entry["url"])
+        url = url._replace(path=_API_PREFIX.sub("", url.path))
         if "status" not in entry or url.path.startswith(_NOT_OF_AN_API):
             continue
         if notification := _notification(entry):
