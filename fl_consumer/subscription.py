@@ -124,14 +124,12 @@ class ModelSubscription:
             # The MTLF may have restarted too, with other task settings.
             with suppress(PeerError):
                 await self.ask()
-        give_up = time.monotonic() + self._request.patience_s
-        while self._stored.url is None:
-            try:
-                await self._subscribe(await self._choose_mtlf())
-            except PeerError as error:
-                if not error.retryable or time.monotonic() >= give_up:
-                    raise ProvisionError(f"cannot subscribe: {error}") from error
-                await asyncio.sleep(_RETRY_S)
+            return
+        retrying = with_retries(stop_after_delay(self._request.patience_s), longest_wait_s=_RETRY_S)
+        try:
+            await retrying(self._subscribe)()
+        except PeerError as error:
+            raise ProvisionError(f"cannot subscribe: {error}") from error
 
     async def change(
         self,
@@ -302,7 +300,8 @@ class ModelSubscription:
             )
         return peers[0]
 
-    async def _subscribe(self, mtlf: Peer) -> None:
+    async def _subscribe(self) -> None:
+        mtlf = await self._choose_mtlf()
         stored = self._stored
         access = Access(PROVISION, "NWDAF", mtlf.id, self.task.analytics_id)
         key = derived_secret(stored.secret)[-16:]

@@ -1,16 +1,16 @@
 """Enforces `allowed_vendors`: which vendors' NFs may take an NWDAF's models."""
 
-import asyncio
+from tenacity import stop_never
 
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.http.problem import Problem
+from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.common import SbiModel
 from nwdaf_sbi.types.vendor import NrfAbilities
 
 _NRF_CHECK = "the NRF's support for `allowed_vendors`"
-_RETRY_S = 0.5
 
 
 class VendorList:
@@ -20,6 +20,7 @@ class VendorList:
         self._nf = nf
         self._is_given = allowed is not None
         self._vendors = allowed or [nf.settings.vendor_id]
+        self._last_failure = ""
         if self._is_given:
             nf.token_check.required = True
             nf.wait_for(_NRF_CHECK)
@@ -42,17 +43,16 @@ class VendorList:
             )
         self._nf.mark_ready(_NRF_CHECK)
 
+    @with_retries(stop_never, longest_wait_s=0.5)
     async def _nrf_abilities(self) -> NrfAbilities:
         url = f"{self._nf.settings.nrf.rstrip('/')}/bootstrapping"
-        last_failure = ""
-        while True:
-            try:
-                info = (await self._nf.client.call("GET", url)).parse(SbiModel)
-                return self._nf.vendor.read(info, NrfAbilities) or NrfAbilities()
-            except PeerError as error:
-                if not error.retryable:
-                    return NrfAbilities()
-                if str(error) != last_failure:
-                    last_failure = str(error)
-                    self._nf.emit("nrf_unreachable", reason=last_failure)
-            await asyncio.sleep(_RETRY_S)
+        try:
+            info = (await self._nf.client.call("GET", url)).parse(SbiModel)
+            return self._nf.vendor.read(info, NrfAbilities) or NrfAbilities()
+        except PeerError as error:
+            if not error.retryable:
+                return NrfAbilities()
+            if str(error) != self._last_failure:
+                self._last_failure = str(error)
+                self._nf.emit("nrf_unreachable", reason=self._last_failure)
+            raise

@@ -1,10 +1,12 @@
 """The PCF's subscription to NF_LOAD, and what it makes of the notifications."""
 
-import asyncio
 from datetime import datetime
+
+from tenacity import stop_never
 
 from nwdaf_sbi.http.client import Access, PeerError
 from nwdaf_sbi.http.idempotency import derived_secret
+from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Discovery
 from nwdaf_sbi.outgoing_subscriptions import subscribe
@@ -23,8 +25,6 @@ from nwdaf_sbi.types.analytics import (
 from nwdaf_testbed.stand_ins.pcf.settings import PcfOptions
 
 CALLBACK_PATH = "/callbacks/analytics"
-
-_DISCOVERY_RETRY_S = 0.25
 
 
 class OverloadWatch:
@@ -59,23 +59,14 @@ class OverloadWatch:
         load = info.nfLoadLevelAverage
         self._nf.emit(event, type=info.nfType, id=info.nfInstanceId, load=load, **fields)
 
+    @with_retries(stop_never, longest_wait_s=0.25)
     async def _subscribe(self) -> None:
-        nf, discovery = self._nf, Discovery(self._nf)
-        await nf.wait_until_ready()
-        while True:
-            try:
-                for nwdaf in await discovery.find("NWDAF", EVENTS_SUBSCRIPTION, fresh=True):
-                    access = Access(EVENTS_SUBSCRIPTION, "NWDAF", nwdaf.id, NF_LOAD)
-                    await self._subscribe_at(nwdaf.api_root, access)
-                    nf.emit("analytics_subscribed", nwdaf=nwdaf.name, load=self._options.overload)
-                    return
-            except PeerError as error:
-                if not error.retryable:
-                    raise
-            await asyncio.sleep(_DISCOVERY_RETRY_S)
-
-    async def _subscribe_at(self, api_root: str, access: Access) -> None:
         nf, everyone = self._nf, TargetUeInformation(anyUe=True)
+        await nf.wait_until_ready()
+        found = await Discovery(nf).find("NWDAF", EVENTS_SUBSCRIPTION)
+        if not found:
+            raise PeerError("the NRF lists no NWDAF for analytics")
+        nwdaf = found[0]
         # With no target period, the question is about the future.
         warning = EventSubscription(
             event=NF_LOAD,
@@ -97,8 +88,10 @@ class OverloadWatch:
             supportedFeatures=f"{SUBSCRIPTION_FEATURES:X}",
         )
         key = derived_secret(self.secret)[-16:]
-        subscription, _ = await subscribe(nf, api_root, access, body, idempotency_key=key)
+        access = Access(EVENTS_SUBSCRIPTION, "NWDAF", nwdaf.id, NF_LOAD)
+        subscription, _ = await subscribe(nf, nwdaf.api_root, access, body, idempotency_key=key)
         nf.on_stop(lambda: subscription.unsubscribe(nf))
+        nf.emit("analytics_subscribed", nwdaf=nwdaf.name, load=self._options.overload)
 
 
 def _seconds(start: datetime | None, end: datetime | None) -> float | None:
