@@ -1,6 +1,5 @@
 """The project's own CSI data file: a versioned .npz, described in docs/csi-data.md."""
 
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from csi_feedback.data.containers import StoredArray, stored_arrays
 from csi_feedback.samples import CsiSamples, csi_samples
 from nwdaf_ml.data import Samples
+from nwdaf_ml.data.files import replacing
 from nwdaf_ml.errors import InputError
 
 FORMAT_KEY = "nwdaf_fl_csi_format"
@@ -22,16 +22,11 @@ def write_data_file(path: Path, samples: Samples) -> None:
     vectors = samples.arrays["eigenvectors"]
     content: dict[str, Any] = {name: array[:, None] for name, array in samples.arrays.items()}
     content |= {FORMAT_KEY: FORMAT_VERSION, "users": samples.users, "array": samples.info["array"]}
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as file:
-            if path.suffix.lower() == ".npy":
-                np.save(file, vectors[:, 0] if vectors.shape[1] == 1 else vectors)
-            else:
-                np.savez(file, **{name: item for name, item in content.items() if item is not None})
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        if path.suffix.lower() == ".npy":
+            np.save(file, vectors[:, 0] if vectors.shape[1] == 1 else vectors)
+        else:
+            np.savez(file, **{name: item for name, item in content.items() if item is not None})
 
 
 def read_data_file(path: Path) -> CsiSamples:

@@ -1,7 +1,9 @@
-"""The files that an NF's `data` names, and their content's digest."""
+"""The files that an NF's `data` names, their content's digest, and atomic writing."""
 
 import hashlib
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,24 @@ def content_digest(path: Path) -> str:
 def file_digest(path: Path, algorithm: Callable[[], Any] = hashlib.sha256) -> str:
     with path.open("rb") as file:
         return str(hashlib.file_digest(file, algorithm).hexdigest())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft to write. It becomes `path` at once, so a full disk leaves no partial file."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
 
 
 @lru_cache(maxsize=4096)

@@ -7,12 +7,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from nwdaf_ml.data.files import file_digest
+from nwdaf_ml.data.files import file_digest, write_whole
 from nwdaf_sbi.telemetry.record_file import RecordFile
 from nwdaf_testbed.launcher.event_feed import LAUNCHER, Event
 from nwdaf_testbed.launcher.scored_models import SCORED_FOLDER, KeptModel, kept_models, link_or_copy
 from nwdaf_testbed.report.record import RunRecord
-from nwdaf_testbed.report.run_report import write_report, write_whole
+from nwdaf_testbed.report.run_report import write_report
 
 
 def conclude_run(folder: Path, outcome: str, reason: str) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """`report.html` of one run."""
 
 import json
-import os
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from rich.filesize import decimal
 
+from nwdaf_ml.data.files import write_whole
 from nwdaf_testbed.launcher.scored_models import kept_models
 from nwdaf_testbed.launcher.summary import metric_label
 from nwdaf_testbed.report.messages import packed_trace
@@ -36,17 +36,6 @@ def write_report(folder: Path, out: Path | None = None, record: RunRecord | None
     scripts = [WEB / "sequence.js", WEB / "report.js"]
     write_whole(out, html_page(scripts, data, late_data={"blocks": blocks}))
     return out
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Write atomically, so that a full disk never leaves a partial file."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def run_view(folder: Path, record: RunRecord) -> View:

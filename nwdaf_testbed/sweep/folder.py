@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from nwdaf_ml.data.files import write_whole
 from nwdaf_ml.errors import InputError
 from nwdaf_testbed.report.comparison.runs import (
     ENDED_FILE,
@@ -19,7 +20,7 @@ from nwdaf_testbed.report.comparison.runs import (
     Index,
     IndexEntry,
 )
-from nwdaf_testbed.report.run_report import REFERENCES_FILE, write_report, write_whole
+from nwdaf_testbed.report.run_report import REFERENCES_FILE, write_report
 from nwdaf_testbed.sweep.grid import Fingerprints, Setting
 from nwdaf_testbed.sweep.jobs import Job
 from nwdaf_testbed.sweep.references import Inputs

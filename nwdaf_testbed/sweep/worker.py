@@ -13,6 +13,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from nwdaf_ml.data.files import write_whole
 from nwdaf_testbed.hosting.nf_process import one_line
 from nwdaf_testbed.launcher.run import Run, new_run_folder
 from nwdaf_testbed.report.comparison.runs import ENDED_FILE
@@ -30,9 +31,7 @@ def _run(content: dict[str, Any], folder: Path) -> None:
 
 def _references(content: dict[str, Any], out: Path) -> None:
     scores = References(Inputs.model_validate(content)).scores()
-    draft = out.with_suffix(".draft")
-    draft.write_text(json.dumps(scores, indent=2, allow_nan=False) + "\n")
-    draft.replace(out)
+    write_whole(out, json.dumps(scores, indent=2, allow_nan=False).encode() + b"\n")
 
 
 def _stop_when_pipe_closes(stop_pipe: int, main_thread: int) -> None:

@@ -1,7 +1,6 @@
 """Caches trained models, so that studies share them and an interrupted study resumes."""
 
 import inspect
-import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import torch
 
 from csi_feedback.data.generation import cache_folder
+from nwdaf_ml.data.files import write_whole
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.model import Arrays, Model, decode_model, encode_model
@@ -36,7 +36,5 @@ def cached_model(recipe: object, inputs: Iterable[Arrays], make: Callable[[], Mo
     model = make()
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(encode_model(model))
-        draft.replace(path)
+        write_whole(path, encode_model(model))
     return model
