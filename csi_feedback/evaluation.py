@@ -22,7 +22,7 @@ _NMSE_FLOOR = 1e-12
 
 def open_model(path: Path, search: int | None = None) -> tuple["CsiFeedbackTask", Model]:
     """Read a model file. `search` overrides the UE's search width, which needs no retraining."""
-    from csi_feedback.settings import CsiSettings, validated
+    from csi_feedback.settings import CsiSettings, settings_from
     from csi_feedback.task import CsiFeedbackTask
 
     changes = {} if search is None else {"search": search}
@@ -30,7 +30,7 @@ def open_model(path: Path, search: int | None = None) -> tuple["CsiFeedbackTask"
         model = decode_model(path.read_bytes())
         if model.task != CsiFeedbackTask.name:
             raise InputError(f"it is a model of the task {model.task!r}, not of CSI feedback")
-        return CsiFeedbackTask(validated(CsiSettings, model.settings | changes)), model
+        return CsiFeedbackTask(settings_from(CsiSettings, model.settings | changes)), model
 
 
 def codebook_report(samples: Samples, codebook: ETypeII) -> Report:

@@ -195,7 +195,7 @@ class CsiData(DataSettings):
         return self
 
 
-def validated(kind: type[_Settings], values: dict[str, Any]) -> _Settings:
+def settings_from(kind: type[_Settings], values: dict[str, Any]) -> _Settings:
     """Validate settings, and report the first problem as an `InputError`."""
     try:
         return kind.model_validate(values)

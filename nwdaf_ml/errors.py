@@ -10,8 +10,10 @@ class InputError(ValueError):
 
 @contextmanager
 def errors_in(source: object) -> Iterator[None]:
-    """Put the name of a file, or of another source, before the message of any `InputError`."""
+    """Name a file or other source in any `InputError`. A failure to read it becomes one too."""
     try:
         yield
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror or error}") from error

@@ -14,7 +14,7 @@ from csi_feedback.data.generation import Progress
 from csi_feedback.data.geometry_search import with_geometry
 from csi_feedback.kpis import Scores, codebook_at, subband_sgcs
 from csi_feedback.samples import check_shape
-from csi_feedback.settings import validated
+from csi_feedback.settings import settings_from
 from csi_feedback.task import CsiFeedbackTask, CsiTask, geometry_of, matched_to_model, take_by_user
 from csi_feedback.temporal.codec import transmit_sequences
 from csi_feedback.temporal.held_codebook import HeldCodebook
@@ -51,7 +51,7 @@ class SequenceTask(CsiTask[_Settings, TemporalData]):
             model = decode_model(path.read_bytes())
             if model.task != cls.name:
                 raise InputError(f"it is a model of the task {model.task!r}, not of {cls.name!r}")
-            return cls(cast(_Settings, validated(cls.settings_type, model.settings))), model
+            return cls(cast(_Settings, settings_from(cls.settings_type, model.settings))), model
 
     def load(self, data: TemporalData, request: DataRequest) -> Samples:
         if data.file is not None:

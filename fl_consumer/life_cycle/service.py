@@ -19,7 +19,7 @@ from fl_consumer.progress import Progress
 from fl_consumer.settings import ConsumerSettings, ModelFile
 from fl_consumer.subscription import ReceivedModel
 from nwdaf_ml.data import DataRequest, Samples
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, errors_in
 from nwdaf_ml.model import Model, decode_model, encode_model
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.task_catalog import adjusted
@@ -134,13 +134,9 @@ class LifeCycle:
         self.catalog.add(held, sides)
 
     async def _hold_file(self, entry: ModelFile) -> None:
-        try:
+        with errors_in(entry.file):
             content = await asyncio.to_thread(entry.file.read_bytes)
             sides = await self._sides_of(decode_model(content), entry.settings)
-        except OSError as error:
-            raise InputError(f"{entry.file}: {error.strerror}") from error
-        except InputError as error:
-            raise InputError(f"{entry.file}: {error}") from error
         digest = _digest(content + entry.model_dump_json().encode())
         held = HeldModel(entry.id, "FILE", sides.learned, digest, entry.conditions)
         self.catalog.add(held, sides)
@@ -163,10 +159,8 @@ class LifeCycle:
 
     def _inputs(self, samples: Samples, source: str) -> Values:
         sides = self.catalog.sides
-        try:
+        with errors_in(source):
             inputs = sides.inputs_of(samples)
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from error
         if inputs.shape[1:] != sides.shape:
             raise InputError(f"{source} has the shape {inputs.shape[1:]}, the models {sides.shape}")
         _check_count(samples, source)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from nwdaf_ml.data import DataRequest, Samples
 from nwdaf_ml.data.notes import DataNotes
 from nwdaf_ml.data.partition import Rows, groups_of
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, errors_in
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.tabular.reading.cells import canonical
 from nwdaf_ml.tabular.reading.csv_rows import CsvRows
@@ -49,16 +49,13 @@ def read_series(target: str, data: TabularData) -> dict[str, NDArray[np.float64]
 def _opened(data: TabularData, target: str) -> Iterator[TableReader]:
     """Open the file. Any error while it is read becomes an `InputError` that names it."""
     try:
-        if data.file.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip"):
-            raise InputError("this is not a CSV file: save or unpack it as one")
-        line_count = checked_line_count(data.file)
-        with data.file.open(encoding=data.encoding, newline="") as file:
-            rows = CsvRows(file, target)
-            yield TableReader(rows, line_count, data.decimal, drop_missing=data.missing == "drop")
-    except InputError as error:
-        raise InputError(f"{data.file}: {error}") from error
-    except OSError as error:
-        raise InputError(f"{data.file}: {error.strerror}") from error
+        with errors_in(data.file):
+            if data.file.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip"):
+                raise InputError("this is not a CSV file: save or unpack it as one")
+            line_count = checked_line_count(data.file)
+            with data.file.open(encoding=data.encoding, newline="") as file:
+                rows, drops = CsvRows(file, target), data.missing == "drop"
+                yield TableReader(rows, line_count, data.decimal, drop_missing=drops)
     except UnicodeError as error:
         raise InputError(
             f"{data.file}: this is not {data.encoding.removesuffix('-sig')} text: save it as "

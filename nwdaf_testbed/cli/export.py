@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, errors_in
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -33,10 +33,8 @@ def export(model_file: Path, out: Path, task_file: Path | None, data: str) -> No
 
     if out.exists() and out.samefile(model_file):
         raise InputError(f"{out}: --out would overwrite the model")
-    try:
+    with errors_in(model_file):
         model = decode_model(model_file.read_bytes())
-    except InputError as error:
-        raise InputError(f"{model_file}: {error}") from error
     if model.task == "csi-feedback":
         raise InputError("a CSI model is an encoder and a decoder: use `nwdaf-fl csi export`")
     try:

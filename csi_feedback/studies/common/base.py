@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from csi_feedback.data.generation import Channel
 from csi_feedback.evaluation import open_model
 from csi_feedback.geometry import REL16_PANELS, Geometry
-from csi_feedback.settings import MAX_SAMPLES, CsiData, CsiSettings, validated
+from csi_feedback.settings import MAX_SAMPLES, CsiData, CsiSettings, settings_from
 from csi_feedback.studies.common.sources import Source, Split
 from csi_feedback.task import geometry_of
 from nwdaf_ml.errors import InputError
@@ -72,7 +72,7 @@ class ModelOptions(StudyOptions):
             geometry = geometry_of(model.info)
             shape = {"array": (geometry.columns, geometry.rows), "subbands": model.info["subbands"]}
             own = model.settings | shape
-        settings = validated(CsiSettings, own | self.set | fixed)
+        settings = settings_from(CsiSettings, own | self.set | fixed)
         if "learning_rate" in settings.model_fields_set:
             return settings
         # A short training of a wide model can diverge at the task's rate, less so at higher rank.
@@ -85,7 +85,7 @@ class ModelOptions(StudyOptions):
         chosen = {"file": file} | ({} if file else {"channel": self.channel}) | data
         if chosen["file"] or not (self.data or self.test_data):
             chosen |= {"layout": self.layout, "key": self.key}
-        described = validated(CsiData, chosen)
+        described = settings_from(CsiData, chosen)
         count = self.samples if split == "train" else self.test_samples
         source = Source.of(described, settings, split, count, self.seed)
         # The panel of the user's model says nothing about a file's.

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field, model_validator
 
 from csi_feedback.data.generation import Channel
-from csi_feedback.settings import validated
+from csi_feedback.settings import settings_from
 from csi_feedback.studies.common.base import StudyOptions
 from csi_feedback.studies.common.sources import held_out
 from csi_feedback.studies.common.workers import Workers
@@ -47,7 +47,7 @@ class SequenceOptions(StudyOptions):
         fixed["slots"] = self.slots
         if clash := sorted(fixed.keys() & self.set.keys()):
             raise InputError(f"--set {clash[0]}: this study sets `{clash[0]}` from its own flags")
-        return validated(kind, self.set | fixed)
+        return settings_from(kind, self.set | fixed)
 
     def sequences(self, task: SequenceTask[Any], workers: Workers) -> tuple[Samples, Samples]:
         """For training and for testing. No user is in both."""
@@ -55,7 +55,7 @@ class SequenceOptions(StudyOptions):
             raise InputError(f"--test-slots must be at least {task.settings.fewest_slots}")
         keys = {} if self.data else {key: getattr(self, key) for key in _GENERATED}
         keys |= {"file": self.data, "layout": self.layout, "key": self.key}
-        data = validated(TemporalData, keys)
+        data = settings_from(TemporalData, keys)
         tester = changed(task, slots=self.test_slots)
         if self.data:
             return self._from_file(task.read(data), tester.read(data))
