@@ -10,7 +10,7 @@ from nrf.auth.authentication import Authentication
 from nrf.auth.token_issuer import TokenIssuer
 from nrf.discovery.search import Search
 from nrf.management.registry import Registry
-from nrf.management.subscriptions import Subscriptions
+from nrf.management.subscriptions import StatusSubscriptions
 from nrf.metrics import RegistryMetrics
 from nrf.settings import NrfSettings
 from nwdaf_sbi.host import Host
@@ -30,7 +30,7 @@ class NrfApp(NfApp):
         apis = (discovery, nf_instances, subscriptions, access_token, bootstrapping)
         super().__init__(nf, "NRF", [api.router for api in apis])
         self.settings = settings
-        self.subscriptions = Subscriptions(nf, settings)
+        self.subscriptions = StatusSubscriptions(nf, settings)
         self.registry = Registry(nf, settings, self.subscriptions)
         self.search = Search(self.registry.index, settings)
         self.issuer = TokenIssuer(nf, settings, self.registry.index)

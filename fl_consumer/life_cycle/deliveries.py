@@ -13,7 +13,7 @@ from nwdaf_sbi.storage.store import Documents
 _KIND = "held-model"
 
 
-class Delivery(BaseModel):
+class DeliveredModel(BaseModel):
     number: int
     digest: str
     unique_id: int | None = None
@@ -33,12 +33,12 @@ class Deliveries:
 
     def __init__(self, nf: NetworkFunction) -> None:
         self._nf = nf
-        self._documents = Documents(nf.store, _KIND, Delivery)
+        self._documents = Documents(nf.store, _KIND, DeliveredModel)
 
-    def all(self) -> list[Delivery]:
+    def all(self) -> list[DeliveredModel]:
         return sorted(self._documents.all().values(), key=lambda each: each.number)
 
-    def content(self, delivery: Delivery) -> bytes:
+    def content(self, delivery: DeliveredModel) -> bytes:
         """Raises `DamagedFile`."""
         with suppress(FileNotFoundError):
             content = self._nf.files.read(delivery.file)
@@ -46,7 +46,7 @@ class Deliveries:
                 return content
         raise DamagedFile(f"the stored model {delivery.id} in models/{_KIND} is missing or damaged")
 
-    def keep(self, delivery: Delivery, content: bytes) -> None:
+    def keep(self, delivery: DeliveredModel, content: bytes) -> None:
         self._nf.files.write(delivery.file, content)
         with self._nf.store.transaction() as transaction:
             self._documents.put(transaction, delivery.id, delivery)

@@ -14,7 +14,7 @@ from nwdaf_ml.two_sided import Values
 from nwdaf_sbi.network_function import NetworkFunction
 
 
-class Monitoring:
+class PerformanceMonitoring:
     """Scores the held models on batches of inputs, and then lets the catalog choose.
 
     It uses its own threads, because `host.compute` would make it wait for an NF's training.

@@ -11,10 +11,10 @@ from fl_consumer.accuracy import InUse
 from fl_consumer.anlf import Anlf
 from fl_consumer.life_cycle.catalog import Catalog
 from fl_consumer.life_cycle.choice import beats
-from fl_consumer.life_cycle.deliveries import Deliveries, Delivery
+from fl_consumer.life_cycle.deliveries import DeliveredModel, Deliveries
 from fl_consumer.life_cycle.held_model import HeldModel
 from fl_consumer.life_cycle.messages import FEWEST_FOR_DRIFT, LIFE_CYCLE
-from fl_consumer.life_cycle.monitoring import Monitoring
+from fl_consumer.life_cycle.monitoring import PerformanceMonitoring
 from fl_consumer.progress import Progress
 from fl_consumer.settings import ConsumerSettings, ModelFile
 from fl_consumer.subscription import ReceivedModel
@@ -49,7 +49,7 @@ class LifeCycle:
         self._turns = count()
         self.is_serving = asyncio.Event()
         self.catalog = Catalog(nf, options, task.report_bits)
-        self.monitoring = Monitoring(nf, options, self.catalog)
+        self.monitoring = PerformanceMonitoring(nf, options, self.catalog)
         anlf.registration.offer(LIFE_CYCLE)
         nf.wait_for("models")
         nf.background(self._run)
@@ -59,7 +59,7 @@ class LifeCycle:
         content = encode_model(model)
         digest = _digest(content)
         numbers = {each.digest: each.number for each in self._deliveries.all()}
-        delivery = Delivery(
+        delivery = DeliveredModel(
             number=numbers.get(digest) or max(numbers.values(), default=0) + 1,
             digest=digest,
             unique_id=progress.model.modelUniqueId if progress.model else None,
@@ -127,7 +127,7 @@ class LifeCycle:
         inputs = self._inputs(batch, _OWN_DATA)
         return await self.monitoring.evaluate(inputs)
 
-    async def _hold_delivery(self, delivery: Delivery, model: Model) -> None:
+    async def _hold_delivery(self, delivery: DeliveredModel, model: Model) -> None:
         sides = await self._sides_of(model, {})
         held = HeldModel(delivery.id, "FEDERATED", sides.learned, delivery.digest, self._conditions)
         held.unique_id, held.validation = delivery.unique_id, delivery.validation

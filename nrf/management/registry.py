@@ -9,7 +9,7 @@ import orjson
 from nrf.management.instance import Instance, service_form, services_in
 from nrf.management.liveness import Liveness
 from nrf.management.patching import check_size, patched
-from nrf.management.subscriptions import Subscriptions
+from nrf.management.subscriptions import StatusSubscriptions
 from nrf.matching.coverage import plmn_key
 from nrf.matching.criteria import Index
 from nrf.settings import NrfSettings
@@ -31,7 +31,7 @@ class Registry:
     """The registered NF profiles: stored in SQL, indexed in memory, and kept by heartbeats."""
 
     def __init__(
-        self, nf: NetworkFunction, settings: NrfSettings, subscriptions: Subscriptions
+        self, nf: NetworkFunction, settings: NrfSettings, subscriptions: StatusSubscriptions
     ) -> None:
         self._nf = nf
         self._settings = settings

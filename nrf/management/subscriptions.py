@@ -79,7 +79,7 @@ class Subscription:
         return bool(old != new)
 
 
-class Subscriptions:
+class StatusSubscriptions:
     """The NRF's status subscriptions, and the notifications that they cause."""
 
     def __init__(self, nf: NetworkFunction, settings: NrfSettings) -> None:

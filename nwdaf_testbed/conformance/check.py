@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from nwdaf_testbed.conformance.exchange import Exchange
-from nwdaf_testbed.conformance.session import Run, Session
+from nwdaf_testbed.conformance.exchange import HttpExchange
+from nwdaf_testbed.conformance.session import Session, SuiteRun
 from nwdaf_testbed.conformance.verdicts import NotReached, Violation
 
 Procedure = Callable[[Session], Awaitable[None]]
@@ -36,11 +36,11 @@ class Check:
     def id(self) -> str:
         return f"{self.group}/{self.name}"
 
-    async def perform(self, run: Run) -> "Result":
+    async def perform(self, run: SuiteRun) -> "Result":
         session = Session(run, self.id)
         started = time.monotonic()
         outcome, explanation = Outcome.PASSED, ""
-        evidence: tuple[Exchange, ...] = ()
+        evidence: tuple[HttpExchange, ...] = ()
         try:
             await self.procedure(session)
         except Violation as violation:
@@ -61,7 +61,7 @@ class Result:
     outcome: Outcome
     explanation: str
     """What was expected, or why the check was not reached."""
-    evidence: tuple[Exchange, ...]
+    evidence: tuple[HttpExchange, ...]
     seconds: float
 
 

@@ -58,7 +58,7 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Exchange:
+class HttpExchange:
     """A request and its reply. `body`, `get` and `header` read the message that the NF sent."""
 
     label: str

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from nwdaf_sbi.nrf_client.discovery import api_root
 from nwdaf_sbi.types.nrf import JSON_PATCH, NFProfile
-from nwdaf_testbed.conformance.exchange import Exchange, Message, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, Message, items
 from nwdaf_testbed.conformance.session import Endpoint, Session
 from nwdaf_testbed.conformance.verdicts import NotReached
 
@@ -73,11 +73,11 @@ def ml_analytics(*entries: Document) -> Document:
     return {"nwdafInfo": {"mlAnalyticsList": list(entries)}}
 
 
-async def put_profile(s: Session, peer: int = 1, **attributes: Any) -> Exchange:
+async def put_profile(s: Session, peer: int = 1, **attributes: Any) -> HttpExchange:
     return await s.send("PUT", instance_url(s, peer), profile(s, peer, **attributes), peer=peer)
 
 
-async def register(s: Session, peer: int = 1, **attributes: Any) -> Exchange:
+async def register(s: Session, peer: int = 1, **attributes: Any) -> HttpExchange:
     return s.expect(await put_profile(s, peer, **attributes), 200, 201)
 
 
@@ -96,7 +96,7 @@ async def stay_registered(s: Session, peer: int, **attributes: Any) -> None:
 
 async def patch_profile(
     s: Session, *operations: Document, peer: int = 1, headers: dict[str, str] | None = None
-) -> Exchange:
+) -> HttpExchange:
     url = instance_url(s, peer)
     return await s.send("PATCH", url, operations, JSON_PATCH, peer=peer, headers=headers)
 
@@ -121,7 +121,7 @@ def discovery_url(s: Session, filters: Document | None = None) -> str:
     return f"{s.config.nrf}/nnrf-disc/v1/nf-instances?{simple}"
 
 
-async def discover(s: Session, filters: Document | None = None) -> Exchange:
+async def discover(s: Session, filters: Document | None = None) -> HttpExchange:
     return s.expect(await s.send("GET", discovery_url(s, filters)), 200)
 
 
@@ -138,7 +138,7 @@ async def register_requester(s: Session) -> Endpoint:
     return monitor
 
 
-async def profile_under_test(s: Session) -> tuple[Exchange, NFProfile]:
+async def profile_under_test(s: Session) -> tuple[HttpExchange, NFProfile]:
     """The NWDAF whose services are at the URL under test, and the search that found it."""
     await s.shared(register_requester, keep_open=True)
     search = await discover(s, {"requester-features": "20"})
@@ -151,7 +151,7 @@ async def profile_under_test(s: Session) -> tuple[Exchange, NFProfile]:
     raise NotReached(f"the NRF at {s.config.nrf} shows no NWDAF with a service at {s.run.url}")
 
 
-def _accept_subscription(request: Exchange) -> tuple[int, Message]:
+def _accept_subscription(request: HttpExchange) -> tuple[int, Message]:
     if request.method != "POST" or not isinstance(request.body, dict):
         return 204, Message()
     return 201, Message.of(request.body, headers={"location": f"{request.url}/1"})

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from nwdaf_sbi.security.secrets import redact
 from nwdaf_testbed.conformance.check import Outcome, Result
-from nwdaf_testbed.conformance.exchange import Exchange, Message
+from nwdaf_testbed.conformance.exchange import HttpExchange, Message
 
 _SHOWN_CHARACTERS = 2000
 _CREDENTIALS = ("authorization", "3gpp-sbi-client-credentials")
@@ -100,7 +100,7 @@ def _test_case(role: str, result: Result) -> TestCase:
     return case
 
 
-def _transcript(exchange: Exchange) -> str:
+def _transcript(exchange: HttpExchange) -> str:
     asker, answerer = ("NF", "suite") if exchange.inbound else ("suite", "NF")
     status = exchange.status or f"no reply: {exchange.error}"
     return "\n".join(

@@ -19,7 +19,7 @@ from nwdaf_testbed.conformance.peers import (
     profile_under_test,
     register_requester,
 )
-from nwdaf_testbed.conformance.session import Run, Session
+from nwdaf_testbed.conformance.session import Session, SuiteRun
 from nwdaf_testbed.conformance.topic import topic_of
 from nwdaf_testbed.conformance.verdicts import NotReached, Violation
 from nwdaf_testbed.conformance.wire import Wire
@@ -31,7 +31,7 @@ async def run_checks(
     config: ConformConfig,
     checks: Iterable[Check],
     on_result: Callable[[Result], None] = lambda _: None,
-) -> tuple[Run, list[Result]]:
+) -> tuple[SuiteRun, list[Result]]:
     results = []
     async with _running_peers(role, url, config) as run:
         for check in checks:
@@ -41,7 +41,7 @@ async def run_checks(
 
 
 @asynccontextmanager
-async def _running_peers(role: Role, url: str, config: ConformConfig) -> AsyncIterator[Run]:
+async def _running_peers(role: Role, url: str, config: ConformConfig) -> AsyncIterator[SuiteRun]:
     """Listen and register as the NF's peers for as long as the context lasts."""
     url, callback = url.rstrip("/"), config.callback
     config = config.model_copy(update={"nrf": url if role == "nrf" else config.nrf.rstrip("/")})
@@ -62,7 +62,7 @@ async def _running_peers(role: Role, url: str, config: ConformConfig) -> AsyncIt
         wire = Wire(config, peers, tests_nrf=role == "nrf")
         port = holder.getsockname()[1]
         own_root = f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
-        run = Run(role, url, config, wire, [peer.id for peer in peers], own_root)
+        run = SuiteRun(role, url, config, wire, [peer.id for peer in peers], own_root)
         async with listening(wire, callback.host, port, peers[0].security):
             try:
                 await _prepare(run)
@@ -73,7 +73,7 @@ async def _running_peers(role: Role, url: str, config: ConformConfig) -> AsyncIt
                 await wire.close()
 
 
-async def _prepare(run: Run) -> None:
+async def _prepare(run: SuiteRun) -> None:
     session = Session(run, "preparation")
     if run.config.spec_dir:
         run.official_files = OfficialFiles(run.config.spec_dir)

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from nwdaf_sbi.openapi.official_files import OfficialFiles
 from nwdaf_testbed.conformance.config import ConformConfig, Role
-from nwdaf_testbed.conformance.exchange import JSON, Exchange, Message
+from nwdaf_testbed.conformance.exchange import JSON, HttpExchange, Message
 from nwdaf_testbed.conformance.topic import Topic
 from nwdaf_testbed.conformance.verdicts import NotReached, Violation
 from nwdaf_testbed.conformance.wire import Handler, Until, Wire
@@ -21,7 +21,7 @@ _Result = TypeVar("_Result")
 
 
 @dataclass
-class Run:
+class SuiteRun:
     """What the checks of one run share."""
 
     role: Role
@@ -52,7 +52,7 @@ class Endpoint:
 class Session:
     """The context of one check. Closing it deletes the resources that the check created."""
 
-    def __init__(self, run: Run, name: str) -> None:
+    def __init__(self, run: SuiteRun, name: str) -> None:
         self.run = run
         self.name = name
         self.config = run.config
@@ -77,7 +77,7 @@ class Session:
         peer: int = 0,
         headers: Mapping[str, str] | None = None,
         authorize: bool = True,
-    ) -> Exchange:
+    ) -> HttpExchange:
         """Send a request. Whatever it creates is deleted when the session closes."""
         request = body if isinstance(body, Message) else Message.of(body, content_type, headers)
         exchange = await self.run.wire.send(self.name, peer, method, url, request, authorize)
@@ -100,7 +100,7 @@ class Session:
 
     async def received(
         self, endpoint: Endpoint, until: Until = bool, timeout_s: float | None = None
-    ) -> list[Exchange]:
+    ) -> list[HttpExchange]:
         """The requests at an endpoint, once `until` holds for them or the time is up."""
         waited = self.waits.reply_s if timeout_s is None else timeout_s
         return await self.run.wire.watch(endpoint.label, until, waited)
@@ -108,11 +108,11 @@ class Session:
     async def first(
         self,
         endpoint: Endpoint,
-        wanted: Callable[[Exchange], object],
+        wanted: Callable[[HttpExchange], object],
         expected: str,
-        *after: Exchange,
+        *after: HttpExchange,
         timeout_s: float | None = None,
-    ) -> Exchange:
+    ) -> HttpExchange:
         """Wait for a matching request, or fail. `after` are the exchanges that should cause it."""
         seen = await self.received(endpoint, lambda all_: any(map(wanted, all_)), timeout_s)
         found = [exchange for exchange in seen if wanted(exchange)]
@@ -146,7 +146,7 @@ class Session:
             raise result
         return result
 
-    def require(self, holds: object, expected: str, *evidence: Exchange) -> None:
+    def require(self, holds: object, expected: str, *evidence: HttpExchange) -> None:
         """Fail the check unless `holds`. A fault of an NF that is not under test skips it."""
         if holds:
             return
@@ -154,7 +154,7 @@ class Session:
             raise NotReached(f"the NRF, which is not under test, gave {evidence[0].outcome}")
         raise Violation(expected, evidence)
 
-    def expect(self, exchange: Exchange, *statuses: int) -> Exchange:
+    def expect(self, exchange: HttpExchange, *statuses: int) -> HttpExchange:
         """Require one of these statuses. A refusal that is always legal skips the check."""
         if exchange.status not in statuses and _is_legal_refusal(exchange):
             raise NotReached(f"the NF refused the {exchange.method} with {exchange.outcome}")
@@ -162,7 +162,7 @@ class Session:
         self.require(exchange.status in statuses, f"status {wanted}", exchange)
         return exchange
 
-    def expect_problem(self, exchange: Exchange, status: int, *causes: str) -> Exchange:
+    def expect_problem(self, exchange: HttpExchange, status: int, *causes: str) -> HttpExchange:
         """Require a status with ProblemDetails, and one of the causes if any are given."""
         self.expect(exchange, status)
         self.require(isinstance(exchange.body, dict), "a ProblemDetails body", exchange)
@@ -170,7 +170,7 @@ class Session:
             self.require(exchange.get("cause") in causes, f"cause {' or '.join(causes)}", exchange)
         return exchange
 
-    def created(self, exchange: Exchange) -> str:
+    def created(self, exchange: HttpExchange) -> str:
         """Require that a resource was created, and return its URI."""
         self.expect(exchange, 201)
         self.require(exchange.header("location"), "a Location header", exchange)
@@ -191,7 +191,7 @@ class Session:
         await self.delete_created()
 
 
-def _is_legal_refusal(exchange: Exchange) -> bool:
+def _is_legal_refusal(exchange: HttpExchange) -> bool:
     """An NF may always refuse for policy, for overload, or because it has no model."""
     if exchange.status == 500:
         return str(exchange.get("cause")).startswith(("UNAVAILABLE_ML_", "INSUFFICIENT_RESOURCES"))

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from nwdaf_testbed.conformance.exchange import Exchange
+from nwdaf_testbed.conformance.exchange import HttpExchange
 
 
 class Violation(Exception):
     """The NF did not do what the clause says. The message says what was expected."""
 
-    def __init__(self, expected: str, evidence: Sequence[Exchange]) -> None:
+    def __init__(self, expected: str, evidence: Sequence[HttpExchange]) -> None:
         super().__init__(expected)
         self.evidence = tuple(evidence)
 

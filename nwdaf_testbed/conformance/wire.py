@@ -17,15 +17,15 @@ from starlette.types import Receive, Scope, Send
 from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_testbed.conformance.config import ConformConfig
-from nwdaf_testbed.conformance.exchange import Exchange, Message, dig, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, Message, dig, items
 from nwdaf_testbed.conformance.identities import Identity
 from nwdaf_testbed.conformance.verdicts import NotReached
 
 FORM = "application/x-www-form-urlencoded"
 
 Answer = tuple[int, Message]
-Handler = Callable[[Exchange], Answer]
-Until = Callable[[list[Exchange]], object]
+Handler = Callable[[HttpExchange], Answer]
+Until = Callable[[list[HttpExchange]], object]
 
 
 def problem(status: int, cause: str) -> Answer:
@@ -46,13 +46,13 @@ class Wire:
     """Sends requests as any peer, serves the callback URIs (as an ASGI app), and logs both."""
 
     def __init__(self, config: ConformConfig, peers: Sequence[Identity], tests_nrf: bool) -> None:
-        self.log: list[Exchange] = []
+        self.log: list[HttpExchange] = []
         self.analytics_id: str | None = config.analytics_id
         """The Analytics ID for token requests, if the request being authorized names none."""
         self._config = config
         self._peers = peers
         self._tests_nrf = tests_nrf
-        self._by_label: defaultdict[str, list[Exchange]] = defaultdict(list)
+        self._by_label: defaultdict[str, list[HttpExchange]] = defaultdict(list)
         self._logged = asyncio.Event()
         self._handlers: dict[str, Handler] = {}
         self._needs_token: set[str] = set()
@@ -61,13 +61,13 @@ class Wire:
 
     async def send(
         self, label: str, peer: int, method: str, url: str, request: Message, authorize: bool = True
-    ) -> Exchange:
+    ) -> HttpExchange:
         """Send a request and log it.
 
         With `authorize`, requests to the NRF carry the peer's client credentials. A service that
         has answered 401 gets an access token from then on.
         """
-        outgoing = Exchange(label, method, url, request, time.time())
+        outgoing = HttpExchange(label, method, url, request, time.time())
         service = service_of(url) if authorize else None
         if service is None or service not in self._needs_token:
             exchange = await self._transfer(peer, outgoing, authorize)
@@ -80,7 +80,7 @@ class Wire:
         outgoing = replace(outgoing, request=Message(headers, request.content), started=time.time())
         return self._record(await self._transfer(peer, outgoing, authorize))
 
-    async def watch(self, label: str, until: Until, timeout_s: float) -> list[Exchange]:
+    async def watch(self, label: str, until: Until, timeout_s: float) -> list[HttpExchange]:
         """The exchanges under a label, once they satisfy `until` or the time is up."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
@@ -132,7 +132,7 @@ class Wire:
         except ClientDisconnect:
             return
         label = scope["path"].lstrip("/").partition("/")[0]
-        exchange = Exchange(label, request.method, str(request.url), message, started)
+        exchange = HttpExchange(label, request.method, str(request.url), message, started)
         exchange = replace(exchange, inbound=True, http_version=scope["http_version"])
         handler = self._handlers.get(label)
         status, reply = handler(exchange) if handler else problem(404, "SUBSCRIPTION_NOT_FOUND")
@@ -155,7 +155,7 @@ class Wire:
             self._tokens[peer, outgoing.content] = token, expiry
         return token
 
-    async def _transfer(self, peer: int, outgoing: Exchange, authorize: bool) -> Exchange:
+    async def _transfer(self, peer: int, outgoing: HttpExchange, authorize: bool) -> HttpExchange:
         identity = self._peers[peer]
         at_nrf = outgoing.url.startswith(self._config.nrf + "/")
         if at_nrf and authorize:
@@ -177,7 +177,7 @@ class Wire:
             reply = error.reply
         return replace(outgoing, status=reply.status, reply=Message(reply.headers, reply.content))
 
-    def _record(self, exchange: Exchange) -> Exchange:
+    def _record(self, exchange: HttpExchange) -> HttpExchange:
         self.log.append(exchange)
         self._by_label[exchange.label].append(exchange)
         self._logged.set()

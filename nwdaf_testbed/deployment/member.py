@@ -17,7 +17,7 @@ from nwdaf_testbed.scenario.schema import Scenario
 
 
 @dataclass(frozen=True)
-class Member:
+class DeployedNf:
     """The settings of the one NF that a container runs."""
 
     settings: dict[str, Any]
@@ -31,7 +31,7 @@ class Member:
                 await await_external_clients(nf, set(), self.clients)
 
 
-def member_of(path: Path, role: Role, name: str | None, ordinal: int | None) -> Member:
+def member_of(path: Path, role: Role, name: str | None, ordinal: int | None) -> DeployedNf:
     """Find one NF in a scenario. `ordinal` picks a client of the `clients` entry `name`.
 
     It may exceed that entry's `count`, so that a StatefulSet can be scaled up.
@@ -52,7 +52,7 @@ def member_of(path: Path, role: Role, name: str | None, ordinal: int | None) -> 
         known = ", ".join(list(found)[:10]) or "none"
         raise InputError(f"{path} has no {role} named {name}; it has {known}")
     settings = found[name] | ({"nrf": scenario.nrf.url} if scenario.nrf.url else {})
-    return Member(settings, sum(len(client.names) for client in scenario.clients))
+    return DeployedNf(settings, sum(len(client.names) for client in scenario.clients))
 
 
 def _name_at_ordinal(

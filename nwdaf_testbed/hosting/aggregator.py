@@ -37,7 +37,7 @@ class AreaAggregatorApp(FlClientRole, HasFlClients):
             settings,
             catalog,
             {catalog.main.analytics_id: wrap_trainer(area) if wrap_trainer else area},
-            lambda ml_corre_id, analytics_id: area.data_version(ml_corre_id),
+            lambda subscription_id, analytics_id: area.data_version(subscription_id),
             fl_capability=FL_SERVER_AND_CLIENT,
             other_routers=FL_CALLBACK_ROUTERS,
         )

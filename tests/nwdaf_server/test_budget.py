@@ -43,7 +43,7 @@ async def test_processes_side_by_side_share_the_budget(fl_core):
 
 
 @pytest.mark.parametrize("first_release", [False, True])
-async def test_it_outlasts_a_restart_and_the_process_that_privacy_loss_it(fl_core, first_release):
+async def test_it_outlasts_a_restart_and_the_process_that_spent_it(fl_core, first_release):
     settings = SERVER | {"port": fl_core.free_port()}
     await fl_core.start("client")
     async with AsyncExitStack() as first_life:

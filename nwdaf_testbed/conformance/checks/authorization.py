@@ -5,7 +5,7 @@ from typing import Any
 
 from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.resource import Resource
-from nwdaf_testbed.conformance.exchange import Exchange
+from nwdaf_testbed.conformance.exchange import HttpExchange
 from nwdaf_testbed.conformance.peers import register_requester
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.topic import UNKNOWN_EVENT
@@ -16,7 +16,7 @@ TOKENS = "TS 29.500 6.7.3"
 CLAIMS = "TS 29.510 6.3.5.2.4"
 
 
-async def request_token(s: Session, scope: str, **changes: Any) -> Exchange:
+async def request_token(s: Session, scope: str, **changes: Any) -> HttpExchange:
     """Ask the NRF for a token as peer 0. `changes` overrides fields, and None removes one."""
     await s.shared(register_requester, keep_open=True)
     fields = s.run.wire.token_request(0, scope) | changes
@@ -28,11 +28,11 @@ def checks_on(resource: Resource, other_scope: str | None = None) -> Group:
     """`other_scope` is a second service of the same NF."""
     checks = Group("authorization")
 
-    async def attempt(s: Session, token: str | None) -> Exchange:
+    async def attempt(s: Session, token: str | None) -> HttpExchange:
         headers = {"authorization": f"Bearer {token}"} if token else {}
         return await (await resource.creation(s)).send(s, headers=headers, authorize=False)
 
-    async def refusal_without_token(s: Session) -> Exchange:
+    async def refusal_without_token(s: Session) -> HttpExchange:
         """Skip the check if the NF needs no token: it may then be unable to verify one."""
         exchange = await attempt(s, None)
         if exchange.succeeded:
@@ -114,13 +114,13 @@ def checks_on(resource: Resource, other_scope: str | None = None) -> Group:
     return checks
 
 
-def _challenge(s: Session, exchange: Exchange) -> dict[str, str]:
+def _challenge(s: Session, exchange: HttpExchange) -> dict[str, str]:
     header = exchange.header("www-authenticate")
     s.require(header.lower().startswith("bearer"), "WWW-Authenticate: Bearer", exchange)
     return dict(re.findall(r'(\w+)="([^"]*)"', header))
 
 
-def _require_invalid_token(s: Session, exchange: Exchange) -> None:
+def _require_invalid_token(s: Session, exchange: HttpExchange) -> None:
     s.require(exchange.status == 401, "status 401", exchange)
     error = _challenge(s, exchange).get("error")
     s.require(error == "invalid_token", 'error="invalid_token" in WWW-Authenticate', exchange)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nwdaf_testbed.conformance.exchange import JSON, Exchange
+from nwdaf_testbed.conformance.exchange import JSON, HttpExchange
 from nwdaf_testbed.conformance.session import Session
 
 ERRORS = "TS 29.500 5.2.7.2"
@@ -28,7 +28,7 @@ class Creation:
         url: str | None = None,
         headers: Mapping[str, str] | None = None,
         authorize: bool = True,
-    ) -> Exchange:
+    ) -> HttpExchange:
         return await s.send(
             self.method,
             url or self.url,
@@ -54,7 +54,7 @@ class Resource:
     refusal_clause: str | None = None
     """Where the API requires a 400 for a faulty body. TS 29.500 only recommends it."""
 
-    async def create(self, s: Session, **changes: Any) -> Exchange:
+    async def create(self, s: Session, **changes: Any) -> HttpExchange:
         creation = await self.creation(s)
         return await creation.send(s, creation.body | changes)
 
@@ -66,13 +66,13 @@ class Resource:
         return url, creation
 
 
-def require_location(s: Session, exchange: Exchange, collection: str) -> None:
+def require_location(s: Session, exchange: HttpExchange, collection: str) -> None:
     parent, _, resource_id = s.created(exchange).rpartition("/")
     expected = f"a Location of the form {{apiRoot}}{collection}/{{id}}"
     s.require(parent.endswith(collection) and resource_id, expected, exchange)
 
 
-def require_echo(s: Session, exchange: Exchange, *attributes: str) -> None:
+def require_echo(s: Session, exchange: HttpExchange, *attributes: str) -> None:
     """Require that the reply repeats these attributes of the request."""
     for name in attributes:
         sent = exchange.request.json[name]

@@ -8,7 +8,7 @@ from nwdaf_sbi.openapi.official_files import Node, OfficialFiles
 from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.resource import ERRORS
 from nwdaf_testbed.conformance.config import Role
-from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, dig, items
 from nwdaf_testbed.conformance.session import CALLBACK, Session
 from nwdaf_testbed.conformance.verdicts import NotReached
 from nwdaf_testbed.conformance.wire import service_of
@@ -62,15 +62,15 @@ _PROBLEM_DETAILS = {"$ref": "#/components/schemas/ProblemDetails"}
 checks = Group("traffic")
 
 
-def _all(s: Session, wanted: Callable[[Exchange], object], what: str) -> list[Exchange]:
+def _all(s: Session, wanted: Callable[[HttpExchange], object], what: str) -> list[HttpExchange]:
     found = [exchange for exchange in s.run.wire.log if exchange.under_test and wanted(exchange)]
     if not found:
         raise NotReached(f"the NF sent no {what}")
     return found
 
 
-def _errors(s: Session) -> list[Exchange]:
-    def is_problem(exchange: Exchange) -> bool:
+def _errors(s: Session) -> list[HttpExchange]:
+    def is_problem(exchange: HttpExchange) -> bool:
         # A refused token request has a body of its own kind.
         own = not exchange.inbound and not exchange.url.endswith("/oauth2/token")
         return own and exchange.status >= 400 and bool(exchange.reply.content)
@@ -78,7 +78,7 @@ def _errors(s: Session) -> list[Exchange]:
     return _all(s, is_problem, "error with a body")
 
 
-def _requests(s: Session) -> list[Exchange]:
+def _requests(s: Session) -> list[HttpExchange]:
     """Downloads are left out: the standard does not say how a model file travels."""
     return _all(s, lambda exchange: exchange.inbound and exchange.method != "GET", "request")
 
@@ -107,12 +107,12 @@ def checks_on(role: Role) -> Group:
     return group
 
 
-def _is_file(exchange: Exchange) -> bool:
+def _is_file(exchange: HttpExchange) -> bool:
     own_api = service_of(exchange.url) or exchange.url.endswith(("/bootstrapping", "/token"))
     return exchange.method == "GET" and not own_api
 
 
-def _schema_of(s: Session, files: OfficialFiles, exchange: Exchange) -> Node | None:
+def _schema_of(s: Session, files: OfficialFiles, exchange: HttpExchange) -> Node | None:
     path, service = urlsplit(exchange.url).path, service_of(exchange.url)
     if exchange.status >= 400 and not (exchange.inbound or path.endswith("/token")):
         # For a refused registration the file demands sharedDataIds, which the text does not.

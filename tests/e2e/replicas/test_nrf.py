@@ -93,7 +93,7 @@ async def test_a_heartbeat_counts_at_every_replica_and_one_of_them_suspends(pair
     assert await heard(received, 2) == [("NF_PROFILE_CHANGED", silent), ("NF_REGISTERED", last)]
 
 
-async def test_only_the_last_replica_to_stop_says_its_shutdown_hooks(pair):
+async def test_only_the_last_replica_to_stop_runs_its_shutdown_hooks(pair):
     said = []
 
     async def shutdown_hook():

@@ -7,7 +7,7 @@ from dataclasses import replace
 import jwt
 
 from nwdaf_testbed.conformance.check import Outcome
-from nwdaf_testbed.conformance.exchange import Exchange, Message
+from nwdaf_testbed.conformance.exchange import HttpExchange, Message
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.verdicts import NotReached
 
@@ -43,7 +43,7 @@ class Replay:
     async def send(self, label, *_):
         self._sent[label] += 1
         if label == "clean-up":
-            return Exchange(label, "DELETE", "", Message(), 0, 204)
+            return HttpExchange(label, "DELETE", "", Message(), 0, 204)
         if self._sent[label] > len(self._by_label[label]):
             raise NotReached("the recording ends here")
         return self._swapped([self._by_label[label][self._sent[label] - 1]])[0]
@@ -127,7 +127,7 @@ class FaultyNf:
         targets = {call.reply.headers.get("location") for call in calls}
         yield {id(call): None for call in calls if call.url in targets}, ()
         for body in self._unasked_bodies():
-            yield {}, [Exchange("", "POST", "", Message.of(body), 0, 204, inbound=True)]
+            yield {}, [HttpExchange("", "POST", "", Message.of(body), 0, 204, inbound=True)]
 
     def _unasked_bodies(self):
         yield {"mLModelInfos": [{"event": "LINE"}]}

@@ -6,7 +6,7 @@ from typing import Any
 from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.nrf.registration import BEAT, VENDOR_MEMBER
 from nwdaf_testbed.conformance.checks.resource import feature_bits
-from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, dig, items
 from nwdaf_testbed.conformance.peers import (
     Document,
     discover,
@@ -42,18 +42,18 @@ results = Group("discovery")
 filters = Group("discovery-filters")
 
 
-def found(s: Session, search: Exchange, peer: int = 1) -> Document | None:
+def found(s: Session, search: HttpExchange, peer: int = 1) -> Document | None:
     profiles = items(search.body, "nfInstances")
     return next((p for p in profiles if dig(p, "nfInstanceId") == s.run.peer_ids[peer]), None)
 
 
-def _require_found(s: Session, search: Exchange, peer: int = 1) -> Document:
+def _require_found(s: Session, search: HttpExchange, peer: int = 1) -> Document:
     profile = found(s, search, peer)
     s.require(profile, f"the profile of {s.run.peer_ids[peer]}", search)
     return profile or {}
 
 
-def _skip_if_ignored(search: Exchange, query: Document) -> None:
+def _skip_if_ignored(search: HttpExchange, query: Document) -> None:
     """An NRF may ignore any parameter. One that claims its feature must apply it."""
     supported = feature_bits(search.get("nrfSupportedFeatures")) or 0
     for name in query:
@@ -116,7 +116,7 @@ async def not_allowed(s: Session) -> None:
     s.require(not found(s, search), "a result without that NF", registered, search)
 
 
-async def _services_found(s: Session, query: Document) -> tuple[Exchange, Document]:
+async def _services_found(s: Session, query: Document) -> tuple[HttpExchange, Document]:
     await register(s, nfServiceList=offering(s, _TRAINING, _PROVISION)["nfServiceList"])
     search = await discover(s, query)
     return search, _require_found(s, search)

@@ -4,7 +4,7 @@ from typing import Any
 
 from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, require_echo
-from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, dig, items
 from nwdaf_testbed.conformance.peers import (
     CUSTOM_PEER,
     CUSTOM_TYPE,
@@ -52,11 +52,13 @@ updates = Group("profile-update")
 retrieval = Group("retrieval")
 
 
-async def _read(s: Session, peer: int = 1) -> Exchange:
+async def _read(s: Session, peer: int = 1) -> HttpExchange:
     return s.expect(await s.send("GET", instance_url(s, peer), peer=peer), 200)
 
 
-async def _require_stored(s: Session, cause: Exchange, peer: int = 1, /, **attributes: Any) -> None:
+async def _require_stored(
+    s: Session, cause: HttpExchange, peer: int = 1, /, **attributes: Any
+) -> None:
     stored = await _read(s, peer)
     for name, value in attributes.items():
         expected = f"no {name}" if value is None else f"{name} {value}"
@@ -246,7 +248,7 @@ async def services(s: Session) -> None:
     s.require(dig(service, "serviceName") == name, f"the service {name}", stored)
 
 
-async def _listed(s: Session, query: str) -> tuple[Exchange, list[str]]:
+async def _listed(s: Session, query: str) -> tuple[HttpExchange, list[str]]:
     exchange = s.expect(await s.send("GET", f"{instances_url(s)}?{query}"), 200)
     links = items(exchange.body, "_links", "item") or [exchange.get("_links", "item")]
     return exchange, [str(dig(link, "href")).rpartition("/")[2] for link in links if link]

@@ -10,7 +10,7 @@ from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.nrf.discovery import found
 from nwdaf_testbed.conformance.checks.nrf.registration import BEAT
 from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, require_location
-from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, dig, items
 from nwdaf_testbed.conformance.peers import (
     CUSTOM_PEER,
     CUSTOM_TYPE,
@@ -66,28 +66,30 @@ async def _subscribe(s: Session, at: Endpoint | None = None, **changes: Any) -> 
     return callback
 
 
-def _about(s: Session, event: str, peer: int = 1) -> Callable[[Exchange], bool]:
-    def matches(notification: Exchange) -> bool:
+def _about(s: Session, event: str, peer: int = 1) -> Callable[[HttpExchange], bool]:
+    def matches(notification: HttpExchange) -> bool:
         named = str(notification.get("nfInstanceUri")).endswith(s.run.peer_ids[peer])
         return named and notification.get("event") == event
 
     return matches
 
 
-async def _notified(s: Session, callback: Endpoint, event: str, cause: Exchange) -> Exchange:
+async def _notified(
+    s: Session, callback: Endpoint, event: str, cause: HttpExchange
+) -> HttpExchange:
     expected = f"{event} with the URI of {s.run.peer_ids[1]}"
     return await s.first(callback, _about(s, event), expected, cause)
 
 
 async def _require_silence(
-    s: Session, callback: Endpoint, unwanted: Callable[[Exchange], bool], expected: str
+    s: Session, callback: Endpoint, unwanted: Callable[[HttpExchange], bool], expected: str
 ) -> None:
     seen = await s.received(callback, lambda all_: any(map(unwanted, all_)), s.waits.silence_s)
     wrong = [notification for notification in seen if unwanted(notification)]
     s.require(not wrong, expected, *wrong[:1])
 
 
-def _new_value(notification: Exchange, name: str) -> Any:
+def _new_value(notification: HttpExchange, name: str) -> Any:
     """An attribute's new value, whether the whole profile or the changes were sent."""
     changes = items(notification.body, "profileChanges")
     changed = [dig(change, "newValue") for change in changes if dig(change, "path") == f"/{name}"]
@@ -120,7 +122,7 @@ async def validity_time(s: Session) -> None:
     s.require(expiry and expiry.timestamp() > exchange.started, "a later validityTime", exchange)
 
 
-async def _renew(s: Session, url: str, value: Any = None) -> Exchange:
+async def _renew(s: Session, url: str, value: Any = None) -> HttpExchange:
     later = (datetime.now(UTC) + timedelta(hours=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
     return await s.send("PATCH", url, [replacing("/validityTime", value or later)], JSON_PATCH)
 
@@ -275,7 +277,7 @@ _add_condition(
 )
 
 
-async def _change_profile(s: Session, before: Document, after: Document) -> Exchange:
+async def _change_profile(s: Session, before: Document, after: Document) -> HttpExchange:
     await register(s, 1, **before)
     callback = await _subscribe(s, subscrCond=_FL_CLIENTS)
     return await _notified(s, callback, "NF_PROFILE_CHANGED", await register(s, 1, **after))
@@ -298,10 +300,10 @@ async def removed(s: Session) -> None:
 
 @dataclass(frozen=True)
 class _Suspension:
-    notification: Exchange
-    search_while_silent: Exchange
-    heartbeat: Exchange
-    search_afterwards: Exchange
+    notification: HttpExchange
+    search_while_silent: HttpExchange
+    heartbeat: HttpExchange
+    search_afterwards: HttpExchange
 
 
 async def silent_nf(s: Session) -> _Suspension:

@@ -7,7 +7,7 @@ import jwt
 
 from nwdaf_testbed.conformance.check import Group
 from nwdaf_testbed.conformance.checks.authorization import CLAIMS, request_token
-from nwdaf_testbed.conformance.exchange import Exchange, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, items
 from nwdaf_testbed.conformance.peers import ml_analytics, offering, register
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.verdicts import NotReached
@@ -35,7 +35,7 @@ bootstrapping = Group("bootstrapping")
 tokens = Group("access-token")
 
 
-async def _bootstrap(s: Session) -> Exchange:
+async def _bootstrap(s: Session) -> HttpExchange:
     return s.expect(await s.send("GET", f"{s.config.nrf}/bootstrapping"), 200)
 
 
@@ -54,7 +54,9 @@ async def links(s: Session) -> None:
         s.require(str(href).endswith(path), f"a link `{name}` to {{apiRoot}}{path}", exchange)
 
 
-async def _ask(s: Session, restrictions: dict[str, Any] | None = None, **changes: Any) -> Exchange:
+async def _ask(
+    s: Session, restrictions: dict[str, Any] | None = None, **changes: Any
+) -> HttpExchange:
     """Register an FL client, and ask for a token to train with it."""
     entry = {
         "mlAnalyticsIds": [s.run.topic.analytics_id],
@@ -65,14 +67,14 @@ async def _ask(s: Session, restrictions: dict[str, Any] | None = None, **changes
     return await request_token(s, changes.pop("scope", _SCOPE), **changes)
 
 
-async def _granted(s: Session, **changes: Any) -> Exchange:
+async def _granted(s: Session, **changes: Any) -> HttpExchange:
     exchange = await _ask(s, **changes)
     if exchange.status in (400, 401) and exchange.get("error") in _ERRORS:
         raise NotReached(f"the NRF refused the token with {exchange.outcome}")
     return s.expect(exchange, 200)
 
 
-def _claims(s: Session, exchange: Exchange) -> dict[str, Any]:
+def _claims(s: Session, exchange: HttpExchange) -> dict[str, Any]:
     token, claims = exchange.get("access_token"), {}
     with suppress(jwt.InvalidTokenError):
         if jwt.get_unverified_header(token).get("alg") != "none":
@@ -81,7 +83,7 @@ def _claims(s: Session, exchange: Exchange) -> dict[str, Any]:
     return claims
 
 
-def _require_refusal(s: Session, exchange: Exchange, *errors: str) -> None:
+def _require_refusal(s: Session, exchange: HttpExchange, *errors: str) -> None:
     s.expect(exchange, 400, 401)
     s.require(exchange.get("error") in errors, f"error {' or '.join(errors)}", exchange)
 

@@ -17,7 +17,7 @@ from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import require_file,
 from nwdaf_testbed.conformance.checks.nwdaf.rounds import NOTIFY, PROCEDURE
 from nwdaf_testbed.conformance.checks.nwdaf.training import PATCH, SUBSCRIBE
 from nwdaf_testbed.conformance.checks.resource import ERRORS, feature_bits
-from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, dig, items
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.verdicts import NotReached
 
@@ -46,18 +46,20 @@ async def _process(s: Session) -> FlProcess:
     return process
 
 
-async def _requests(s: Session, wanted: Callable[[Exchange], object], what: str) -> list[Exchange]:
+async def _requests(
+    s: Session, wanted: Callable[[HttpExchange], object], what: str
+) -> list[HttpExchange]:
     requests = [request for client in (await _process(s)).requests for request in client]
     return _or_skip(
         [request for request in requests if wanted(request)], f"the server sent no {what}"
     )
 
 
-async def _subscriptions(s: Session) -> list[Exchange]:
+async def _subscriptions(s: Session) -> list[HttpExchange]:
     return await _requests(s, lambda request: request.method == "POST", "subscription")
 
 
-def _starts_round(request: Exchange) -> bool:
+def _starts_round(request: HttpExchange) -> bool:
     ordered = request.get("mLModelInfos") or request.get("roundInd") is not None
     return bool(ordered) and not (request.get("mLPreFlag") or request.get("skipFlInd"))
 
@@ -99,7 +101,7 @@ async def process_id(s: Session) -> None:
 
 @towards_clients.shall("TS 29.520 5.5.6.2.5", "A preparation states the data and time it needs")
 async def preparation(s: Session) -> None:
-    def has_requirements(request: Exchange) -> bool:
+    def has_requirements(request: HttpExchange) -> bool:
         return bool(request.get("mLPreFlag") and request.get("mLModelTrainInfos"))
 
     for request in await _requests(s, has_requirements, "preparation with requirements"):

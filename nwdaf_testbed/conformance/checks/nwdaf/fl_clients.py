@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Literal
 
 from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import model_url
-from nwdaf_testbed.conformance.exchange import Exchange, Message, dig
+from nwdaf_testbed.conformance.exchange import HttpExchange, Message, dig
 from nwdaf_testbed.conformance.peers import Document, ml_analytics, offering, stay_registered, tai
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.wire import Answer, problem
@@ -49,7 +49,7 @@ class FlClient:
         services = offering(s, "nnwdaf-mlmodeltraining", at=self.service)
         await stay_registered(s, self.peer, **ml_analytics(entry), **services)
 
-    def _answer(self, request: Exchange) -> Answer:
+    def _answer(self, request: HttpExchange) -> Answer:
         key = request.url.rpartition("/")[2]
         if request.method != "DELETE" and not isinstance(request.body, dict):
             return problem(400, "INVALID_MSG_FORMAT")

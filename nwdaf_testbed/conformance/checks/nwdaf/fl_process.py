@@ -12,7 +12,7 @@ from nwdaf_testbed.conformance.checks.nwdaf.fl_clients import (
 )
 from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import download
 from nwdaf_testbed.conformance.checks.nwdaf.provision import subscription
-from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, dig, items
 from nwdaf_testbed.conformance.peers import Document
 from nwdaf_testbed.conformance.session import Endpoint, Session
 from nwdaf_testbed.conformance.verdicts import NotReached
@@ -22,9 +22,9 @@ from nwdaf_testbed.conformance.verdicts import NotReached
 class Subscriber:
     """A consumer's subscription at the server, and the notifications that it got."""
 
-    answer: Exchange
+    answer: HttpExchange
     callback: Endpoint
-    notifications: list[Exchange] = field(default_factory=list)
+    notifications: list[HttpExchange] = field(default_factory=list)
 
 
 @dataclass
@@ -35,18 +35,18 @@ class FlProcess:
     """Asked for a report every round."""
     plain: Subscriber
     """Offered no feature, and so only waits for the model. Its callback redirects."""
-    redirected: list[Exchange] = field(default_factory=list)
-    requests: list[list[Exchange]] = field(default_factory=list)
+    redirected: list[HttpExchange] = field(default_factory=list)
+    requests: list[list[HttpExchange]] = field(default_factory=list)
     """What each client received."""
-    sent: list[Exchange] = field(default_factory=list)
+    sent: list[HttpExchange] = field(default_factory=list)
     """The clients' notifications and downloads."""
-    stray: Exchange | None = None
-    malformed: Exchange | None = None
-    final_model: Exchange | None = None
-    immediate: Exchange | None = None
+    stray: HttpExchange | None = None
+    malformed: HttpExchange | None = None
+    final_model: HttpExchange | None = None
+    immediate: HttpExchange | None = None
 
 
-def event_notifs(notification: Exchange) -> list[Any]:
+def event_notifs(notification: HttpExchange) -> list[Any]:
     return [info for entry in items(notification.body) for info in items(entry, "eventNotifs")]
 
 
@@ -93,7 +93,7 @@ async def _subscribe(s: Session, body: Document, callback: Endpoint) -> Subscrib
     return Subscriber(answer, callback)
 
 
-async def _send_faulty_notifications(s: Session, process: FlProcess, contact: Exchange) -> None:
+async def _send_faulty_notifications(s: Session, process: FlProcess, contact: HttpExchange) -> None:
     url = contact.get("notifUri")
     if isinstance(url, str):
         stray = {"notifCorreId": s.unique(), "mlCorreId": s.unique(), "termTrainReq": "OTHERS"}
@@ -101,6 +101,6 @@ async def _send_faulty_notifications(s: Session, process: FlProcess, contact: Ex
         process.malformed = await s.send("POST", url, {"roundInd": "1"}, peer=1, authorize=False)
 
 
-def _all_deleted(requests: list[Exchange]) -> bool:
+def _all_deleted(requests: list[HttpExchange]) -> bool:
     methods = [request.method for request in requests]
     return methods.count("DELETE") >= methods.count("POST")

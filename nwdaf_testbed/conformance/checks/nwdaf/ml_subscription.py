@@ -11,7 +11,7 @@ from nwdaf_testbed.conformance.checks.resource import (
     require_echo,
     require_location,
 )
-from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, dig, items
 from nwdaf_testbed.conformance.peers import Document
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.topic import UNKNOWN_EVENT
@@ -44,7 +44,7 @@ def model_url(info: Any) -> str | None:
     return url if isinstance(url, str) else None
 
 
-def require_model_infos(s: Session, infos: list[Any], exchange: Exchange) -> None:
+def require_model_infos(s: Session, infos: list[Any], exchange: HttpExchange) -> None:
     s.require(infos, "at least one MLEventNotif", exchange)
     for info in infos:
         event = s.run.topic.analytics_id
@@ -53,14 +53,14 @@ def require_model_infos(s: Session, infos: list[Any], exchange: Exchange) -> Non
         s.require(len(addresses) == 1, "exactly one of mLFileAddr and mLModelAdrf", exchange)
 
 
-async def download(s: Session, info: Any) -> Exchange:
+async def download(s: Session, info: Any) -> HttpExchange:
     url = model_url(info) or ""
     if not url.startswith(("http://", "https://")):
         raise NotReached("the model is not at an HTTP URL, and the standard allows others")
     return await s.send("GET", url, authorize=False)
 
 
-def require_file(s: Session, exchange: Exchange) -> None:
+def require_file(s: Session, exchange: HttpExchange) -> None:
     if exchange.status == 401:
         raise NotReached("the download needs credentials, which the standard leaves open")
     s.expect(exchange, 200)

@@ -11,7 +11,7 @@ from nwdaf_testbed.conformance.checks.resource import (
     require_echo,
     require_location,
 )
-from nwdaf_testbed.conformance.exchange import Exchange, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, items
 from nwdaf_testbed.conformance.peers import profile_under_test, register_requester
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.verdicts import NotReached
@@ -47,13 +47,13 @@ checks = Group("monitor")
 
 
 @dataclass(frozen=True)
-class _Monitoring:
-    registration: Exchange
-    subscription: Exchange
-    report: Exchange | None
+class _MonitorMessages:
+    registration: HttpExchange
+    subscription: HttpExchange
+    report: HttpExchange | None
 
 
-async def monitoring(s: Session) -> _Monitoring:
+async def monitoring(s: Session) -> _MonitorMessages:
     service = await s.shared(register_requester, keep_open=True)
     registration = s.expect(await REGISTRATIONS.create(s), 201)
     if not (seen := await s.received(service)):
@@ -63,7 +63,7 @@ async def monitoring(s: Session) -> _Monitoring:
         accuracy = {"modelId": registration.request.json["modelId"], "mlModelAcc": 95}
         body = {"notifCorrId": seen[0].get("notifCorrId"), "modelAccuInfos": [accuracy]}
         report = await s.send("POST", url, body, authorize=False)
-    return _Monitoring(registration, seen[0], report)
+    return _MonitorMessages(registration, seen[0], report)
 
 
 @checks.shall(SUBSCRIBE, "Its subscription at the consumer names the model and a callback")

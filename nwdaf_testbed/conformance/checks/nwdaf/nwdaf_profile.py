@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from nwdaf_sbi.types.nrf import FL_SERVER_AND_CLIENT, NFProfile
 from nwdaf_testbed.conformance.check import Group
-from nwdaf_testbed.conformance.exchange import Exchange
+from nwdaf_testbed.conformance.exchange import HttpExchange
 from nwdaf_testbed.conformance.peers import profile_under_test
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.verdicts import NotReached
 
 
-async def _profile(s: Session) -> tuple[Exchange, NFProfile]:
+async def _profile(s: Session) -> tuple[HttpExchange, NFProfile]:
     search, profile = await s.shared(profile_under_test)
     # The reply came from the NRF, but the NF under test wrote the profile in it.
     return replace(search, under_test=True), profile

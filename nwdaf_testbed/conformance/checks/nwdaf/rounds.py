@@ -18,7 +18,7 @@ from nwdaf_testbed.conformance.checks.nwdaf.training import (
     global_model,
     patch,
 )
-from nwdaf_testbed.conformance.exchange import Exchange, dig, items
+from nwdaf_testbed.conformance.exchange import HttpExchange, dig, items
 from nwdaf_testbed.conformance.peers import Document
 from nwdaf_testbed.conformance.session import Endpoint, Session
 from nwdaf_testbed.conformance.verdicts import NotReached
@@ -44,8 +44,8 @@ class _Joined:
 @dataclass(frozen=True)
 class _Round:
     joined: _Joined
-    request: Exchange
-    report: Exchange
+    request: HttpExchange
+    report: HttpExchange
 
 
 async def _join(s: Session) -> _Joined:
@@ -60,14 +60,16 @@ def _round_request(s: Session, number: int = 1, **changes: Any) -> Document:
     return flags | deadline | {"roundInd": number} | global_model(s) | changes
 
 
-async def _report(s: Session, callback: Endpoint, request: Exchange, skip: int = 0) -> Exchange:
+async def _report(
+    s: Session, callback: Endpoint, request: HttpExchange, skip: int = 0
+) -> HttpExchange:
     """Wait for a round's result. Skip the check if the client only delays, or leaves."""
     s.expect(request, 200, 201, 204)
 
-    def results(seen: list[Exchange]) -> list[Exchange]:
+    def results(seen: list[HttpExchange]) -> list[HttpExchange]:
         return [each for each in seen if not each.get("delayEventNotif")][skip:]
 
-    def ended(seen: list[Exchange]) -> bool:
+    def ended(seen: list[HttpExchange]) -> bool:
         causes = [each.get("delayEventNotif", "delayCause") for each in seen]
         return bool(results(seen)) or "ML_MODEL_TRAIN_FAILURE" in causes
 
@@ -88,7 +90,7 @@ async def _run_round(s: Session, **changes: Any) -> _Round:
     return _Round(joined, request, await _report(s, joined.callback, request))
 
 
-async def first_round(s: Session) -> tuple[_Round, Exchange | None]:
+async def first_round(s: Session) -> tuple[_Round, HttpExchange | None]:
     """One round, and the download of its result while the subscription lasts."""
     round_ = await _run_round(s)
     try:
@@ -101,7 +103,7 @@ async def _first(s: Session) -> _Round:
     return (await s.shared(first_round))[0]
 
 
-def _require_model(s: Session, report: Exchange) -> None:
+def _require_model(s: Session, report: HttpExchange) -> None:
     require_model_infos(s, items(report.body, "mLModelInfos"), report)
 
 

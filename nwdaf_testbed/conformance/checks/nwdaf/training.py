@@ -13,7 +13,7 @@ from nwdaf_testbed.conformance.checks.nwdaf.ml_subscription import (
     with_events,
 )
 from nwdaf_testbed.conformance.checks.resource import ERRORS, Creation, Resource, require_echo
-from nwdaf_testbed.conformance.exchange import Exchange, Message
+from nwdaf_testbed.conformance.exchange import HttpExchange, Message
 from nwdaf_testbed.conformance.peers import Document
 from nwdaf_testbed.conformance.session import Session
 from nwdaf_testbed.conformance.topic import UNKNOWN_EVENT
@@ -86,11 +86,11 @@ add_creation_checks(preparation, SUBSCRIPTIONS, _API)
 add_update_checks(updates, SUBSCRIPTIONS, _API)
 
 
-async def patch(s: Session, url: str, changes: Document) -> Exchange:
+async def patch(s: Session, url: str, changes: Document) -> HttpExchange:
     return await s.send("PATCH", url, changes, MERGE_PATCH)
 
 
-def _require_declined(s: Session, exchange: Exchange) -> None:
+def _require_declined(s: Session, exchange: HttpExchange) -> None:
     s.expect(exchange, 403)
     known = exchange.get("cause") in (None, *DECLINE_CAUSES)
     s.require(known, f"no cause, or one of {', '.join(DECLINE_CAUSES)}", exchange)
@@ -106,13 +106,13 @@ async def missing_model(s: Session) -> None:
     _require_declined(s, await SUBSCRIPTIONS.create(s, **global_model(s, available=False)))
 
 
-@preparation.shall(SUBSCRIBE, "A demand for more samples than it can have gets 403")
+@preparation.shall(SUBSCRIBE, "A request for more samples than it can have gets 403")
 async def too_few_samples(s: Session) -> None:
     asked = requirements(s, minNumSamples=_TOO_MANY_SAMPLES)
     _require_declined(s, await SUBSCRIPTIONS.create(s, **asked))
 
 
-@preparation.shall(SUBSCRIBE, "A demand for data of an unknown event gets 403")
+@preparation.shall(SUBSCRIBE, "A request for data of an unknown event gets 403")
 async def unknown_input_event(s: Session) -> None:
     asked = requirements(s, inpEvents=[{"afEvent": UNKNOWN_EVENT}])
     _require_declined(s, await SUBSCRIPTIONS.create(s, **asked))
