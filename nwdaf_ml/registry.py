@@ -3,6 +3,7 @@
 import importlib.util
 import inspect
 import sys
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -47,8 +48,9 @@ def with_settings(task_type: "type[AnyTask]", settings: dict[str, Any]) -> "AnyT
     return task_type(task_type.settings_type.model_validate(settings))
 
 
+@cache
 def installed(group: str, name: str, noun: str) -> Any:
-    """Load an entry point."""
+    """Load an entry point. Finding one reads the metadata of every installed package."""
     known = entry_points(group=group)
     if name not in known.names:
         raise InputError(f"unknown {noun} {name!r}{suggestion(name, sorted(known.names))}")

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 import orjson
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from nwdaf_sbi.http.client import Access
 from nwdaf_sbi.network_function import NetworkFunction
@@ -42,6 +43,9 @@ class Discovery:
         self._nf = nf
         self._url = f"{nf.settings.nrf.rstrip('/')}/{NF_DISCOVERY}/v1/nf-instances"
         self._cache: dict[str, tuple[float, list[Peer]]] = {}
+        self._last_query = ""
+        self._last_result: dict[bytes, Peer | None] = {}
+        """By the text of each profile. None if it is malformed, or does not suit the query."""
 
     async def find(
         self,
@@ -62,16 +66,18 @@ class Discovery:
             "GET", f"{self._url}?{query}", access=Access(NF_DISCOVERY, "NRF"), timeout_s=10
         )
         result = reply.parse(SearchResult)
-        # An NRF may ignore any filter, so each is applied again.
-        peers = [
-            peer
-            for document in result.nfInstances or ()
-            if (peer := self._peer(document, service))
-            and peer.profile.nfType == nf_type
-            and (instance_id or peer.id).lower() == peer.id
-            # free5GC's NRF drops nwdafInfo, so a profile without it is kept.
-            and not (ml and peer.profile.nwdaf_infos and unmet(ml, peer.profile))
-        ]
+        # Of thousands of profiles, few change from one result to the next.
+        known = self._last_result if query == self._last_query else {}
+        self._last_query, self._last_result = query, {}
+        for document in result.nfInstances or ():
+            text = to_json(document)
+            if text in known:
+                self._last_result[text] = known[text]
+            else:
+                peer = self._peer(document, service)
+                suits = peer and _suits(peer, nf_type, ml, instance_id)
+                self._last_result[text] = peer if suits else None
+        peers = [peer for peer in self._last_result.values() if peer]
         peers.sort(key=lambda peer: (peer.name, peer.id))
         # An empty result is not cached, so that the first NF to register is found at once.
         valid_s = (result.validityPeriod or 0) if peers else 0
@@ -112,6 +118,16 @@ class Discovery:
                 root = api_root(profile, service)
                 return Peer(nf_id, profile.nfInstanceName or nf_id, root, profile) if root else None
         return None
+
+
+def _suits(peer: Peer, nf_type: str, ml: MlAnalyticsInfo | None, instance_id: str | None) -> bool:
+    """An NRF may ignore any filter, so each is applied again."""
+    return (
+        peer.profile.nfType == nf_type
+        and (instance_id or peer.id).lower() == peer.id
+        # free5GC's NRF drops nwdafInfo, so a profile without it is kept.
+        and not (ml and peer.profile.nwdaf_infos and unmet(ml, peer.profile))
+    )
 
 
 def api_root(profile: NFProfile, service: NFService) -> str | None:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 from ipaddress import ip_address
+from random import Random
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -106,23 +107,28 @@ class Registration:
         retry_s = _FIRST_RETRY_S
         heartbeat_at = 0.0
         last_failure = ""
+        # Many NFs may start, or lose the NRF, together. Each then waits its own share of a pause.
+        share = Random(self._nf.id).uniform(0.5, 1)
+        profile = self.profile()
+        self._changed.clear()
         while True:
-            self._changed.clear()
-            profile = self.profile()
+            if self._changed.is_set():
+                self._changed.clear()
+                profile = self.profile()
             started = loop.time()
             if profile != self._at_nrf or started >= heartbeat_at:
                 try:
                     await self._update(profile)
                     retry_s = _FIRST_RETRY_S
-                    heartbeat_at = started + self._period_s
+                    heartbeat_at = started + self._period_s * (1 if heartbeat_at else share)
                     last_failure = ""
                 except PeerError as error:
                     if str(error) != last_failure:
                         last_failure = str(error)
                         event = "nrf_unreachable" if error.retryable else "registration_refused"
                         self._nf.emit(event, reason=last_failure)
-                    await asyncio.sleep(retry_s)
-                    retry_s = min(2 * retry_s, _LAST_RETRY_S)
+                    await asyncio.sleep(share * retry_s)
+                    retry_s = min(2 * retry_s, max(_LAST_RETRY_S, self._period_s / 10))
                     heartbeat_at = 0.0
                     continue
             with suppress(TimeoutError):

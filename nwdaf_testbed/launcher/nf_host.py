@@ -5,6 +5,7 @@ which is also what the launcher's death looks like, it stops its NFs and exits.
 """
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -63,6 +64,8 @@ class NfHost:
             await asyncio.sleep(0)
         for _, stop in self._serving.values():
             stop.set()
+            # If thousands began together, their time to deregister would pass in the queue.
+            await asyncio.sleep(0)
         await asyncio.gather(*(task for task, _ in self._serving.values()))
         await self._lifetime.aclose()
 
@@ -78,6 +81,8 @@ class NfHost:
                 _, stop = self._serving[name]
                 stop.set()
             case commands.StartTraining():
+                # The NFs live as long as the process. Scanning thousands would stall the rounds.
+                gc.freeze()
                 self._training_started.set()
             case commands.HoldRounds(name, rounds, next_round):
                 self._held_server = name

@@ -55,11 +55,12 @@ def instance_id(seed: int, name: str) -> str:
 def role_settings(scenario: Scenario) -> Iterator[PlannedNf]:
     """What the scenario says about each NF, wherever that will run."""
     common = scenario.model_dump(mode="json", include=_COMMON_KEYS, exclude_none=True)
+    common["heartbeat_s"] = scenario.heartbeat_s
     roles = roles_by_name(scenario)
     for name, own in _own_settings(scenario):
         if name in roles:
             identity = {"name": name, "instance_id": instance_id(scenario.seed, name)}
-            settings = common | {"heartbeat_s": scenario.nrf.heartbeat_s} | own | identity
+            settings = common | own | identity
             yield PlannedNf(name, roles[name], settings)
 
 

@@ -25,6 +25,7 @@ from nwdaf_testbed.scenario.schema import EventEntry, Scenario
 
 _NRF_TIMEOUT_S = 30
 _LAST_MODEL_TIMEOUT_S = 60
+_MANY_NFS = 200
 
 
 def new_run_folder(out: Path | None) -> Path:
@@ -150,7 +151,11 @@ class Run:
         present = [name for name in core.nfs if not self.scenario.starts_absent(name)]
         if self.scenario.nrf.url:
             self._spawn(self._expect_nrf())
-        await core.start(present)
+        elif len(present) > _MANY_NFS:
+            # A server that is up gets a notification of each client, one after the other. It would
+            # still be getting them in its first rounds, and discover all clients again each time.
+            await core.start(name for name in present if core.nfs[name].role != "server")
+        await core.start(name for name in present if name not in core.running)
         self.feed.emit("core_ready", urls={name: core.url_of(name) for name in present})
         await self._await_externals()
         self._training = True

@@ -38,7 +38,12 @@ class Placement(Settings):
 class NrfEntry(Settings):
     url: HttpUri | None = Field(None, description="Somebody else's NRF, instead of our own.")
     port: int | None = Field(None, ge=1, le=65535, description="By default a free one.")
-    heartbeat_s: int = Field(10, ge=1, description="The heartbeat period of all NFs.")
+    heartbeat_s: int | None = Field(
+        None,
+        ge=1,
+        description="The heartbeat period of all NFs. By default 10, or 1 for every 100 clients "
+        "if that is more.",
+    )
 
 
 class ServerEntry(MtlfOptions, Placement):
@@ -158,6 +163,12 @@ class Scenario(Settings):
             if client.users or (client.supis and not client.external and not self.nrf.url)
             for name in client.names
         }
+
+    @property
+    def heartbeat_s(self) -> int:
+        """The default keeps the heartbeats of all clients together to 100 a second."""
+        clients = sum(client.count or 1 for client in self.clients)
+        return self.nrf.heartbeat_s or max(10, clients // 100)
 
     def starts_absent(self, name: str) -> bool:
         own = sorted((event for event in self.events if event.nf == name), key=lambda e: e.order)

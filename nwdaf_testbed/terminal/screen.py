@@ -39,6 +39,7 @@ class Terminal:
         self._shown_rounds: set[tuple[str, int]] = set()
         self._first_round: dict[str, int] = {}
         self._samples: dict[tuple[str, str], tuple[int, int]] = {}
+        self._all_done = self._all_total = 0
         self._load_names: dict[str, str] = {}
         self._data_lines = DataLines()
         self._bar: Progress | None = None
@@ -83,8 +84,11 @@ class Terminal:
     def _on_data_progress(self, event: Event) -> None:
         if self._ready:
             return
-        self._samples[event["nf"], event["split"]] = event["done"], event["total"]
-        done, total = map(sum, zip(*self._samples.values(), strict=True))
+        key = event["nf"], event["split"]
+        done_before, total_before = self._samples.get(key, (0, 0))
+        self._samples[key] = event["done"], event["total"]
+        self._all_done += event["done"] - done_before
+        self._all_total += event["total"] - total_before
         if not self._console.is_terminal:
             if event["done"] == event["total"]:
                 self._print(
@@ -101,7 +105,7 @@ class Terminal:
             self._bar = Progress(*columns, console=self._console, refresh_per_second=2)
             self._bar.add_task("")
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], completed=done, total=total)
+        self._bar.update(self._bar.task_ids[0], completed=self._all_done, total=self._all_total)
 
     def _on_data_ready(self, event: Event) -> None:
         self._data_lines.add(event)

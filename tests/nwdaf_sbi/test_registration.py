@@ -213,3 +213,15 @@ async def test_an_address_that_no_peer_can_use_is_refused(core):
         core.nwdaf("a", f"http://127.0.0.1:{core.free_port()}", host="0.0.0.0")
     with pytest.raises(ValueError, match="a name with a domain"):
         core.nwdaf("a", f"http://127.0.0.1:{core.free_port()}", advertise="localhost")
+
+
+async def test_discovery_reads_again_only_the_profiles_that_changed(core, nrf):
+    discovery = Discovery(core.nwdaf("a", nrf.url).nf)
+    services = [service(TRAINING)]
+    await nrf.register(nfInstanceName="same", nfServices=services)
+    busy = await nrf.register(nfInstanceName="busy", nfServices=services, load=1)
+    before = await discovery.find("NWDAF", TRAINING)
+    await nrf.register(nfInstanceName="busy", nfServices=services, load=2, nfInstanceId=busy)
+    after = await discovery.find("NWDAF", TRAINING, fresh=True)
+    assert after[0].profile.load == 2
+    assert after[1] is before[1]

@@ -82,3 +82,24 @@ async def test_an_nf_on_its_own_serves_under_its_prefix(fl_core):
     assert body_of(await api.call("GET", "/openapi.json"))["servers"] == [{"url": "/site"}]
     absent = await api.call("GET", f"{api.url}-2/healthz")
     assert (absent.status, absent.problem.detail) == (503, "no NF is running under this apiPrefix")
+
+
+@pytest.mark.parametrize(
+    ("count", "nrf", "period"), [(1000, {}, 10), (10_000, {}, 100), (2000, {"heartbeat_s": 3}, 3)]
+)
+def test_the_default_heartbeat_period_grows_with_the_clients(tmp_path, count, nrf, period):
+    content = {"task": LINE_TASK, "clients": [{"name": "site", "count": count}], "nrf": nrf}
+    nfs = plan(scenario_from(content, tmp_path), tmp_path, with_consumers=True)
+    assert {nf.settings["heartbeat_s"] for nf in nfs.values()} == {period}
+
+
+def test_many_clients_register_without_a_notification_each(tmp_path):
+    scenario = {
+        "task": LINE_TASK,
+        "server": {"clients_per_round": 2},
+        "consumer": {"max_rounds": 1},
+        "clients": [{"name": "site", "count": 201}],
+    }
+    run = run_scenario(scenario, tmp_path)
+    assert len(run.events("client_joined")) == 201
+    assert not [each for each in run.trace if (each["from"], each["to"]) == ("nrf", "server")]
