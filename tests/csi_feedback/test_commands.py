@@ -4,21 +4,14 @@ import subprocess
 import numpy as np
 import onnxruntime
 import pytest
-from click.testing import CliRunner
 
 from benchmarks.harness.runs import COMMAND, FinishedRun, run_scenario
 from csi_feedback.data.reading import read_csi
 from csi_feedback.model.codec import real_layers
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import encode_model
-from nwdaf_testbed.cli.csi import csi
+from tests.csi_feedback.commands import call
 from tests.csi_feedback.training import HELD_OUT, sgcs_of, similarity, train
-
-
-def call(*arguments):
-    result = CliRunner().invoke(csi, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
 
 
 @pytest.fixture

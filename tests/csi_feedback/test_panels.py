@@ -18,7 +18,7 @@ from nwdaf_ml.data import DataRequest
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import encode_model
 from nwdaf_ml.task import add_by_name
-from tests.csi_feedback.test_commands import call
+from tests.csi_feedback.commands import call
 from tests.csi_feedback.training import HELD_OUT, noise, sgcs_of, untrained
 
 INTERLEAVED = np.arange(32).reshape(2, 16).T.ravel()

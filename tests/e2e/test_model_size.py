@@ -9,7 +9,7 @@ from nwdaf_ml.errors import InputError
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_ml.task_catalog import TaskCatalog, TaskRules
 from nwdaf_testbed.scenario.loading import scenario_from
-from tests.nwdaf_server.test_owners_settings import LOAD, offer
+from tests.support.offers import LOAD, offer
 
 OWN_TASK = """
 from torch import nn

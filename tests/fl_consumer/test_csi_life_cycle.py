@@ -21,7 +21,7 @@ from nwdaf_ml.model import encode_model
 from nwdaf_ml.registry import TaskSpec
 from nwdaf_testbed.report.life_cycle import life_cycle_figures
 from nwdaf_testbed.report.record import RunRecord
-from tests.fl_consumer.test_life_cycle import API, Cell, tensor
+from tests.fl_consumer.cell import API, Cell, tensor
 from tests.support.official_schemas import check_trace
 
 PANEL = Geometry(8, 2)

@@ -1,15 +1,10 @@
 """A client's places are not held for ever by servers that never unsubscribe."""
 
-from datetime import UTC, datetime, timedelta
-
 import pytest
 
 from tests.support.core import until
 from tests.support.mtlf import Mtlf
-
-
-def hence(seconds):
-    return (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()
+from tests.support.times import hence
 
 
 def ending_at(attribute, moment):

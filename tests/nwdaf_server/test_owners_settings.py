@@ -12,10 +12,9 @@ from nwdaf_ml.registry import TaskSpec
 from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY
 from nwdaf_testbed.launcher.plan import role_settings
 from nwdaf_testbed.scenario.loading import scenario_from
-from tests.support.foreign_client import VENDOR
 from tests.support.mtlf import Mtlf
+from tests.support.offers import LOAD, offer
 
-LOAD = {"name": "tabular", "kind": "regression", "target": "load", "features": ["users"]}
 NOISE = {"noise_multiplier": 1, "clipping_norm": 1}
 
 
@@ -31,11 +30,6 @@ async def start_planned(core, role, scenario):
     """Start an NF with the settings that `run`, `up`, Helm and Compose give it."""
     planned = next(nf for nf in role_settings(scenario_from(scenario, Path())) if nf.role == role)
     return await core.start(role, **planned.settings)
-
-
-async def offer(core, client, event, **content):
-    mtlf = await Mtlf().meet(core, client)
-    return await mtlf.subscribe({"mLEvent": event, "modelInterInfo": None, VENDOR: content})
 
 
 @pytest.mark.parametrize(

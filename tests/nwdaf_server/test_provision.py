@@ -9,19 +9,13 @@ import fl_consumer
 from benchmarks.harness.runs import LINE_TASK, ROOT
 from nwdaf_server.clients.requests import CALLBACK_PATH, callback_secrets
 from tests.support.core import Core
-
-PATH = "/nnwdaf-mlmodelprovision/v1/subscriptions"
+from tests.support.provision_api import PATH, subscription
 
 
 async def trainable(core, **server):
     for name in ("a", "b"):
         await core.start("client", name)
     return (await core.start("server", **server)).nf.api_root + PATH
-
-
-def subscription(uri, event=None, **rest):
-    events = [{"mLEvent": "LINE", "mLEventFilter": {}} | (event or {})]
-    return {"mLEventSubscs": events, "notifUri": uri, "suppFeats": "B"} | rest
 
 
 async def test_any_start_order_works(tmp_path):

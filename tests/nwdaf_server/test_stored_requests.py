@@ -6,8 +6,8 @@ import pytest
 
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.training.store import ProcessSubscription, StoredState
-from tests.nwdaf_server.test_owners_settings import LOAD
 from tests.support.foreign_client import VENDOR
+from tests.support.offers import LOAD
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from benchmarks.harness.runs import LINE_TASK
 from nwdaf_server.core.membership import ClientProfile, Member, leave_out, to_prepare
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.core.stored_model import restart
-from tests.nwdaf_server.test_stored_model import OTHER_DATA, Restartable
+from tests.support.restartable import OTHER_DATA, Restartable
 
 AB, ABC = {"a": {}, "b": {}}, {"a": {}, "b": {}, "c": {}}
 NOISE = {"noise_multiplier": 2, "clipping_norm": 1}

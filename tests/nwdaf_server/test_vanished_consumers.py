@@ -3,9 +3,9 @@
 import pytest
 
 from nwdaf_sbi.http.serving import listening
-from tests.nwdaf_client.test_expiry import hence
-from tests.nwdaf_server.test_provision import PATH, subscription
 from tests.support.core import Inbox, until
+from tests.support.provision_api import PATH, subscription
+from tests.support.times import hence
 
 
 def for_slice(uri, sst, event=None, **rest):
