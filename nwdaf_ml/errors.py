@@ -1,7 +1,10 @@
-"""The error that blames a user's input."""
+"""The error that blames a user's input, and helpers for its message."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
+
+_MOST_LISTED = 40
 
 
 class InputError(ValueError):
@@ -17,3 +20,17 @@ def errors_in(source: object) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from error
     except OSError as error:
         raise InputError(f"{source}: {error.strerror or error}") from error
+
+
+def suggestion(word: str, choices: Iterable[str], show: Callable[[str], str] = str) -> str:
+    """The end of an error message: the choice that is close to `word`, or else all choices."""
+    choices = list(choices)
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if closest := get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"; did you mean {show(by_lower_case[closest[0]])}?"
+    if not choices:
+        return ""
+    listed = [show(choice) for choice in choices[:_MOST_LISTED]]
+    if len(choices) > _MOST_LISTED:
+        listed.append(f"and {len(choices) - _MOST_LISTED} more")
+    return f"; choose from {', '.join(listed)}"

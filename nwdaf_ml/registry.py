@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from nwdaf_ml.errors import InputError
-from nwdaf_ml.suggestions import suggestion
+from nwdaf_ml.errors import InputError, suggestion
 
 # The conformance suite's configuration has a `TaskSpec`, and must load without numpy.
 if TYPE_CHECKING:

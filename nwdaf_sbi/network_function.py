@@ -15,8 +15,8 @@ from sqlalchemy import Engine
 from nwdaf_sbi.background_tasks import BackgroundTasks
 from nwdaf_sbi.errors import SetupError, Unavailable
 from nwdaf_sbi.host import Host
+from nwdaf_sbi.http.checks.rate_limit import RateLimit
 from nwdaf_sbi.http.client import PRODUCT, PeerError, SbiClient
-from nwdaf_sbi.http.rate_limit import RateLimit
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.security.authorization import Caller
 from nwdaf_sbi.security.certificates import identity_in

@@ -12,8 +12,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from nwdaf_ml.errors import InputError
-from nwdaf_ml.suggestions import suggestion
+from nwdaf_ml.errors import InputError, suggestion
 from nwdaf_sbi.yaml_limits import MAX_NESTING, check_expanded_size
 
 MAX_FILE_BYTES = 2_000_000

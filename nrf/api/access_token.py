@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from nrf.api import nrf_of
 from nrf.auth.token_issuer import AccessTokenError, AccessTokenReq
+from nwdaf_sbi.http.checks.request_body import read_body
+from nwdaf_sbi.http.checks.strict import check_form
 from nwdaf_sbi.http.problem import Problem
-from nwdaf_sbi.http.request_body import read_body
 from nwdaf_sbi.http.routing import sbi_json, sbi_router
-from nwdaf_sbi.http.strict import check_form
 from nwdaf_sbi.security.tokens import FORM
 
 _NOT_CACHED = {"Cache-Control": "no-store", "Pragma": "no-cache"}

@@ -8,9 +8,9 @@ from fastapi import Body, Path, Query, Request, Response
 from nrf.api import nrf_of
 from nrf.auth.policy import require_own_profile, require_owner, type_is_forbidden
 from nrf.management.instance import Instance, etag_of, service_form, services_in
+from nwdaf_sbi.http.checks.strict import check_document
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.routing import no_content, sbi_json, sbi_router
-from nwdaf_sbi.http.strict import check_document
 from nwdaf_sbi.security.authorization import caller_of
 from nwdaf_sbi.types.common import NfInstanceId, SupportedFeatures, common_features
 from nwdaf_sbi.types.nrf import (

@@ -7,9 +7,9 @@ from fastapi import Body, Path, Request, Response
 from nrf.api import nrf_of
 from nrf.auth.policy import identity_mismatch, require_owner
 from nrf.management.patching import patched
+from nwdaf_sbi.http.checks.strict import check_document
 from nwdaf_sbi.http.problem import Problem
 from nwdaf_sbi.http.routing import called_over_http1, no_content, sbi_json, sbi_router
-from nwdaf_sbi.http.strict import check_document
 from nwdaf_sbi.security.authorization import caller_of
 from nwdaf_sbi.types.nrf import JSON_PATCH, NF_MANAGEMENT, PatchItem, SubscriptionData
 

@@ -6,8 +6,8 @@ import orjson
 from jsonpatch import InvalidJsonPatch, JsonPatch, JsonPatchException
 from jsonpointer import JsonPointerException
 
+from nwdaf_sbi.http.checks.request_body import nests_deeper
 from nwdaf_sbi.http.problem import Problem
-from nwdaf_sbi.http.request_body import nests_deeper
 from nwdaf_sbi.settings import Limits
 
 MAX_OPERATIONS = 200

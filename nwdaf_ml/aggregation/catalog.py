@@ -8,10 +8,9 @@ from flwr.serverapp import strategy as flower
 from flwr.serverapp.strategy import Strategy
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, suggestion
 from nwdaf_ml.registry import class_in_file, installed
 from nwdaf_ml.strategy_settings import StrategySpec
-from nwdaf_ml.suggestions import suggestion
 
 FLOWER_STRATEGIES = (
     "FedAvg",

@@ -17,11 +17,11 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nwdaf_sbi.errors import Unavailable
+from nwdaf_sbi.http.checks.strict import official_operation
 from nwdaf_sbi.http.client import PRODUCT, Reply, trace_entry
 from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.problem import Problem, validation_problem
 from nwdaf_sbi.http.routing import SbiRoute, called_over_http1, sbi_json
-from nwdaf_sbi.http.strict import official_operation
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.openapi.official_files import Operation
 from nwdaf_sbi.openapi.pages import pages

@@ -11,11 +11,11 @@ from fastapi.routing import APIRoute
 from pydantic import BeforeValidator
 
 from nwdaf_sbi.errors import Unavailable
+from nwdaf_sbi.http.checks.request_body import with_json_body
+from nwdaf_sbi.http.checks.strict import check_body, check_query
 from nwdaf_sbi.http.current_nf import nf_of
 from nwdaf_sbi.http.direct_handler import Handler, direct_handler
 from nwdaf_sbi.http.problem import Problem
-from nwdaf_sbi.http.request_body import with_json_body
-from nwdaf_sbi.http.strict import check_body, check_query
 from nwdaf_sbi.storage.store import VersionConflict
 from nwdaf_sbi.types.common import SbiModel
 

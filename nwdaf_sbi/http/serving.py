@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 
-from starlette.types import ASGIApp
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.http.app import NfApp
@@ -16,6 +17,7 @@ from nwdaf_sbi.settings import NfSettings, SecuritySettings
 # A peer reaches all NFs of a shared port over one connection. A slow download from one of them
 # must not hold up the requests to another.
 _SHARED_STREAMS = 20_000
+_PROBE_PATHS = ("/healthz", "/readyz", "/metrics")
 
 
 @asynccontextmanager
@@ -77,3 +79,17 @@ def _server(app: ASGIApp, settings: NfSettings) -> AbstractAsyncContextManager[N
     if settings.api_prefix:
         return run_granian(*arguments, streams=_SHARED_STREAMS)
     return run_granian(*arguments)
+
+
+def serving_metrics(app: NfApp) -> AbstractAsyncContextManager[None]:
+    """Probes and metrics on a port without TLS, since a kubelet has no client certificate."""
+
+    async def probes_alone(scope: Scope, receive: Receive, send: Send) -> None:
+        await (app if scope["path"] in _PROBE_PATHS else Response(status_code=404))(
+            scope, receive, send
+        )
+
+    settings = app.nf.settings
+    if settings.metrics_port is None:
+        return nullcontext()
+    return listening(probes_alone, settings.host, settings.metrics_port)

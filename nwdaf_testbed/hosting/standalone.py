@@ -14,8 +14,7 @@ from pydantic_settings import EnvSettingsSource, SettingsError
 
 from nwdaf_ml.errors import InputError
 from nwdaf_sbi.http.app import NfApp
-from nwdaf_sbi.http.metrics_port import serving_metrics
-from nwdaf_sbi.http.serving import serving
+from nwdaf_sbi.http.serving import serving, serving_metrics
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.settings import NfSettings
 from nwdaf_sbi.telemetry.logs import log_to_stderr

@@ -6,9 +6,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, suggestion
 from nwdaf_ml.registry import TaskSpec
-from nwdaf_ml.suggestions import suggestion
 from nwdaf_ml.task import AnyTask
 from nwdaf_server.privacy.budget import after_release
 from nwdaf_server.privacy.statistics import model_without_statistics

@@ -11,9 +11,9 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from nwdaf_ml.code_files import code_digest
 from nwdaf_ml.data.files import content_digest
 from nwdaf_ml.errors import InputError
+from nwdaf_ml.fingerprint import code_digest
 from nwdaf_ml.strategy_settings import StrategySpec
 from nwdaf_testbed.config_file import set_key
 from nwdaf_testbed.report.comparison.runs import NAME, Values, as_cell, label_of

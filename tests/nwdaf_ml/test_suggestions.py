@@ -1,7 +1,7 @@
 import pytest
 
 from csi_feedback.settings import CsiSettings
-from nwdaf_ml.suggestions import suggestion
+from nwdaf_ml.errors import suggestion
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,9 @@ from csi_feedback.geometry import REL16_PANELS, Geometry
 from csi_feedback.settings import MAX_SAMPLES, CsiData, CsiSettings, settings_from
 from csi_feedback.studies.common.sources import Source, Split
 from csi_feedback.task import geometry_of
-from nwdaf_ml.errors import InputError
+from nwdaf_ml.errors import InputError, suggestion
 from nwdaf_ml.figures import Figure
 from nwdaf_ml.model import Model
-from nwdaf_ml.suggestions import suggestion
 
 Row = dict[str, Any]
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TYPE_CHECKING, TextIO
 
-from nwdaf_ml.errors import InputError
-from nwdaf_ml.suggestions import suggestion
+from nwdaf_ml.errors import InputError, suggestion
 from nwdaf_ml.tabular.reading.cells import canonical, looks_numeric
 
 if TYPE_CHECKING:
