@@ -8,13 +8,14 @@ from nwdaf_ml.errors import InputError
 from nwdaf_testbed.launcher.plan import core_count
 from nwdaf_testbed.launcher.summary import metric_label
 from nwdaf_testbed.report.comparison.tables import Comparison, compare
-from nwdaf_testbed.report.comparison.view import printable, write_comparison
+from nwdaf_testbed.report.comparison.view import write_comparison
 from nwdaf_testbed.report.run_report import counted
 from nwdaf_testbed.scenario.schema import Scenario
 from nwdaf_testbed.sweep.definition import Sweep
 from nwdaf_testbed.sweep.folder import SweepFolder, result_of
 from nwdaf_testbed.sweep.grid import settings_of
 from nwdaf_testbed.sweep.jobs import Job, JobExit, run_jobs
+from nwdaf_testbed.terminal import printable
 
 
 class Execution:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from nwdaf_testbed.launcher.event_feed import Event
 from nwdaf_testbed.launcher.summary import metric_label
+from nwdaf_testbed.terminal import printable
 from nwdaf_testbed.terminal.data_lines import DataLines
 
 _MODES = {
@@ -262,6 +263,4 @@ class Terminal:
             self._bar = None
 
     def _print(self, text: str, style: str = "") -> None:
-        # Text from a peer must not carry terminal escape sequences.
-        printable = "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
-        self._console.print(Text(printable, style))
+        self._console.print(Text("\n".join(map(printable, text.split("\n"))), style))

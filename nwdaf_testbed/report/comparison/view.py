@@ -17,6 +17,7 @@ from nwdaf_testbed.report.page import WEB, View, html_page
 from nwdaf_testbed.report.run_figures import byte_unit
 from nwdaf_testbed.report.run_report import ALONE, WORST_ALONE, counted
 from nwdaf_testbed.report.table import Row, Table
+from nwdaf_testbed.terminal import printable
 
 _LINES_IN_A_FIGURE = 6
 _MOST_PANELS = 12
@@ -118,10 +119,6 @@ def print_comparison(comparison: Comparison) -> None:
     console.print(table)
     for remark in _caveats(comparison):
         console.print(printable(remark), style="yellow")
-
-
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else "?" for char in text)
 
 
 def _caveats(comparison: Comparison) -> list[str]:
