@@ -1,13 +1,10 @@
 """An NF's side of the NRF: registration, discovery and status, against ours and others'."""
 
-import asyncio
-
 import pytest
 
 from nwdaf_sbi.errors import SetupError
 from nwdaf_sbi.http.client import Access, PeerError
 from nwdaf_sbi.nrf_client.discovery import Discovery, api_root
-from nwdaf_sbi.nrf_client.nf_status import StatusWatch
 from nwdaf_sbi.settings import Limits, SecuritySettings
 from nwdaf_sbi.types.common import Snssai
 from nwdaf_sbi.types.nrf import NFProfile, NwdafCapability
@@ -15,6 +12,7 @@ from nwdaf_sbi.types.training import TRAINING
 from tests.support.core import until
 from tests.support.data import SPEC_DIR
 from tests.support.foreign_nrfs import free5gc_nrf, open5gs_nrf
+from tests.support.nf_status import hears, watching
 from tests.support.nrf_api import (
     INSTANCES,
     TRAINING_SUBSCRIPTIONS,
@@ -26,19 +24,6 @@ from tests.support.nrf_api import (
     training_subscription,
 )
 from tests.support.official_schemas import check_trace
-
-
-def watching(app):
-    changes = asyncio.Queue()
-    watch = StatusWatch(app.nf, TRAINING, lambda *change: changes.put_nowait(change))
-    app.status_watches.append(watch)
-    return watch, changes
-
-
-async def hears(changes, expected):
-    async with asyncio.timeout(60):
-        while await changes.get() != expected:
-            pass
 
 
 def at_nrf(core, nf):

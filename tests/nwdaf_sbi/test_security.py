@@ -21,8 +21,8 @@ from nwdaf_sbi.security.tokens import ASSERTION_HEADER, FORM
 from nwdaf_sbi.settings import SecuritySettings
 from nwdaf_sbi.types.training import TRAINING
 from nwdaf_testbed.cli.certificates import certificates
-from tests.nwdaf_sbi.test_registration import hears, watching
 from tests.support.core import until
+from tests.support.nf_status import hears, watching
 from tests.support.nrf_api import (
     HEARTBEAT,
     INSTANCES,
