@@ -196,7 +196,11 @@ def _make_reproducible(seed: int) -> None:
     # The thread count changes the order of float additions.
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    torch.manual_seed(seed)
+    if torch.accelerator.is_available():
+        torch.manual_seed(seed)
+    else:
+        # `torch.manual_seed` would format a stack trace for each kind of device that is not there.
+        torch.default_generator.manual_seed(seed)
 
 
 def _add_proximal_term(module: nn.Module, optimizer: torch.optim.Optimizer, mu: float) -> None:
@@ -238,4 +242,5 @@ def _restore_optimizer(optimizer: torch.optim.Optimizer, state: Arrays) -> None:
         if key.startswith("optimizer/"):
             _, index, name = key.split("/")
             slots.setdefault(int(index), {})[name] = torch.tensor(value)
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})
+    if slots:
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})
