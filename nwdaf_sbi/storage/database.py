@@ -111,4 +111,3 @@ def _configure_sqlite(synced: bool, connection: Any, _: object) -> None:
     # NORMAL survives a crash of the process. After a power cut its last commits can be
     # missing, and the state then names files that were deleted since.
     connection.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
-    connection.execute("PRAGMA wal_autocheckpoint=100")

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 
 from nwdaf_sbi.http.client import Access
 from nwdaf_sbi.storage.database import documents, outbox
+from nwdaf_sbi.storage.sqlite_connection import SqliteConnection, sqlite_transaction
 
 _OWNED = documents.c.owner == sql.bindparam("nf")
 _OF_KIND = sql.and_(_OWNED, documents.c.kind == sql.bindparam("of_kind"))
@@ -62,7 +63,7 @@ class Message(BaseModel):
 class Transaction:
     """Changes to documents and the messages that they cause, which are committed together."""
 
-    def __init__(self, connection: sql.Connection, owner: str) -> None:
+    def __init__(self, connection: sql.Connection | SqliteConnection, owner: str) -> None:
         self.connection = connection
         self._owner = owner
         self.queues: set[str] = set()
@@ -107,10 +108,10 @@ class Transaction:
 
 
 class Store:
-    """One NF's documents and outgoing messages in an SQL database."""
+    """One NF's documents and outgoing messages in SQLite. `SharedStore` is for PostgreSQL."""
 
     def __init__(self, engine: sql.Engine, owner: str) -> None:
-        self._engine = self.reader = engine
+        self._engine = engine
         self.owner = owner
         self.on_queued: Callable[[str], None] = lambda queue: None
 
@@ -163,11 +164,11 @@ class Store:
 
     @contextmanager
     def _begin(self) -> Iterator[Transaction]:
-        with self._engine.begin() as connection:
+        with sqlite_transaction(self._engine) as connection:
             yield Transaction(connection, self.owner)
 
-    def _query(self, statement: sql.Executable, **values: object) -> list[Any]:
-        with self.reader.connect() as connection:
+    def _query(self, statement: sql.Select[Any], **values: object) -> list[Any]:
+        with sqlite_transaction(self._engine) as connection:
             return list(connection.execute(statement, {"nf": self.owner} | values))
 
 

@@ -23,7 +23,9 @@ async def test_a_file_and_its_folder_entry_are_synced_before_it_can_be_named(tmp
     assert synced[path.stat().st_ino] == len(b"model")
     assert {folder.stat().st_ino for folder in path.parents[:3]} <= synced.keys()
     with nf.store.transaction() as transaction:
-        assert transaction.connection.scalar(sql.text("PRAGMA synchronous")) == FULL
+        assert transaction.connection.execute(sql.text("PRAGMA synchronous"), {}).fetchone() == (
+            FULL,
+        )
 
 
 async def test_a_second_process_is_kept_out_of_the_state_folder(fl_core, caplog):

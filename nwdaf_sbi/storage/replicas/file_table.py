@@ -35,7 +35,7 @@ class FileTable(Files):
         inside = files.c.name.startswith(f"{folder}/", autoescape=True)
         with self._store.transaction() as transaction:
             unwanted = files.delete().where(self._owned, inside, files.c.name.not_in(names))
-            transaction.connection.execute(unwanted)
+            transaction.connection.execute(unwanted, {})
 
     def _fetch(self, name: str) -> bytes:
         return bytes(self._column(name, files.c.content))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import sqlalchemy as sql
 
@@ -74,8 +75,8 @@ class SharedStore(Store):
     def _begin(self) -> Iterator[Transaction]:
         self.check_lease()
         nf = {"nf": self.owner}
-        with super()._begin() as transaction:
-            connection = transaction.connection
+        with self._engine.begin() as connection:
+            transaction = Transaction(connection, self.owner)
             lease = self.lease.get()
             connection.execute(_TAKE_WRITE_LOCK, nf | {"idle_ms": self._idle_ms})
             if lease and not connection.execute(_FENCE, nf | {"holder": lease.holder}).first():
@@ -94,3 +95,7 @@ class SharedStore(Store):
             if last // KEPT_CHANGES > self._seen // KEPT_CHANGES:
                 connection.execute(_TRIM, nf | {"oldest": last - KEPT_CHANGES})
         self._seen = last
+
+    def _query(self, statement: sql.Select[Any], **values: object) -> list[Any]:
+        with self.reader.connect() as connection:
+            return list(connection.execute(statement, {"nf": self.owner} | values))
