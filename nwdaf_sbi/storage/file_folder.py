@@ -51,7 +51,8 @@ class FileFolder(Files):
     def write(self, name: str, content: bytes) -> None:
         path = self._root / name
         is_first = not path.parent.exists()
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if is_first:
+            path.parent.mkdir(parents=True, exist_ok=True)
         if not self._synced:
             path.write_bytes(content)
             return
@@ -68,7 +69,10 @@ class FileFolder(Files):
 
     def retain(self, folder: str, names: Collection[str]) -> None:
         inside = self._root / folder
-        for path in set(inside.glob("*")) - {self._root / name for name in names}:
-            path.unlink(missing_ok=True)
-        if not names and inside.exists():
+        if not inside.exists():
+            return
+        for secret in os.listdir(inside):  # noqa: PTH208 (a `Path` for each file is slow)
+            if f"{folder}/{secret}" not in names:
+                (inside / secret).unlink(missing_ok=True)
+        if not names:
             inside.rmdir()
