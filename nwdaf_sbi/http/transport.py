@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from datetime import timedelta
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
 
@@ -27,6 +27,19 @@ class _SecretUrl(httpx.URL):
     """Marks our requests. The path of a callback or a model file is all that protects it."""
 
 
+# A subscription's URL and its callback are called again in each round.
+_parsed_url = lru_cache(1024)(_SecretUrl)
+
+
+class _NoCookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
+        pass
+
+
+class _ClientWithoutCookies(httpx.AsyncClient):
+    cookies = _NoCookies()  # type: ignore[override]
+
+
 def _is_not_our_request(record: logging.LogRecord) -> bool:
     return not any(isinstance(argument, _SecretUrl) for argument in record.args or ())
 
@@ -38,9 +51,8 @@ logging.getLogger("httpx").addFilter(_is_not_our_request)
 def build_http_client(
     *, http1: bool, security: SecuritySettings | None = None
 ) -> httpx.AsyncClient:
-    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
     transport = HttpxTransport(_pyreqwest_client(http1, security))
-    return httpx.AsyncClient(transport=transport, cookies=no_cookies, trust_env=False)
+    return _ClientWithoutCookies(transport=transport, trust_env=False)
 
 
 async def send_request(
@@ -60,17 +72,23 @@ async def send_request(
     extensions = {"timeout": {"read": timeout_s}}
     # Given a stream, httpx adds no Host header, which HTTP/2 has no use for.
     stream = httpx.ByteStream(content or b"")
-    request = httpx.Request(method, url, headers=headers, stream=stream, extensions=extensions)
-    request.url = _SecretUrl(request.url)
+    parsed = _parsed_url(url)
+    request = httpx.Request(method, parsed, headers=headers, stream=stream, extensions=extensions)
+    request.url = parsed  # The request made a plain copy.
     request.read()
     with _with_httpx_errors(), _keeping_cancellation():
         async with aclosing(await client.send(request, stream=True)) as response:
-            return response, await _read_body(response, max_bytes)
+            body = await _read_body(response, max_bytes)
+    # The stream refers to the response, and only a garbage collection would free that cycle.
+    del response.stream
+    return response, body
 
 
 async def _read_body(response: httpx.Response, max_bytes: int) -> bytes | None:
     if int(response.headers.get("content-length", 0)) > max_bytes:
         return None
+    if response.status_code == httpx.codes.NO_CONTENT:
+        return b""
     body = BytesIO()
     async for piece in response.aiter_raw():
         body.write(piece)
