@@ -1,9 +1,11 @@
 """Outgoing requests: access tokens, redirects, errors and the trace (TS 29.500)."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urljoin, urlsplit
 
@@ -18,6 +20,9 @@ PRODUCT = "nwdaf-fl"
 MERGE_PATCH = "application/merge-patch+json"
 
 _SECRET_HEADERS = ("authorization", "3gpp-sbi-client-credentials")
+# What the transport reports when it reads "HTTP/1.1 400" as an HTTP/2 frame.
+_HTTP1_ANSWER = "frame with invalid size"
+_NO_HTTP2 = "it speaks only HTTP/1.1. An NF can call it with `--set http1=true`"
 _MAX_REDIRECTS = 3
 _MAX_REPLY_BYTES = 64_000_000
 
@@ -173,9 +178,14 @@ class SbiClient:
             response, body = await send_request(
                 self._http_client(http1), method, url, headers, content, timeout_s, max_bytes
             )
-            reply = Reply(url, response.status_code, dict(response.headers.items()), body or b"")
+            # Of a repeated header the last counts. Joining two would spoil a Location.
+            received = dict(response.headers.multi_items())
+            reply = Reply(url, response.status_code, received, body or b"")
         except (httpx.RequestError, httpx.InvalidURL, ValueError) as error:
             failure = str(error)
+            if _HTTP1_ANSWER in failure:
+                failure = _NO_HTTP2
+                _warn_once(f"cannot reach {_origin(url)}: {failure}")
             raise PeerError(f"cannot reach {_origin(url)}: {failure}") from error
         finally:
             if self._trace:
@@ -191,6 +201,12 @@ class SbiClient:
         if "\\" in urlsplit(url).netloc:
             # The transport would end the host there, and so call another than was checked.
             raise ValueError("its URL has a backslash in the host")
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(message: str) -> None:
+    """Callers retry a peer that they cannot reach, and may never show the error."""
+    logging.getLogger("nwdaf_fl").warning(message)
 
 
 def trace_entry(

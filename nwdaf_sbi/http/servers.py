@@ -6,13 +6,15 @@ import ssl
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
 from ipaddress import ip_address
 
 from granian.constants import Interfaces
 from granian.http import HTTP2Settings
 from granian.log import LogLevels
 from granian.server.embed.asyncio import Server
-from starlette.types import ASGIApp
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from nwdaf_sbi.http.ports import reserve_port
@@ -80,7 +82,7 @@ async def run_uvicorn(
     security = security or SecuritySettings()
     verifies_callers = security.mutual_tls and security.ca is not None
     config = uvicorn.Config(
-        app,
+        partial(_answer_even_if_cancelled, app),
         interface="asgi3",
         lifespan="off",
         ws="none",
@@ -108,6 +110,19 @@ async def run_uvicorn(
         finally:
             server.should_exit = True
             await serve
+
+
+async def _answer_even_if_cancelled(
+    app: ASGIApp, scope: Scope, receive: Receive, send: Send
+) -> None:
+    """uvicorn cancels the open requests when it stops, and would answer them with a bare 500."""
+    try:
+        await app(scope, receive, send)
+    except asyncio.CancelledError:
+        problem = {"status": 503, "detail": "this NF is shutting down"}
+        response = JSONResponse(problem, 503, media_type="application/problem+json")
+        with suppress(RuntimeError):  # The real answer has begun.
+            await response(scope, receive, send)
 
 
 @retry(

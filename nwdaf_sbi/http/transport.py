@@ -21,6 +21,8 @@ from pyreqwest.exceptions import PyreqwestError
 from nwdaf_sbi.settings import SecuritySettings
 
 _WINDOW_BYTES = 16 << 20
+# Without it, httpx replaces the access token with any password in the URL.
+_NO_AUTH = httpx.Auth()
 
 
 class _SecretUrl(httpx.URL):
@@ -77,7 +79,7 @@ async def send_request(
     request.url = parsed  # The request made a plain copy.
     request.read()
     with _with_httpx_errors(), _keeping_cancellation():
-        async with aclosing(await client.send(request, stream=True)) as response:
+        async with aclosing(await client.send(request, stream=True, auth=_NO_AUTH)) as response:
             body = await _read_body(response, max_bytes)
     # The stream refers to the response, and only a garbage collection would free that cycle.
     del response.stream
@@ -85,7 +87,8 @@ async def send_request(
 
 
 async def _read_body(response: httpx.Response, max_bytes: int) -> bytes | None:
-    if int(response.headers.get("content-length", 0)) > max_bytes:
+    lengths = response.headers.get_list("content-length", split_commas=True)
+    if lengths and int(lengths[0]) > max_bytes:
         return None
     if response.status_code == httpx.codes.NO_CONTENT:
         return b""

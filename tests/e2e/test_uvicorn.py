@@ -1,5 +1,6 @@
 """NFs on uvicorn, which has no HTTP/2."""
 
+import asyncio
 import ssl
 import subprocess
 
@@ -7,6 +8,8 @@ import httpx
 import pytest
 
 from benchmarks.harness.runs import COMMAND
+from nwdaf_sbi.http.ports import reserve_port
+from nwdaf_sbi.http.servers import run_uvicorn
 from nwdaf_sbi.security.certificates import Identity, issue
 from tests.support.core import Core
 
@@ -45,6 +48,33 @@ async def test_mutual_tls_refuses_a_caller_without_a_certificate(tmp_path):
         async with httpx.AsyncClient(verify=anonymous, trust_env=False) as client:
             with pytest.raises(httpx.TransportError):
                 await client.get(url)
+
+
+async def test_a_caller_on_http2_is_told_the_remedy(tmp_path, caplog):
+    async with Core(tmp_path) as core:
+        await core.start("nrf", **UVICORN)
+        client, told = await core.start("client", wait=False), asyncio.Event()
+        client.nf.on_event.append(lambda _, fields: "http1=true" in str(fields) and told.set())
+        await told.wait()
+    assert any(
+        each.levelname == "WARNING" and "http1=true" in each.message for each in caplog.records
+    )
+
+
+async def test_a_request_that_is_open_at_shutdown_gets_a_problem():
+    entered = asyncio.Event()
+
+    async def never_answers(scope, receive, send):
+        entered.set()
+        await asyncio.Event().wait()
+
+    async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
+        with reserve_port("127.0.0.1") as holder:
+            port = holder.getsockname()[1]
+            async with run_uvicorn(never_answers, "127.0.0.1", port, None):
+                request = asyncio.create_task(client.get(f"http://127.0.0.1:{port}/"))
+                await entered.wait()
+        assert (await request).json()["status"] == 503
 
 
 def test_it_keeps_to_loopback_unless_it_is_secured(tmp_path):

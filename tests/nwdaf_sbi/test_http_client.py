@@ -76,3 +76,14 @@ async def test_no_url_reaches_the_httpx_log_and_no_cookie_is_kept(caplog):
 async def test_a_url_that_cannot_be_called_is_a_peer_error(download, url):
     with pytest.raises(PeerError, match="cannot reach"):
         await download(url)
+
+
+async def test_repeated_headers_are_not_joined_and_the_token_outranks_a_password():
+    http_client = build_http_client(http1=True)
+    client = SbiClient("NWDAF-test", lambda _: http_client, None)
+    repeated = 2 * b"location: /a\r\ncontent-length: 2\r\n"
+    async with peer(HEAD + repeated + b"\r\n{}") as (url, requests):
+        url = url.replace("//", "//user:password@")
+        reply = await client.call("GET", url, headers={"authorization": "Bearer T"}, http1=True)
+    assert (reply.headers["location"], reply.content) == ("/a", b"{}")
+    assert b"Authorization: Bearer T" in requests[0]
