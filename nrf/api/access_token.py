@@ -1,4 +1,4 @@
-"""Nnrf_AccessToken."""
+"""Nnrf_AccessToken: the route at which NFs ask for OAuth2 access tokens."""
 
 from typing import Any
 from urllib.parse import parse_qs

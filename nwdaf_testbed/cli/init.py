@@ -30,7 +30,8 @@ def init(folder: Path) -> None:
             written += 1
         elif not target.is_file() or target.read_bytes() != content:
             click.echo(f"Kept {target}, which differs from this release's file.")
-    click.echo(f"Wrote {written} files to {folder}. Try:")
+    done = f"Wrote {written} files to {folder}" if written else f"{folder} has every file already"
+    click.echo(f"{done}. Try:")
     click.echo(f"  cd {shlex.quote(str(folder))}")
     click.echo("  nwdaf-fl " + ("serve nrf" if is_lite() else "run scenarios/join-and-leave.yaml"))
 

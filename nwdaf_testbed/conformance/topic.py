@@ -33,8 +33,8 @@ def topic_of(config: ConformConfig, role: Role, advertised_id: str | None) -> To
     analytics_id = config.analytics_id or (task.analytics_id if task else advertised_id)
     if analytics_id is None:
         raise SetupError(
-            f"the NRF at {config.nrf} names no Analytics ID for this NF: "
-            "give --nrf, or `analytics_id` in --config"
+            f"the NRF at {config.nrf} lists no FL {role} with an Analytics ID at this URL: "
+            "check the URL and --nrf, or give `analytics_id` in --config"
         )
     model = config.model_file.read_bytes() if config.model_file else b""
     if role == "server":
