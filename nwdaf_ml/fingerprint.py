@@ -4,7 +4,8 @@ import ast
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -60,20 +61,30 @@ def code_digest(code: Path, *, with_named_files: bool = False) -> str:
     `with_named_files` adds each file whose path is a string in that code, even one that it writes.
     """
     on_path = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    roots = [code.parent, *map(Path, on_path)]
+    roots = (code.parent, *map(Path, on_path))
     found = [code]
     for file in found:
         if file.suffix == ".py":
-            for candidate in _candidates(file, roots, with_named_files):
+            for candidate in _known_candidates(file, file.read_bytes(), roots, with_named_files):
                 # Unlike Path.is_file, this accepts any text, however long.
                 if os.path.isfile(candidate) and candidate.resolve() not in found:  # noqa: PTH113
                     found.append(candidate.resolve())
     return "".join(map(content_digest, found))
 
 
-def _candidates(file: Path, roots: list[Path], with_named_files: bool) -> Iterator[Path]:
+@lru_cache(maxsize=256)
+def _known_candidates(
+    file: Path, source: bytes, roots: tuple[Path, ...], with_named_files: bool
+) -> tuple[Path, ...]:
+    """Every client of a process asks about the same code."""
+    return tuple(dict.fromkeys(_candidates(file, source, roots, with_named_files)))
+
+
+def _candidates(
+    file: Path, source: bytes, roots: Sequence[Path], with_named_files: bool
+) -> Iterator[Path]:
     try:
-        tree = ast.parse(file.read_bytes())
+        tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return  # The run that imports it reports that.
     for node in ast.walk(tree):
@@ -89,7 +100,7 @@ def _candidates(file: Path, roots: list[Path], with_named_files: bool) -> Iterat
                     yield from _module_files(f"{node.module or ''}.{alias.name}", bases)
 
 
-def _module_files(name: str, roots: list[Path]) -> Iterator[Path]:
+def _module_files(name: str, roots: Sequence[Path]) -> Iterator[Path]:
     if _OWN_PACKAGES.fullmatch(name.partition(".")[0]):
         return
     for path in roots:

@@ -83,7 +83,13 @@ class DataRequest:
         With `in_time_order`, earlier rows train and later ones score. `series` names an array
         that tells several time series apart, each of which is then cut on its own.
         """
-        samples = self.owned(samples, in_time_order=in_time_order, series=series)
+        owned = self.owned(samples, in_time_order=in_time_order, series=series)
+        return self.split_of(owned, in_time_order=in_time_order, series=series)
+
+    def split_of(
+        self, samples: Samples, *, in_time_order: bool = False, series: str | None = None
+    ) -> Samples:
+        """Return this split's part of the rows that this NF owns."""
         count = len(samples)
         if count < 2:
             raise InputError(f"{count} sample(s) are too few to split: at least 2 are needed")

@@ -93,6 +93,20 @@ class Share(BaseModel):
         series: str | None = None,
     ) -> Rows:
         """Return this NF's row numbers, ascending. Every NF computes the same division."""
+        return self.own_rows(self.owners(columns, seed, in_time_order=in_time_order, series=series))
+
+    def own_rows(self, owners: Rows) -> Rows:
+        return np.flatnonzero(owners == (_HELD_OUT if self.index is None else self.index))
+
+    def owners(
+        self,
+        columns: Mapping[str, NDArray[Any]],
+        seed: int,
+        *,
+        in_time_order: bool = False,
+        series: str | None = None,
+    ) -> Rows:
+        """Return the owner of each row. It does not depend on `index`."""
         method, count = self.partition.method, len(next(iter(columns.values())))
         random = np.random.default_rng(derive_seed(seed, "partition"))
         keys = None
@@ -119,7 +133,7 @@ class Share(BaseModel):
             owners[pool] = self._by_value(keys)[pool]
         else:
             owners[pool] = self._skewed(keys[pool], random)
-        return np.flatnonzero(owners == (_HELD_OUT if self.index is None else self.index))
+        return owners
 
     def _keys(self, columns: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
         wanted = TARGET_NAMES if self.partition.column is None else (self.partition.column,)

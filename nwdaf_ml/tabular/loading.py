@@ -4,8 +4,8 @@
 window. A text column holds places in `info["categories"]`, a class its place in `info["classes"]`.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from nwdaf_ml.data import DataRequest, Samples
+from nwdaf_ml.data.files import content_digest
 from nwdaf_ml.data.notes import DataNotes
 from nwdaf_ml.data.partition import Rows, groups_of
 from nwdaf_ml.errors import InputError, errors_in
@@ -32,11 +33,30 @@ _NOT_NAMED = "not in `features`"
 _GAP_ADVICE = "; check `time_format`, or take the rows as evenly spaced with `time: false`"
 _ROW, _SERIES = "#row", "#series"
 
+# Thousands of clients in one process may divide a file, which is then read only once.
+_last_divided_file: dict[str | None, Callable[[DataRequest], Samples]] = {}
+
 
 def load_samples(settings: TabularSettings, data: TabularData, request: DataRequest) -> Samples:
-    with _opened(data, settings.target) as reader:
-        load = _windows if settings.kind == "forecasting" else _rows
-        return load(reader, settings, data, request)
+    key = _division_key(settings, data, request)
+    if not (samples_for := _last_divided_file.get(key)):
+        with _opened(data, settings.target) as reader:
+            if settings.kind == "forecasting":
+                return _windows(reader, settings, data, request)
+            samples_for = _rows(reader, settings, data, request)
+        if key:
+            _last_divided_file.clear()
+            _last_divided_file[key] = samples_for
+    return samples_for(request)
+
+
+def _division_key(settings: TabularSettings, data: TabularData, request: DataRequest) -> str | None:
+    """It is the same for all NFs that divide one file in the same way."""
+    if share := request.share:
+        with suppress(OSError):  # Opening the file reports that.
+            content = content_digest(data.file)
+            return repr((content, settings, data, request.seed, share.partition, share.clients))
+    return None
 
 
 def read_series(target: str, data: TabularData) -> dict[str, NDArray[np.float64]]:
@@ -69,8 +89,11 @@ def _opened(data: TabularData, target: str) -> Iterator[TableReader]:
 
 def _rows(
     reader: TableReader, settings: TabularSettings, data: TabularData, request: DataRequest
-) -> Samples:
-    """Samples for regression or classification: one for each row."""
+) -> Callable[[DataRequest], Samples]:
+    """Read a file for regression or classification, where each row is a sample.
+
+    The result serves `request`, and if that has a share, every request for the same division.
+    """
     target, key = canonical(settings.target), _partition_column(request)
     others = sorted(set(reader.names) - {"", target})
     automatic, user = settings.features is None, _user_column(reader.names, data)
@@ -110,10 +133,10 @@ def _rows(
         if (count := len(table.labels[name].values)) > MAX_LABELS:
             raise InputError(f"column {name!r} has {count} different labels; {MAX_LABELS} at most")
     keys = {"target": _column(table, target)} | _partition_keys(table, request)
-    rows = request.take(Samples(keys | {_ROW: np.arange(len(table.lines))})).arrays[_ROW]
-    inputs = np.empty((len(rows), len(features)))
-    for at, name in enumerate(features):
-        inputs[:, at] = _column(table, name)[rows]
+    numbered = Samples(keys | {_ROW: np.arange(len(table.lines))})
+    owners = (
+        request.share.owners(numbered.arrays, request.seed) if request.share else np.empty(0, int)
+    )
     info = {
         "columns": features,
         "categories": {name: table.labels[name].values for name in features if name in labels},
@@ -121,13 +144,24 @@ def _rows(
     }
     users = labels_of(table.texts[user]) if user else None
     dense = [name for name in features if name not in sparse]
-    return Samples(
-        {"inputs": inputs, "target": _column(table, target)[rows]},
-        users.codes[rows] if users else None,
-        info,
-        user_ids=users.values if users else None,
-        notes=_notes(reader, table, target, dense, unused, _gap_remarks(reader, table)),
-    )
+    notes = _notes(reader, table, target, dense, unused, _gap_remarks(reader, table))
+
+    def samples_for(asked: DataRequest) -> Samples:
+        owned = numbered.select(asked.share.own_rows(owners)) if asked.share else numbered
+        with errors_in(data.file):
+            rows = asked.split_of(owned).arrays[_ROW]
+        inputs = np.empty((len(rows), len(features)))
+        for at, name in enumerate(features):
+            inputs[:, at] = _column(table, name)[rows]
+        return Samples(
+            {"inputs": inputs, "target": _column(table, target)[rows]},
+            users.codes[rows] if users else None,
+            dict(info),
+            user_ids=users.values if users else None,
+            notes=notes,
+        )
+
+    return samples_for
 
 
 def _windows(
