@@ -1,7 +1,9 @@
 """One exchange with the clients, as a state machine without I/O (TS 23.288 clause 6.2C.2.2)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+
+from rpds import HashTrieMap, HashTrieSet
 
 DEADLINE = "deadline"
 
@@ -17,14 +19,17 @@ class Awaited:
 
 @dataclass(frozen=True)
 class Exchange:
-    """Which clients have answered one request, have missed it, or are still expected to."""
+    """Which clients have answered one request, have missed it, or are still expected to.
+
+    The collections are persistent: an event does not copy them. They have no stable order.
+    """
 
     round_ind: int
     deadline_s: float
     max_extensions: int
-    waiting: Mapping[str, Awaited]
-    answered: frozenset[str] = frozenset()
-    missed: Mapping[str, str] = field(default_factory=dict)
+    waiting: "HashTrieMap[str, Awaited]"
+    answered: "HashTrieSet[str]" = field(default_factory=HashTrieSet)
+    missed: "HashTrieMap[str, str]" = field(default_factory=HashTrieMap)
 
     @property
     def next_deadline(self) -> float:
@@ -105,14 +110,14 @@ Effect = Fetch | Extend | Skip | Discard
 def begin(
     round_ind: int, clients: Iterable[str], now: float, deadline_s: float, max_extensions: int
 ) -> Exchange:
-    waiting = dict.fromkeys(clients, Awaited(now + deadline_s))
+    waiting = HashTrieMap(dict.fromkeys(clients, Awaited(now + deadline_s)))
     return Exchange(round_ind, deadline_s, max_extensions, waiting)
 
 
 def step(exchange: Exchange, event: Event, now: float) -> tuple[Exchange, list[Effect]]:
     """The exchange is over when nobody is `waiting`. Each client is then answered or missed."""
     if isinstance(event, Tick):
-        late = [client for client, awaited in exchange.waiting.items() if awaited.deadline <= now]
+        late = sorted(client for client, each in exchange.waiting.items() if each.deadline <= now)
         return _miss(exchange, late, DEADLINE), [Skip(client) for client in late]
     client, awaited = event.client, exchange.waiting.get(event.client)
     if isinstance(event, Reported | Delayed):
@@ -125,9 +130,8 @@ def step(exchange: Exchange, event: Event, now: float) -> tuple[Exchange, list[E
         return exchange, []
     if isinstance(event, Lost):
         return _miss(exchange, [client], event.reason), []
-    waiting = dict(exchange.waiting)
-    del waiting[client]
-    return replace(exchange, waiting=waiting, answered=exchange.answered | {client}), []
+    waiting, answered = exchange.waiting.remove(client), exchange.answered.insert(client)
+    return replace(exchange, waiting=waiting, answered=answered), []
 
 
 def _on_delay(
@@ -144,10 +148,11 @@ def _on_delay(
 
 
 def _await(exchange: Exchange, client: str, awaited: Awaited) -> Exchange:
-    return replace(exchange, waiting={**exchange.waiting, client: awaited})
+    return replace(exchange, waiting=exchange.waiting.insert(client, awaited))
 
 
 def _miss(exchange: Exchange, clients: list[str], reason: str) -> Exchange:
-    missed = {**exchange.missed, **dict.fromkeys(clients, reason)}
-    waiting = {client: each for client, each in exchange.waiting.items() if client not in missed}
+    waiting, missed = exchange.waiting, exchange.missed
+    for client in clients:
+        waiting, missed = waiting.remove(client), missed.insert(client, reason)
     return replace(exchange, waiting=waiting, missed=missed)
