@@ -1,7 +1,6 @@
 """The web application that every NF mounts its routes on."""
 
 import re
-import time
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
@@ -16,6 +15,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nwdaf_sbi.clock import steady_time
 from nwdaf_sbi.errors import Unavailable
 from nwdaf_sbi.http.checks.strict import official_operation
 from nwdaf_sbi.http.client import PRODUCT, Reply, trace_entry
@@ -196,7 +196,7 @@ class _CountAndTrace:
         self._requests(method, route.path if route else "", status).inc()
 
     async def _traced(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = time.time()
+        started = steady_time()
         start: dict[str, Any] = {}
         received, sent = bytearray(), bytearray()
 

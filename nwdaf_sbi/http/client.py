@@ -1,7 +1,6 @@
 """Outgoing requests: access tokens, redirects, errors and the trace (TS 29.500)."""
 
 import logging
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import httpx
 import orjson
 from pydantic import BaseModel, ValidationError
 
+from nwdaf_sbi.clock import steady_time
 from nwdaf_sbi.http.transport import send_request
 from nwdaf_sbi.types.common import ProblemDetails, SbiModel
 
@@ -171,7 +171,7 @@ class SbiClient:
         self.before_sending()
         headers = headers | {"user-agent": self._user_agent}
         http1 = http1 or self.http1_only
-        started = time.time()
+        started = steady_time()
         reply, failure = None, "cancelled"
         try:
             self._check_url(url)
@@ -221,7 +221,7 @@ def trace_entry(
     """One line of the trace. Of a file it holds the size alone."""
     entry = {
         "time": round(started, 6),
-        "seconds": round(time.time() - started, 6),
+        "seconds": round(steady_time() - started, 6),
         "http": "1.1" if http1 else "2",
         "method": method,
         "url": url,

@@ -6,8 +6,9 @@ httpx's own HTTP/2 is several times slower, and leaks a stream for each cancelle
 import asyncio
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import lru_cache
 from io import BytesIO
@@ -23,6 +24,9 @@ from nwdaf_sbi.settings import SecuritySettings
 _WINDOW_BYTES = 16 << 20
 # Without it, httpx replaces the access token with any password in the URL.
 _NO_AUTH = httpx.Auth()
+
+on_body_progress: ContextVar[Callable[[], None]] = ContextVar("on_progress", default=lambda: None)
+"""Called for each piece of a response body that the current task receives."""
 
 
 class _SecretUrl(httpx.URL):
@@ -95,6 +99,7 @@ async def _read_body(response: httpx.Response, max_bytes: int) -> bytes | None:
     body = BytesIO()
     async for piece in response.aiter_raw():
         body.write(piece)
+        on_body_progress.get()()
         if body.tell() > max_bytes:
             return None
     return body.getvalue()

@@ -1,12 +1,12 @@
 """Delivers queued messages at least once, and in order within each queue."""
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import Context, copy_context
 from typing import Any
 
+from nwdaf_sbi.clock import steady_time
 from nwdaf_sbi.http.client import PeerError, SbiClient
 from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.storage.replicas import Replicas
@@ -94,7 +94,7 @@ class Outbox:
         def no_longer_wanted(_: object) -> bool:
             first = self._store.first_in_queue(queue)
             withdrawn = first is None or first[0] != message_id
-            return withdrawn or time.time() > message.queued_at + GIVE_UP_AFTER_S
+            return withdrawn or steady_time() > message.queued_at + GIVE_UP_AFTER_S
 
         await with_retries(no_longer_wanted, longest_wait_s=5)(self._send)(message)
 

@@ -3,7 +3,6 @@
 Calls are synchronous, so no other task runs between a read and the write that follows it.
 """
 
-import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
@@ -11,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sql
 from pydantic import BaseModel, Field
 
+from nwdaf_sbi.clock import steady_time
 from nwdaf_sbi.http.client import Access
 from nwdaf_sbi.storage.database import documents, outbox
 from nwdaf_sbi.storage.sqlite_connection import SqliteConnection, sqlite_transaction
@@ -57,7 +57,7 @@ class Message(BaseModel):
     """The value of the 3gpp-Sbi-Callback header."""
     access: Access | None = None
     http1: bool = False
-    queued_at: float = Field(default_factory=time.time)
+    queued_at: float = Field(default_factory=steady_time)
 
 
 class Transaction:

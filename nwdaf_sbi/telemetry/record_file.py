@@ -1,7 +1,6 @@
 """JSON Lines files that several processes append to: the event record and the message trace."""
 
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from nwdaf_sbi.clock import steady_time
 from nwdaf_sbi.security.secrets import redact
 
 _LINE_START = b'{"time":'
@@ -26,7 +26,7 @@ class RecordFile:
 
     def append(self, entry: dict[str, Any]) -> dict[str, Any]:
         """Add a line, stamped with the time. One write keeps it whole, even under `kill -9`."""
-        stamped = {"time": round(time.time(), 6)} | entry
+        stamped = {"time": round(steady_time(), 6)} | entry
         text = redact(orjson.dumps(stamped).decode())
         line = f"{self._extra_redaction(text)}\n".encode()
         try:

@@ -1,12 +1,12 @@
 """Monitors the accuracy of models in use, and retrains when it falls (TS 23.288 clause 6.2E)."""
 
-import time
 from statistics import fmean
 
 from pydantic import Field
 from tenacity import stop_after_delay
 
 from nwdaf_ml.task import Metric
+from nwdaf_sbi.clock import steady_time
 from nwdaf_sbi.http.client import Access, PeerError
 from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.http.problem import Problem, subscription_not_found
@@ -96,7 +96,7 @@ class Monitoring:
             return
         metric, value, limit = measured
         use.recent = [*use.recent, value][-self._rules.window :]
-        mean, now = fmean(use.recent), time.time()
+        mean, now = fmean(use.recent), steady_time()
         exact = self._nf.vendor.read(info, ExactAccuracy)
         fallback = exact.fallbackValue if exact else None
         too_low = fallback is not None or not metric.reaches(mean, limit)
@@ -111,10 +111,13 @@ class Monitoring:
             fallback=fallback,
             degraded=degraded,
         )
-        if degraded and state.phase == "idle" and now >= state.retrained_at + self._rules.pause_s:
+        # The clock may have been set back across a restart.
+        has_paused = abs(now - state.retrained_at) >= self._rules.pause_s
+        if degraded and state.phase == "idle" and has_paused:
             use.recent = []
+            degradation = Degradation(at=max(now, state.retrained_at + 1e-3))
             with self._nf.store.transaction() as transaction:
-                self._processes.store.degradations.put(transaction, spec.key, Degradation(at=now))
+                self._processes.store.degradations.put(transaction, spec.key, degradation)
             self._processes.wake(spec.key)
 
     def _comparable(

@@ -1,6 +1,5 @@
 """Events from the page's buttons. Each waits for the next round, so a replay can repeat it."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -8,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from nwdaf_ml.errors import InputError
+from nwdaf_sbi.clock import steady_time
 from nwdaf_testbed.config_file import apply_override
 from nwdaf_testbed.launcher.commands import HoldRounds
 from nwdaf_testbed.launcher.event_feed import Event
@@ -116,7 +116,7 @@ class LiveControls:
         requests, self.waiting = self.waiting, []
         when: dict[str, Any] = {"at_round": held_round or len(record.rounds) + 1}
         if run.scenario.server.external:
-            when = {"at_s": round(time.time() - record["core_ready"][0]["time"], 1)}
+            when = {"at_s": round(steady_time() - record["core_ready"][0]["time"], 1)}
         events = [event for request in requests for event in self._events_of(request, when)]
         run.scenario.events += events
         run.save_scenario()
