@@ -12,13 +12,15 @@ class TrainingSubscription(Subscription):
     """A server's current request, its result, and the training state kept between rounds."""
 
     body: NwdafMLModelTrainSubsc
+    sequence: int | None = None
+    """From the vendor member of `body`."""
     secure_step: str | None = None
     """The stage of secure aggregation that `body` asks for."""
     result: NwdafMLModelTrainNotif | None = None
     """The result of the current request. It is sent again if the request is repeated."""
     result_file: StoredFile | None = None
     states: dict[int, StoredFile] = Field(default_factory=dict)
-    """What training kept, by `roundInd`: the last round that counted, and the one after it."""
+    """What training kept, by request number: the last update that counted, and the latest."""
 
     @property
     def wants_work(self) -> bool:
@@ -27,11 +29,15 @@ class TrainingSubscription(Subscription):
         return bool(asked and not body.mLPreFlag and not body.skipFlInd)
 
     @property
+    def request_number(self) -> int:
+        return (self.body.roundInd or 0) if self.sequence is None else self.sequence
+
+    @property
     def request(self) -> object:
         """What tells one request from the next. A new deadline alone does not."""
         body = self.body
         flags = bool(body.mLAccChkFlg), bool(body.mLPreFlag)
-        return body.roundInd, body.mLModelInfos, flags, self.secure_step
+        return body.roundInd, body.mLModelInfos, flags, self.sequence, self.secure_step
 
     def notif(self) -> NwdafMLModelTrainNotif:
         body = self.body

@@ -158,7 +158,12 @@ class TrainingSubscriptions:
         """Store the changed subscription, and start, continue or stop the work that it asks for."""
         round_request = self._nf.vendor.read(new.body, vendor.RoundRequestExtension)
         if new.wants_work:
-            check_agreed_privacy(self._preparation.agreed_features(new.body), round_request)
+            check_agreed_privacy(
+                self._preparation.agreed_features(new.body),
+                round_request,
+                bool(new.body.mLAccChkFlg),
+            )
+        new.sequence = round_request.sequence if round_request else None
         new.secure_step = (
             round_request.secure.id if round_request and round_request.secure else None
         )
@@ -192,7 +197,7 @@ class TrainingSubscriptions:
         return machine.Request(
             subscription.request,
             subscription.wants_work,
-            body.roundInd or 0,
+            subscription.request_number,
             is_ordered,
             bool(body.eventReq and body.eventReq.immRep),
             subscription.expires_at,

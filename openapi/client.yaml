@@ -152,6 +152,7 @@ paths:
                       statusReport:
                         mlModelAcc: 71
                         vendorSpecific-032473:
+                          sequence: 4
                           numSamples: 900
                           baseModelId: 4203
               responses:
@@ -267,6 +268,7 @@ paths:
               $ref: '#/components/schemas/NwdafMLModelTrainSubscPatch'
             example:
               mLPreFlag: false
+              mLAccChkFlg: true
               roundInd: 3
               mLTrainRepInfo:
                 maxResTime: 60
@@ -277,7 +279,8 @@ paths:
                   mLModelUrl: http://127.0.0.1:29520/models/fl-42/SECRET
               vendorSpecific-032473:
                 kind: train
-                round: 2
+                sequence: 4
+                round: 3
                 rounds: 40
       responses:
         '200':
@@ -450,8 +453,14 @@ components:
       properties:
         numSamples:
           type: integer
+        sequence:
+          description: That of the request.
+          minimum: 0
+          type: integer
+          maximum: 9223372036854775807
+          format: int64
         baseModelId:
-          description: The model that was trained from, or scored.
+          description: The model that was scored and trained from.
           minimum: 0
           type: integer
           maximum: 9223372036854775807
@@ -931,15 +940,23 @@ components:
       type: object
     RoundRequestExtension:
       additionalProperties: true
-      description: 'In a training subscription or its patch: what this `roundInd` is for.'
+      description: 'In a training subscription or its patch: what this request is for.'
       properties:
         kind:
+          description: '`evaluate` says that only the score is needed, and no training.'
           enum:
           - statistics
           - train
           - evaluate
           - keys
           type: string
+        sequence:
+          description: Rises with each new request, also within a round. Without it, `roundInd` takes
+            its place.
+          minimum: 0
+          type: integer
+          maximum: 9223372036854775807
+          format: int64
         round:
           default: 1
           minimum: 1
@@ -955,7 +972,7 @@ components:
           default: 0
           minimum: 0
           type: integer
-          description: The `roundInd` of this client's last update that entered the global model.
+          description: The `sequence` of this client's last update that entered the global model.
           maximum: 9223372036854775807
           format: int64
         steps:

@@ -530,6 +530,7 @@ paths:
               statusReport:
                 mlModelAcc: 71
                 vendorSpecific-032473:
+                  sequence: 4
                   numSamples: 900
                   baseModelId: 4203
       responses:
@@ -593,8 +594,14 @@ components:
       properties:
         numSamples:
           type: integer
+        sequence:
+          description: That of the request.
+          minimum: 0
+          type: integer
+          maximum: 9223372036854775807
+          format: int64
         baseModelId:
-          description: The model that was trained from, or scored.
+          description: The model that was scored and trained from.
           minimum: 0
           type: integer
           maximum: 9223372036854775807

@@ -1,5 +1,5 @@
 # Spoilt updates are left out and their client is named. When too few clients remain,
-# the run waits, fails with the reason, and keeps the last good model.
+# the run waits, fails with the reason, and keeps the last scored model.
 task: {file: line_task.py}
 server: {min_clients: 2, wait_for_clients_s: 1}
 consumer: {max_rounds: 10}

@@ -19,7 +19,7 @@ class Request:
     identity: object
     """Equal for a request that is repeated."""
     wants_work: bool
-    round_ind: int = 0
+    number: int = 0
     is_ordered: bool = False
     """Whether its server numbers its requests, so that a later one replaces a running one."""
     reports_in_response: bool = False
@@ -152,7 +152,7 @@ def _refusal_of_request(state: State, event: Requested) -> Refuse | None:
     if old is None:
         return None
     if new.is_ordered:
-        if new.round_ind < old.request.round_ind:
+        if new.number < old.request.number:
             return Refuse("MODIFICATION_NOT_ALLOWED", "that round is over")
     elif old.work == "running" and new.wants_work and not _repeats(old, event):
         return Refuse("ML_TRAINING_NOT_COMPLETE", "the last request is still being trained")

@@ -15,6 +15,7 @@ from nwdaf_ml.model import Arrays, Model, decode_model, encode_arrays, encode_mo
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.training.trainer import CannotContribute
 from nwdaf_sbi.models.model_files import fetch_model
+from nwdaf_sbi.models.stored_file import model_id_of
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.provision import MLModelAddr, ModelLocation
 from nwdaf_sbi.types.vendor import FileDigest, ModelStep, RoundRequestExtension
@@ -65,12 +66,14 @@ class DeltaUpdate:
         self, steps: list[ModelStep], held: tuple[ModelLocation, Model] | None
     ) -> Model | None:
         """Return the model only if it is, bit for bit, the one announced."""
-        held_id, model = (held[0].modelUniqueId, held[1]) if held else (None, None)
+        location, model = held or (None, None)
+        digest = self._nf.vendor.read(location, FileDigest)
+        # Not the ID that was announced, which changes when a round is tried again.
+        held_id = model_id_of(digest.blake3) if digest and digest.blake3 else None
         starts = [index for index, step in enumerate(steps) if step.baseModelId in (held_id, None)]
         if not starts:
-            # A round may change nothing, and its model then only has a new address.
-            same = held and self._nf.vendor.read(held[0], FileDigest) == self._digest
-            return model if same and self._digest.blake3 else None
+            # It may be the same model under another address or ID.
+            return model if held_id is not None and digest == self._digest else None
         try:
             for step in steps[starts[-1] :]:
                 model = await self._apply(step, model)

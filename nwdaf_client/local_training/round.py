@@ -65,7 +65,7 @@ class LocalRounds:
         self.task = task
         self.trainer = trainer
         self.files = files_of(nf, key)
-        # The model that was scored is the one that the next round trains from.
+        # Deltas start from this model, and a repeated request need not download it again.
         self._last_model: tuple[ModelLocation, Model] | None = None
         self._masking: Masking | None = None
 
@@ -73,17 +73,29 @@ class LocalRounds:
         """For the request that has just arrived."""
         body, options = subscription.body, self._options
         round_request = self._nf.vendor.read(body, RoundRequestExtension) or RoundRequestExtension()
-        seed = derive_seed(self._nf.settings.seed, "link", self._nf.name, body.roundInd or 0)
+        seed = derive_seed(
+            self._nf.settings.seed, "link", self._nf.name, subscription.request_number
+        )
         return EmulatedTiming(options.link, options.compute, seed, round_request.impliedDeadline)
 
     async def perform(
         self, subscription: TrainingSubscription, timing: EmulatedTiming
     ) -> ResultNotification:
         body = subscription.body
-        report = ClientResultExtension(secureStep=subscription.secure_step)
+        report = ClientResultExtension(
+            sequence=subscription.request_number, secureStep=subscription.secure_step
+        )
         round_request = self._nf.vendor.read(body, RoundRequestExtension) or RoundRequestExtension()
         deadline_s = body.mLTrainRepInfo.maxResTime if body.mLTrainRepInfo else None
-        context = RoundContext(self._key, body.roundInd or 0, self.task, deadline_s)
+        private = bool(round_request.updatesOnly)
+        context = RoundContext(
+            self._key,
+            body.roundInd or 0,
+            subscription.request_number,
+            self.task,
+            deadline_s,
+            wants_score=bool(body.mLAccChkFlg and self.task.metric and not private),
+        )
         announced = self.announced_model(subscription)
         file, states = None, None
         if round_request.kind == "statistics":
@@ -118,7 +130,6 @@ class LocalRounds:
                 result, file, states = await self._train(
                     subscription, round_request, context, model
                 )
-        private = bool(round_request.updatesOnly)
         # A time that follows from the sample count would give that count away.
         timed = replace(result, samples=0) if private else result
         report.computeSeconds = await timing.work(timed, training=states is not None)
@@ -127,8 +138,10 @@ class LocalRounds:
         if file:
             announced = self.files.announce(self.task.analytics_id, file)
             self.files.serve_slowly(file, upload_s)
-        if round_request.secure or private:
-            result = LocalResult(0 if private else result.samples)
+        if private:
+            result = LocalResult(0)
+        elif round_request.secure:
+            result = LocalResult(result.samples, sums=result.sums)
         assert announced
         notif = self._notif(subscription, result, report, announced)
         return ResultNotification(notif, file, states)
@@ -205,16 +218,15 @@ class LocalRounds:
         elif round_request.kind:
             content = await offload_if_large(bytes_in(result.arrays), encode_arrays, result.arrays)
         else:
-            # A server without our extension gets a whole model, and the score that it asked for.
+            # A server without our extension gets a whole model, and always a score.
             trained = replace(model, weights=result.arrays)
             content = await asyncio.to_thread(encode_model, trained)
-            if self.task.metric:
-                scored = model if subscription.body.mLAccChkFlg else trained
-                result = replace(result, sums=(await self.trainer.evaluate(context, scored)).sums)
+            if self.task.metric and not context.wants_score:
+                result = replace(result, sums=(await self.trainer.evaluate(context, trained)).sums)
         states = {round_request.lastCounted: counted} if counted else {}
         if result.state and round_request.kind:
             kept = await offload_if_large(bytes_in(result.state), encode_arrays, result.state)
-            states[context.round_ind] = await self.files.put(kept)
+            states[context.sequence] = await self.files.put(kept)
         return result, await self.files.put(content), states
 
     async def _masked(

@@ -126,6 +126,7 @@ class SubscriptionRunner:
     ) -> None:
         # The download counts as traffic even if this client then misses the round.
         report.downloadBytes = self._timing.downloaded_bytes if self._timing else 0
+        report.sequence = subscription.request_number
         notif = subscription.notif()
         notif.delayEventNotif = delay
         notif.statusReport = self._nf.vendor.attach(StatusReportInfo(), report)

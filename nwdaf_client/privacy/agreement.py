@@ -7,11 +7,11 @@ from nwdaf_sbi.types.vendor import SECURE_AGGREGATION, UPDATES_ONLY, RoundReques
 
 
 def check_agreed_privacy(
-    features: Collection[str], round_request: RoundRequestExtension | None
+    features: Collection[str], round_request: RoundRequestExtension | None, wants_score: bool
 ) -> None:
     round_request = round_request or RoundRequestExtension()
     if UPDATES_ONLY in features and not (
-        round_request.updatesOnly and round_request.kind in ("train", "keys")
+        round_request.updatesOnly and round_request.kind in ("train", "keys") and not wants_score
     ):
         raise Problem(403, "MODIFICATION_NOT_ALLOWED", "it has agreed to send updates only")
     is_masked = round_request.kind in ("train", "keys") and round_request.secure

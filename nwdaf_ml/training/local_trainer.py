@@ -38,14 +38,19 @@ class LocalTrainer:
 
     async def train(self, context: RoundContext, model: Model, job: TrainingJob) -> LocalResult:
         samples = await self._samples(context.task, "train")
+        validation = (
+            await self._samples(context.task, "validation") if context.wants_score else None
+        )
 
         def run() -> LocalResult:
+            sums = {} if validation is None else context.task.evaluate(model, validation)
             started = time.monotonic()
             result = context.task.train(model, samples, job)
             return LocalResult(
                 len(samples),
                 result.weights,
                 result.metrics,
+                sums,
                 state=result.state,
                 busy_s=time.monotonic() - started,
                 implied_s=context.task.emulated_training_s,

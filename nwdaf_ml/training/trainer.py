@@ -17,9 +17,13 @@ class RoundContext:
     training_id: str
     """At an FL client, the ID of the subscription. In local training, the `mlCorreId`."""
     round_ind: int
+    sequence: int
+    """Rises with each new request, also if a round is tried again."""
     task: AnyTask
     """With the settings that were agreed in preparation."""
     deadline_s: float | None = None
+    wants_score: bool = False
+    """Whether `train` must also return the sums that score the model that it is given."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,11 @@ from blake3 import blake3
 from pydantic import BaseModel
 
 
+def model_id_of(digest: str) -> int:
+    """A `modelUniqueId` that is unique across the core, and exact in any JSON reader."""
+    return int(digest[:13], 16)
+
+
 class StoredFile(BaseModel, frozen=True):
     name: str
     """`<folder>/<secret>`."""
@@ -12,8 +17,7 @@ class StoredFile(BaseModel, frozen=True):
 
     @property
     def model_id(self) -> int:
-        """A `modelUniqueId` that is unique across the core, and exact in any JSON reader."""
-        return int(self.blake3[:13], 16)
+        return model_id_of(self.blake3)
 
     def has_content(self, content: bytes) -> bool:
         return blake3(content).hexdigest() == self.blake3

@@ -136,10 +136,11 @@ _BODIES: dict[str, Any] = {
     },
     "NwdafMLModelTrainSubscPatch": {
         "mLPreFlag": False,
+        "mLAccChkFlg": True,
         "roundInd": 3,
         "mLTrainRepInfo": {"maxResTime": 60},
         "mLModelInfos": [{"event": _EVENT} | _MODEL],
-        _VENDOR: {"kind": "train", "round": 2, "rounds": 40},
+        _VENDOR: {"kind": "train", "sequence": 4, "round": 3, "rounds": 40},
     },
     "NwdafMLModelTrainNotif": {
         "notifCorreId": "north",
@@ -151,7 +152,10 @@ _BODIES: dict[str, Any] = {
                 "mLFileAddr": {"mLModelUrl": "http://127.0.0.1:29521/models/1/SECRET"},
             }
         ],
-        "statusReport": {"mlModelAcc": 71, _VENDOR: {"numSamples": 900, "baseModelId": _MODEL_ID}},
+        "statusReport": {
+            "mlModelAcc": 71,
+            _VENDOR: {"sequence": 4, "numSamples": 900, "baseModelId": _MODEL_ID},
+        },
     },
     "MLModelMonitorReg": {"modelId": _MODEL_ID, "consumerId": _NF_ID},
     "MLModelMonitorSub": {

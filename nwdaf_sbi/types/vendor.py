@@ -103,14 +103,17 @@ class SecureStep(SbiModel):
 
 
 class RoundRequestExtension(Extension):
-    """In a training subscription or its patch: what this `roundInd` is for."""
+    """In a training subscription or its patch: what this request is for."""
 
     kind: ExchangeKind | None = None
+    """`evaluate` says that only the score is needed, and no training."""
+    sequence: Uinteger | None = None
+    """Rises with each new request, also within a round. Without it, `roundInd` takes its place."""
     round: int = Field(1, ge=1)
     rounds: int = Field(1, ge=1)
     config: dict[str, Any] = Field(default_factory=dict)
     lastCounted: Uinteger = 0
-    """The `roundInd` of this client's last update that entered the global model."""
+    """The `sequence` of this client's last update that entered the global model."""
     steps: list[ModelStep] | None = Field(None, max_length=64)
     """A shorter way to the announced model."""
     coding: dict[str, Any] | None = None
@@ -139,8 +142,10 @@ class ClientResultExtension(Extension):
     """In StatusReportInfo."""
 
     numSamples: int | None = None
+    sequence: Uinteger | None = None
+    """That of the request."""
     baseModelId: Uinteger | None = None
-    """The model that was trained from, or scored."""
+    """The model that was scored and trained from."""
     metrics: dict[str, float] = Field(default_factory=dict)
     sums: dict[str, float] = Field(default_factory=dict)
     computeSeconds: float = 0.0

@@ -119,7 +119,10 @@ class ExchangeRunner:
             return
         self._bytes_up[client] += size
         report = self._nf.vendor.read(notif.statusReport, ClientResultExtension)
-        if report and notif.roundInd == self._round_request.round_ind:
+        # A round that is tried again keeps its `roundInd`, so that alone does not identify it.
+        is_late = report and report.sequence not in (None, self._round_request.sequence)
+        round_ind = None if is_late else notif.roundInd
+        if report and round_ind == self._round_request.round_ind:
             self._downloaded[client] = max(self._downloaded.get(client, 0), report.downloadBytes)
             implied_s = report.impliedSeconds.total if report.impliedSeconds else 0
             self._implied_s = max(self._implied_s, min(implied_s, self._implied_deadline_s))
@@ -128,13 +131,13 @@ class ExchangeRunner:
                 return
         if (delay := notif.delayEventNotif) and delay.delayEventInd:
             if delay.delayCause != "ML_MODEL_TRAIN_FAILURE":
-                self._apply(machine.Delayed(client, notif.roundInd, delay.expCompTime))
-            elif notif.roundInd == self._round_request.round_ind:
+                self._apply(machine.Delayed(client, round_ind, delay.expCompTime))
+            elif round_ind == self._round_request.round_ind:
                 self.lose(client, f"failed: {(report and report.failure) or 'no reason given'}")
         elif notif.mLModelInfos or notif.statusReport:
             secure = self._round_request.secure
             is_current = secure is None or (report and report.secureStep == secure.id)
-            self._apply(machine.Reported(client, notif.roundInd if is_current else None), notif)
+            self._apply(machine.Reported(client, round_ind if is_current else None), notif)
 
     def _apply(self, event: machine.Event, notif: NwdafMLModelTrainNotif | None = None) -> None:
         self._state, effects = machine.step(self._state, event, time.monotonic())
@@ -177,8 +180,10 @@ class ExchangeRunner:
             self.lose(client, reasons.get(error.status, f"refused: {error.cause or error.status}"))
 
     async def _skip(self, member: Member) -> None:
+        request = self._round_request
+        patch = self._requests.skip_patch(request.round_ind, request.sequence)
         with suppress(PeerError):
-            await self._requests.skip(member, self._round_request.round_ind)
+            await self._requests.patch(member, patch)
 
     async def _fetch(self, client: str, notif: NwdafMLModelTrainNotif) -> None:
         reported = time.time()
@@ -219,12 +224,14 @@ class ExchangeRunner:
         self._downloaded[client] = report.downloadBytes
         if report.numSamples is not None and report.numSamples < 1:
             raise InputError(f"its sample count is {report.numSamples}")
-        if round_request.file and report.baseModelId not in (None, round_request.file.model_id):
+        if member.knows_extensions and report.sequence is None:
+            raise InputError("it gives no `sequence`, like a client of release 0.1.0")
+        if round_request.file and report.baseModelId not in (None, round_request.model_id):
             raise InputError("it worked on another model")
+        percent = notif.statusReport.mlModelAcc if notif.statusReport else None
+        if round_request.asks_for_score and report.sums:
+            exact_metrics(self._requests.task, report.sums)
         if round_request.kind == "evaluate":
-            percent = notif.statusReport.mlModelAcc if notif.statusReport else None
-            if report.sums:
-                exact_metrics(self._requests.task, report.sums)
             return ClientResult(report, percent=percent)
         if not notif.mLModelInfos:
             raise InputError("it names no model")
@@ -236,9 +243,8 @@ class ExchangeRunner:
             max_bytes=2 * base_size + _HEADER_ALLOWANCE_BYTES if bounded else None,
         )
         self._bytes_up[client] += len(content)
-        return ClientResult(
-            report, await offload_if_large(max(base_size, len(content)), self._keep, content)
-        )
+        load = await offload_if_large(max(base_size, len(content)), self._keep, content)
+        return ClientResult(report, load, percent)
 
     def _keep(self, content: bytes) -> Callable[[], Arrays]:
         round_request, base = self._round_request, self._round_request.model

@@ -26,7 +26,9 @@ class Clients(Protocol):
         self, round_request: RoundRequest, members: Members, chosen: Sequence[str]
     ) -> RoundResult: ...
 
-    async def stop(self, members: Members, round_ind: int, reason: str) -> RoundStats:
+    async def stop(
+        self, members: Members, round_ind: int, sequence: int, reason: str
+    ) -> RoundStats:
         """Tell the members that training has stopped, and that they are to send no more."""
 
     def profile_of(self, client: str) -> dict[str, Any] | None: ...

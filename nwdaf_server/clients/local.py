@@ -52,7 +52,13 @@ class LocalClient:
         self, round_request: RoundRequest, members: Members, chosen: Sequence[str]
     ) -> RoundResult:
         nf, member = self._nf, members[self._nf.id]
-        context = RoundContext(self._ml_corre_id, round_request.round_ind, self._task)
+        context = RoundContext(
+            self._ml_corre_id,
+            round_request.round_ind,
+            round_request.sequence,
+            self._task,
+            wants_score=round_request.asks_for_score,
+        )
         if round_request.model is None:
             result = await self._on_own_data(self._trainer.statistics(context))
         elif round_request.kind == "evaluate":
@@ -74,7 +80,9 @@ class LocalClient:
         results = {nf.id: ClientResult(report, result.arrays.copy)}
         return RoundResult({nf.id: member}, results, RoundStats())
 
-    async def stop(self, members: Members, round_ind: int, reason: str) -> RoundStats:
+    async def stop(
+        self, members: Members, round_ind: int, sequence: int, reason: str
+    ) -> RoundStats:
         return RoundStats()
 
     def profile_of(self, client: str) -> None:

@@ -140,9 +140,7 @@ class RemoteClients:
         self._leaving |= runner.leaving
         updated, rests_until = dict(members), round_request.round + self._rules.rest_rounds
         for key, reason in missed.items():
-            updated[key] = after_miss(
-                members[key], round_request.kind, reason, self._rules.max_misses, rests_until
-            )
+            updated[key] = after_miss(members[key], reason, self._rules.max_misses, rests_until)
         for key in results:
             updated[key] = after_result(members[key], round_request.kind, runner.seconds[key])
             if round_request.file and COMPRESSION in members[key].features:
@@ -151,8 +149,10 @@ class RemoteClients:
         self._record_changes(members, updated, round_request.round)
         return RoundResult(updated, results, stats)
 
-    async def stop(self, members: Members, round_ind: int, reason: str) -> RoundStats:
-        patch = orjson.dumps(self.requests.stop_patch(round_ind, reason).wire())
+    async def stop(
+        self, members: Members, round_ind: int, sequence: int, reason: str
+    ) -> RoundStats:
+        patch = orjson.dumps(self.requests.skip_patch(round_ind, sequence, reason).wire())
         slots, told = asyncio.Semaphore(MAX_PARALLEL), active(members).values()
 
         async def tell(member: Member) -> None:

@@ -109,16 +109,19 @@ class TrainingRequests:
         """The request for an exchange. Sent again with other `seconds`, it moves the deadline."""
         file = round_request.file
         announced = self._files.announce(self.task.analytics_id, file) if file else None
+        if announced:
+            announced.modelUniqueId = round_request.model_id
         patch = NwdafMLModelTrainSubscPatch(
             mLPreFlag=False,
             skipFlInd=False,
-            mLAccChkFlg=round_request.kind == "evaluate",
+            mLAccChkFlg=round_request.asks_for_score,
             roundInd=round_request.round_ind,
             mLTrainRepInfo=MLTrainReportInfo(maxResTime=math.ceil(seconds)),
             mLModelInfos=[announced] if announced else None,
         )
         details = RoundRequestExtension(
             kind=round_request.kind,
+            sequence=round_request.sequence,
             round=round_request.schedule[0],
             rounds=round_request.schedule[1],
             config=round_request.configs.get(member.name, {}),
@@ -133,9 +136,9 @@ class TrainingRequests:
             details.coding = round_request.coding
         return self._nf.vendor.attach(patch, details)
 
-    def stop_patch(self, round_ind: int, reason: str) -> SbiModel:
+    def skip_patch(self, round_ind: int, sequence: int, stop: str | None = None) -> SbiModel:
         patch = NwdafMLModelTrainSubscPatch(roundInd=round_ind, skipFlInd=True)
-        return self._nf.vendor.attach(patch, RoundRequestExtension(stop=reason))
+        return self._nf.vendor.attach(patch, RoundRequestExtension(sequence=sequence, stop=stop))
 
     @_retried
     async def patch(self, member: Member, patch: SbiModel | bytes) -> Reply:
@@ -147,9 +150,6 @@ class TrainingRequests:
             content_type=MERGE_PATCH,
             access=self._access(member),
         )
-
-    async def skip(self, member: Member, round_ind: int) -> None:
-        await self.patch(member, NwdafMLModelTrainSubscPatch(roundInd=round_ind, skipFlInd=True))
 
     def unsubscribe(
         self, transaction: Transaction, member: Member, model: StoredFile | None

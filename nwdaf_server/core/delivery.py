@@ -17,7 +17,7 @@ from nwdaf_server.core.events import (
     Verified,
 )
 from nwdaf_server.core.membership import active
-from nwdaf_server.core.round import Score
+from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.core.round_log import round_finished
 from nwdaf_server.core.state import Delivery, ModelRequest, OutdatedModel, ProcessState
 from nwdaf_server.core.stopping import (
@@ -127,7 +127,7 @@ def _retrain(state: ProcessState, context: Context) -> Transition:
         # What was derived from the old data would hold the new model back.
         model=None if context.learns_from_statistics else state.model,
         strategy=None,
-        awaits_score=False,
+        unscored=None,
         scored=None,
         best_score=None,
         rounds_without_gain=0,
@@ -144,7 +144,7 @@ def fail(
     outdated: OutdatedModel | None = None,
 ) -> Transition:
     """End the training. Those who wait get the last good model, even an outdated one."""
-    effects = [round_finished(state, Score(), context)] if state.awaits_score else []
+    effects = [round_finished(state, state.unscored, Score(), context)] if state.unscored else []
     last_good = state.scored or state.delivered
     # True if the model is from an earlier training, and no round has been scored since.
     stored = last_good is not None and last_good == state.delivered
@@ -180,14 +180,17 @@ def finish(state: ProcessState, outcome: Outcome, reason: str) -> Transition:
     return replace(
         state,
         phase="idle",
-        # An exchange may have been cut short, so its `roundInd` must not be used again.
-        round_ind=state.round_ind + 1,
+        # An exchange may have been cut short, so its number must not be used again.
+        sequence=state.sequence + 1,
         ending=outcome,
         delta_history=DeltaHistory(),
         pruned_after=None,
         members={},
         chosen=(),
+        pending=None,
+        stats=RoundStats(),
         failed_attempts=0,
+        failed_scorings=0,
     ), effects
 
 

@@ -10,8 +10,7 @@ from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.core.delta_history import DeltaHistory
 from nwdaf_server.core.membership import Member
 from nwdaf_server.core.round import RoundStats, Score
-from nwdaf_server.core.state import ModelRequest, ProcessState, ScoredModel
-from nwdaf_server.privacy.budget import PrivacyLoss
+from nwdaf_server.core.state import Aggregation, ModelRequest, ProcessState, ScoredModel
 from nwdaf_server.settings import MtlfOptions
 
 
@@ -92,15 +91,16 @@ class Pruned:
 @dataclass(frozen=True)
 class Aggregated:
     members: dict[str, Member]
-    model: StoredFile
-    strategy: StoredFile | None
+    aggregation: Aggregation
     stats: RoundStats
-    delta_history: DeltaHistory = field(default_factory=DeltaHistory)
-    privacy_loss: PrivacyLoss | None = None
+    scores: tuple[Score, ...] = ()
+    """Of the model that the clients trained from, as in `Evaluated`."""
 
 
 @dataclass(frozen=True)
 class Evaluated:
+    """The clients were asked only for the score of the model."""
+
     members: dict[str, Member]
     scores: tuple[Score, ...]
     """The clients' combined scores, the most precise first."""

@@ -45,10 +45,8 @@ class Member:
     """What it stated in preparation, if anything."""
     misses: int = 0
     """Exchanges missed since its last update."""
-    missed_scores: int = 0
-    """Scorings missed in a row. An update in between does not reset this."""
     last_counted: int = 0
-    """The `roundInd` of its last update that entered the model."""
+    """The `sequence` of the request for its last update that entered the model."""
     last_round: int | None = None
     last_loss: float | None = None
     last_seconds: float | None = None
@@ -58,6 +56,16 @@ class Member:
     @property
     def name(self) -> str:
         return self.profile.name
+
+
+@dataclass(frozen=True)
+class CountedUpdate:
+    """What the server notes about a client whose update enters the model."""
+
+    sequence: int
+    round: int
+    samples: int | None = None
+    loss: float | None = None
 
 
 Members = Mapping[str, Member]
@@ -78,7 +86,7 @@ def with_profiles(members: Members, profiles: Mapping[str, ClientProfile]) -> di
         before = member.profile
         if (before.api_root, before.capabilities) != (profile.api_root, profile.capabilities):
             # Preparing is safe to repeat, and the client keeps its state through it.
-            member = replace(member, subscription=None, rests_until=0, misses=0, missed_scores=0)
+            member = replace(member, subscription=None, rests_until=0, misses=0)
         member = replace(member, profile=profile)
         if profile.exclusion_reason:
             member = leave_out(member, profile.exclusion_reason)
@@ -96,33 +104,33 @@ def to_prepare(members: Members, round: int) -> dict[str, Member]:
 
 
 def leave_out(member: Member, reason: str, rests_until: int = 0) -> Member:
-    return replace(
-        member,
-        subscription=None,
-        left_out=reason,
-        rests_until=rests_until,
-        misses=0,
-        missed_scores=0,
-    )
+    return replace(member, subscription=None, left_out=reason, rests_until=rests_until, misses=0)
 
 
 def after_result(member: Member, kind: ExchangeKind, seconds: float) -> Member:
-    if kind == "train":
-        return replace(member, misses=0, last_seconds=seconds)
-    if kind == "evaluate":
-        return replace(member, missed_scores=0)
-    return member
+    return replace(member, misses=0, last_seconds=seconds) if kind == "train" else member
 
 
-def after_miss(
-    member: Member, kind: ExchangeKind, reason: str, max_misses: int, rests_until: int
-) -> Member:
+def after_miss(member: Member, reason: str, max_misses: int, rests_until: int) -> Member:
     if reason in (UNREACHABLE, FORGOTTEN):
         # Asking again costs nothing, and it may be back at any time.
         return leave_out(member, reason)
-    member = replace(member, misses=member.misses + 1)
-    if kind == "evaluate":
-        member = replace(member, missed_scores=member.missed_scores + 1)
-    if max(member.misses, member.missed_scores) >= max_misses:
+    if member.misses + 1 >= max_misses:
         return leave_out(member, f"missed {max_misses} times in a row", rests_until)
-    return member
+    return replace(member, misses=member.misses + 1)
+
+
+def with_counted_updates(
+    members: Members, updates: Mapping[str, CountedUpdate]
+) -> dict[str, Member]:
+    return dict(members) | {
+        key: replace(
+            members[key],
+            last_counted=update.sequence,
+            last_round=update.round,
+            samples=update.samples,
+            last_loss=update.loss,
+        )
+        for key, update in updates.items()
+        if key in members
+    }

@@ -1,20 +1,19 @@
 """An FL process as a state machine without I/O: state and event in, state and effects out.
 
-    idle -> [verify] -> select -> [initialise | prune] -> train -> evaluate -> select ... -> idle
+    idle -> [verify] -> select -> [initialise | prune] -> train -> select ... -> evaluate -> idle
 
-The state is stored after every event, and each phase's work is safe to repeat.
+In `train` the clients score the last model and train from it. In `evaluate` they only score it.
+Each phase's work is safe to repeat.
 """
 
 from dataclasses import replace
 
-from nwdaf_server.core import stored_model
+from nwdaf_server.core import scoring, stored_model
 from nwdaf_server.core.delivery import (
     fail,
-    finish,
     on_subscribers_changed,
     on_verified,
     open_model_requests,
-    with_delivery,
 )
 from nwdaf_server.core.events import (
     Aggregated,
@@ -37,11 +36,10 @@ from nwdaf_server.core.events import (
 )
 from nwdaf_server.core.fine_tuning import is_time_to_prune
 from nwdaf_server.core.membership import active
-from nwdaf_server.core.quorum import accepted_score
-from nwdaf_server.core.round import RoundStats, Score
-from nwdaf_server.core.round_log import misses_by_name, round_finished
-from nwdaf_server.core.state import Delivery, ProcessState, ScoredModel
-from nwdaf_server.core.stopping import ending_for, round_limit_for, track_gain
+from nwdaf_server.core.round import RoundStats
+from nwdaf_server.core.round_log import too_few_answered
+from nwdaf_server.core.state import ProcessState
+from nwdaf_server.core.stopping import round_limit_for
 
 
 def advance(state: ProcessState, event: Event, context: Context) -> Transition:
@@ -76,131 +74,71 @@ def _on_result(state: ProcessState, event: PhaseResult, context: Context) -> Tra
         return on_verified(state, event, context)
     if isinstance(event, Selected):
         return _on_selected(state, event, context)
-    if isinstance(event, Failed):
-        return fail(state, context, event.reason, event.outcome)
-    state = replace(state, round_ind=state.round_ind + 1)
-    if isinstance(event, Evaluated):
-        return _on_evaluated(state, event, context)
-    state = replace(state, stats=state.stats + event.stats)
+    state = replace(state, sequence=state.sequence + 1, times_announced=state.times_announced + 1)
     match event:
         case Initialised():
-            state = replace(state, model=event.model, delta_history=event.delta_history)
-            return replace(state, phase="train"), []
+            return _with_new_model(state, event), []
         case Pruned():
-            state = replace(
-                state,
-                model=event.model,
-                delta_history=event.delta_history,
-                pruned_after=state.round,
-            )
+            state = replace(_with_new_model(state, event), pruned_after=state.round)
             fields = {"after_round": state.round, "reason": event.reason}
-            return replace(state, phase="train"), [LogEvent("model_pruned", fields)]
+            return state, [LogEvent("model_pruned", fields)]
         case Aggregated():
-            state = replace(
-                state,
-                round=state.round + 1,
-                model=event.model,
-                strategy=event.strategy,
-                delta_history=event.delta_history,
-                privacy_loss=event.privacy_loss or state.privacy_loss,
-            )
-            if context.metric is None:
-                return _on_scored(state, Score(), context)
-            chosen = _first_scorers(state, context)
-            return replace(state, phase="evaluate", awaits_score=True, chosen=chosen), []
+            return scoring.on_aggregated(state, event, context)
+        case Evaluated():
+            return scoring.on_evaluated(state, event, context)
         case TooFewResults():
-            return _try_again(state, context)
+            return _try_again(replace(state, stats=state.stats + event.stats), context)
+        case Failed():
+            if _can_still_be_scored(state, context):
+                return scoring.ask_for_score(state, context), []
+            return fail(state, context, event.reason, event.outcome)
 
 
 def _on_selected(state: ProcessState, event: Selected, context: Context) -> Transition:
     if reason := stored_model.other_training(state, state.members):
         return stored_model.restart(state, reason)
     state = stored_model.with_clients_noted(state)
-    if state.awaits_score:
-        if not state.failed_attempts:
-            state = replace(state, stats=replace(state.stats, started=event.started))
-        return replace(state, phase="evaluate", chosen=tuple(active(state.members))), []
     limits = [
         round_limit_for(model_request, context)
         for model_request in open_model_requests(state, context.model_requests).values()
     ]
-    state = replace(
+    training = replace(
         state,
         phase="train" if state.model else "initialise",
         chosen=event.chosen,
         round_limit=max([state.trained_rounds + 1, *limits]),
         stats=state.stats if state.failed_attempts else RoundStats(started=event.started),
     )
-    if state.model and is_time_to_prune(state, context.options):
-        state = replace(state, phase="prune")
+    if state.unscored and (state.failed_scorings or scoring.is_final_model(training, context)):
+        return replace(state, phase="evaluate", chosen=tuple(active(state.members))), []
+    if state.model and is_time_to_prune(training, context.options):
+        training = replace(training, phase="prune")
     names = sorted(state.members[key].name for key in event.chosen)
-    return state, [LogEvent("round_started", {"round": state.round + 1, "clients": names})]
+    return training, [LogEvent("round_started", {"round": state.round + 1, "clients": names})]
 
 
-def _first_scorers(state: ProcessState, context: Context) -> tuple[str, ...]:
-    """Those who trained, and as many others as a quorum needs."""
-    members, trained = active(state.members), set(state.stats.clients)
-    chosen = [key for key, member in members.items() if member.name in trained]
-    others = [key for key, member in members.items() if member.name not in trained]
-    return (*chosen, *others[: max(0, context.min_clients - len(chosen))])
-
-
-def _on_evaluated(state: ProcessState, event: Evaluated, context: Context) -> Transition:
-    missed, answered = event.stats.missed, set(event.answered)
-    earlier = {
-        name: why for name, why in state.stats.missed_scoring.items() if name not in answered
-    }
-    stats = state.stats + replace(event.stats, missed={})
-    state = replace(state, stats=replace(stats, missed_scoring=earlier | missed))
-    score = accepted_score(event.scores, len(answered), len(missed), context.min_clients)
-    if score is None:
-        return _try_again(state, context)
-    return _on_scored(state, score, context)
+def _with_new_model(state: ProcessState, event: Initialised | Pruned) -> ProcessState:
+    return replace(
+        state,
+        phase="train",
+        model=event.model,
+        times_announced=0,
+        delta_history=event.delta_history,
+        stats=state.stats + event.stats,
+    )
 
 
 def _try_again(state: ProcessState, context: Context) -> Transition:
-    misses = [f"{name}: {why}" for name, why in misses_by_name(state.stats).items()]
-    missed = ", ".join(misses[:5])
     # Clients are dropped after `max_misses` attempts. One further attempt can use other clients.
     if state.failed_attempts >= context.options.max_misses:
-        return fail(state, context, f"too few clients answered ({missed})")
+        return fail(state, context, too_few_answered(state.stats))
     state = replace(state, failed_attempts=state.failed_attempts + 1)
-    everyone = tuple(active(state.members))
-    if state.phase == "evaluate" and len(everyone) >= context.min_clients:
-        return replace(state, chosen=everyone), []
+    if _can_still_be_scored(state, context):
+        return scoring.ask_for_score(state, context), []
     return replace(state, phase="select"), []
 
 
-def _on_scored(state: ProcessState, score: Score, context: Context) -> Transition:
-    assert state.model
-    model = ScoredModel(state.model, state.round, score, int(context.now))
-    previous = state.scored
-    scored = track_gain(replace(state, scored=model, failed_attempts=0), context)
-    model_requests = open_model_requests(state, context.model_requests)
-    endings = {
-        key: ending_for(scored, model, model_request, context)
-        for key, model_request in model_requests.items()
-    }
-    unasked = [
-        key
-        for key, member in active(state.members).items()
-        if key not in state.chosen and member.name not in state.stats.missed
-    ]
-    if context.metric and unasked and any(endings.values()):
-        # Before training ends, all clients score the model: the sampled ones may be the easy ones.
-        return replace(state, chosen=(*state.chosen, *unasked)), []
-
-    recent = (*state.recent, model.file)[-context.options.keep_models :]
-    state = replace(scored, phase="select", awaits_score=False, recent=recent)
-    effects = [round_finished(state, score, context)]
-    for key, ending in endings.items():
-        outcome, reason = ending or (None, None)
-        effects.append(NotifyConsumer(key, model, previous, outcome, reason))
-        if ending:
-            state = with_delivery(state, key, Delivery(model_requests[key], *ending, model))
-            state = replace(state, delivered=model, superseded=None)
-    final = [ending for ending in endings.values() if ending]
-    if final and len(final) == len(endings):
-        state, closing = finish(state, *final[-1])
-        effects += closing
-    return state, effects
+def _can_still_be_scored(state: ProcessState, context: Context) -> bool:
+    """If a round fails, the model before it may be the last one, and needs its score first."""
+    was_due = state.unscored and state.phase in ("select", "train") and not state.failed_scorings
+    return bool(was_due) and len(active(state.members)) >= context.min_clients

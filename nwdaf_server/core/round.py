@@ -1,7 +1,7 @@
 """The request that an FL process sends to its clients, and the results that come back."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
 
@@ -29,13 +29,16 @@ class RoundRequest:
     """What the clients are asked to do in one exchange, which is one request and its results."""
 
     kind: ExchangeKind
-    round_ind: int
+    sequence: int
     round: int
-    """The round number for logs and reports. It keeps counting through retrainings."""
+    """The round that is trained, or whose model is scored. It counts on through retrainings."""
     schedule: tuple[int, int] = (1, 1)
     """The round and the round limit that local training follows."""
     file: StoredFile | None = None
     model: Model | None = None
+    asks_for_score: bool = False
+    times_announced: int = 0
+    """How many earlier requests have named this model."""
     configs: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """From the strategy, by client name."""
     delta_history: DeltaHistory = field(default_factory=DeltaHistory)
@@ -44,6 +47,16 @@ class RoundRequest:
     secure: SecureStage | None = None
     within_s: float = inf
     """The most time that it may take, extensions included."""
+
+    @property
+    def round_ind(self) -> int:
+        """Round n names model n-1, also if only its score is asked for."""
+        return self.round + 1 if self.kind == "evaluate" else self.round
+
+    @property
+    def model_id(self) -> int | None:
+        """The `modelUniqueId`. It tells a client that a round is being tried again."""
+        return self.file.model_id + self.times_announced if self.file else None
 
 
 @dataclass(frozen=True)
@@ -89,7 +102,13 @@ class RoundStats:
     implied_s: float = 0.0
     """The time by the clients' link and compute settings: the slowest client of each exchange."""
     missed_scoring: dict[str, str] = field(default_factory=dict)
-    """Those who were asked to score the round's model and have not answered."""
+    """Those who were asked only to score the round's model, and have not answered."""
+    seconds: float = 0.0
+
+    @property
+    def costs(self) -> "RoundStats":
+        """The bytes and the time alone."""
+        return replace(self, clients=(), missed={})
 
     def __add__(self, later: "RoundStats") -> "RoundStats":
         clients = later.clients or self.clients
@@ -104,6 +123,7 @@ class RoundStats:
             self.bytes_up + later.bytes_up,
             self.implied_s + later.implied_s,
             self.missed_scoring,
+            self.seconds + later.seconds,
         )
 
 

@@ -9,18 +9,19 @@ from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.core.state import ProcessState
 
 
-def round_finished(state: ProcessState, score: Score, context: Context) -> Effect:
-    stats = state.stats
+def round_finished(
+    state: ProcessState, stats: RoundStats, score: Score, context: Context
+) -> Effect:
     assert state.model
     fields = {
         "round": state.round,
         "clients": list(stats.clients),
-        "missed": misses_by_name(stats),
+        "missed": _misses_by_name(stats),
         "scored_by": list(score.clients),
         "validation": score.value(context.metric),
         "bytes_down": stats.bytes_down,
         "bytes_up": stats.bytes_up,
-        "seconds": round(context.now - stats.started, 4),
+        "seconds": round(stats.seconds, 4),
         "implied_seconds": round(stats.implied_s, 6),
         "model_id": state.model.model_id,
         "metrics": score.metrics,
@@ -34,6 +35,11 @@ def round_finished(state: ProcessState, score: Score, context: Context) -> Effec
     return LogEvent("round_finished", fields)
 
 
-def misses_by_name(stats: RoundStats) -> dict[str, str]:
+def too_few_answered(stats: RoundStats) -> str:
+    misses = [f"{name}: {why}" for name, why in _misses_by_name(stats).items()]
+    return f"too few clients answered ({', '.join(misses[:5])})"
+
+
+def _misses_by_name(stats: RoundStats) -> dict[str, str]:
     scoring = {name: f"no score: {why}" for name, why in stats.missed_scoring.items()}
     return dict(sorted((scoring | stats.missed).items()))

@@ -6,7 +6,7 @@ from typing import Literal
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.core.delta_history import DeltaHistory
-from nwdaf_server.core.membership import Member
+from nwdaf_server.core.membership import CountedUpdate, Member
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.privacy.budget import PrivacyLoss
 
@@ -55,11 +55,26 @@ class OutdatedModel:
 
 
 @dataclass(frozen=True)
+class Aggregation:
+    """The next global model, and all else that changes if its round counts."""
+
+    model: StoredFile
+    updates: dict[str, CountedUpdate]
+    """By NF instance ID."""
+    strategy: StoredFile | None = None
+    delta_history: DeltaHistory = field(default_factory=DeltaHistory)
+    privacy_loss: PrivacyLoss | None = None
+
+    def files(self) -> list[StoredFile | None]:
+        return [self.model, self.strategy, *self.delta_history.files()]
+
+
+@dataclass(frozen=True)
 class ProcessState:
     """All that an FL process needs to continue after a restart. Field names are stored JSON."""
 
     phase: Phase = "idle"
-    round_ind: int = 1
+    sequence: int = 1
     """Numbers the exchanges, so that a late result is not taken for a current one."""
     round: int = 0
     """The last round that produced a model."""
@@ -70,15 +85,21 @@ class ProcessState:
     chosen: tuple[str, ...] = ()
     """Who is asked in the current exchange."""
     failed_attempts: int = 0
+    failed_scorings: int = 0
     stats: RoundStats = field(default_factory=RoundStats)
+    """Of the round under way, which is `round` + 1."""
     model: StoredFile | None = None
+    times_announced: int = 0
+    """How many earlier requests have named `model`."""
     strategy: StoredFile | None = None
     delta_history: DeltaHistory = field(default_factory=DeltaHistory)
     pruned_after: int | None = None
     """The round after which the model was pruned. The rounds since then fine-tune it."""
     privacy_loss: PrivacyLoss | None = None
-    awaits_score: bool = False
-    """Whether `model` must be scored before training goes on."""
+    unscored: RoundStats | None = None
+    """The statistics of the round that made `model`, for as long as that has no score."""
+    pending: Aggregation | None = None
+    """The result of the round under way, while it waits for the score of `model`."""
     scored: ScoredModel | None = None
     best_score: float | None = None
     rounds_without_gain: int = 0
@@ -131,6 +152,7 @@ class ProcessState:
             self.model,
             self.strategy,
             *self.delta_history.files(),
+            *(self.pending.files() if self.pending else ()),
             *(model.file for model in models if model),
             *(member.kept_state for member in self.members.values()),
         ]

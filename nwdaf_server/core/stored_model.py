@@ -49,7 +49,7 @@ def restart(state: ProcessState, reason: str) -> Transition:
     fields = {"after_round": state.round, "reason": reason}
     effects: list[Effect] = [LogEvent("training_restarted", fields)] if state.model else []
     return ProcessState(
-        round_ind=state.round_ind + 1 if state.members else state.round_ind,
+        sequence=state.sequence + 1 if state.members else state.sequence,
         members={key: _without_history(member) for key, member in state.members.items()},
         model=given.file if given else None,
         privacy_loss=state.privacy_loss,
@@ -161,7 +161,6 @@ def _without_history(member: Member) -> Member:
         member,
         rests_until=0,
         misses=0,
-        missed_scores=0,
         holds=None,
         last_counted=0,
         last_round=None,

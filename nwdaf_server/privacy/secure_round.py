@@ -142,7 +142,9 @@ class SecureRound:
         )
         if stage == Stage.COLLECT_MASKED_VECTORS:
             return round_request
-        return replace(round_request, kind="keys", file=None, model=None, configs={})
+        return replace(
+            round_request, kind="keys", file=None, model=None, asks_for_score=False, configs={}
+        )
 
     def _check(self, stage: str, arrays: Arrays) -> Arrays:
         if stage == Stage.COLLECT_MASKED_VECTORS:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import Counter
-from dataclasses import replace
 from statistics import fmean
 
 from nwdaf_ml.aggregation import Aggregator, Update
@@ -11,7 +10,7 @@ from nwdaf_ml.model import Arrays
 from nwdaf_ml.task import AnyTask, Sums, add_by_name
 from nwdaf_ml.training.update_vector import moved_by
 from nwdaf_server.clients.updates import exact_metrics
-from nwdaf_server.core.membership import Member
+from nwdaf_server.core.membership import CountedUpdate
 from nwdaf_server.core.round import RoundRequest, RoundResult, Score
 
 
@@ -36,21 +35,20 @@ def summed_statistics(round_result: RoundResult) -> Arrays:
 
 async def aggregated(
     aggregator: Aggregator, round_request: RoundRequest, round_result: RoundResult
-) -> tuple[Arrays, dict[str, Member]]:
-    """Return the new global weights, and the members with their updates marked as counted."""
+) -> tuple[Arrays, dict[str, CountedUpdate]]:
+    """Return the new global weights, and what to note about each client if they count."""
     assert round_request.model
-    members = dict(round_result.members)
+    members, counted = round_result.members, {}
     counts = sample_counts(round_result)
     updates = []
     for key, result in round_result.results.items():
         metrics = result.report.metrics
         updates.append(Update(members[key].name, counts[key], metrics, result.load))
-        members[key] = replace(
-            members[key],
-            samples=result.report.numSamples,
-            last_counted=round_request.round_ind,
-            last_round=round_request.round,
-            last_loss=metrics.get("loss"),
+        counted[key] = CountedUpdate(
+            round_request.sequence,
+            round_request.round,
+            result.report.numSamples,
+            metrics.get("loss"),
         )
     if round_result.mean is not None:
         mean = await asyncio.to_thread(moved_by, round_request.model.weights, round_result.mean)
@@ -58,7 +56,7 @@ async def aggregated(
     weights = await asyncio.to_thread(
         aggregator.aggregate, round_request.schedule[0], round_request.model.weights, updates
     )
-    return weights, members
+    return weights, counted
 
 
 def mean_metrics(round_result: RoundResult) -> dict[str, float]:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.model import Model, encode_model
-from nwdaf_ml.task import AnyTask, TrainingJob, add_by_name
+from nwdaf_ml.task import AnyTask, Sums, TrainingJob, add_by_name
 from nwdaf_ml.training.trainer import CannotContribute, LocalResult, RoundContext, Scope
 from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.models.model_files import ModelFiles
@@ -21,7 +21,7 @@ from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_server.clients.discovery import ClientDirectory
 from nwdaf_server.clients.remote import RemoteClients
-from nwdaf_server.core.membership import Member, Members, active
+from nwdaf_server.core.membership import Member, Members, active, with_counted_updates
 from nwdaf_server.core.quorum import accepted_score
 from nwdaf_server.core.round import RoundRequest, RoundResult, Score
 from nwdaf_server.settings import ClientRules
@@ -52,6 +52,7 @@ class _AreaProcess:
     remote_clients: RemoteClients
     files: ModelFiles
     last_model: tuple[Model, StoredFile] | None = None
+    times_announced: int = 0
 
 
 class AreaTrainer:
@@ -91,12 +92,12 @@ class AreaTrainer:
         process = self._process(context.training_id, context.task)
         members = await self._refresh_clients(process, None)
         rounds = self._rounds(process, context)
-        arrays, round_result = await rounds.statistics(context.round_ind, 1, members)
+        arrays, round_result = await rounds.statistics(context.sequence, context.round_ind, members)
         return _local_result(round_result, arrays=arrays)
 
     async def train(self, context: RoundContext, model: Model, job: TrainingJob) -> LocalResult:
         process = self._process(context.training_id, context.task)
-        members = await self._refresh_clients(process, job.round)
+        members = await self._refresh_clients(process, context.round_ind)
         # Which updates counted is kept in the job's state. If the server did not count this NF's
         # last update, that state is rolled back, and so the clients roll back theirs.
         members = {
@@ -105,21 +106,28 @@ class AreaTrainer:
         }
         file = await self._file(process, model)
         schedule = (job.round, job.rounds)
+        request = RoundRequest(
+            "train", context.sequence, context.round_ind, schedule, file, model, context.wants_score
+        )
         trained = await self._rounds(process, context).train(
-            RoundRequest("train", context.round_ind, job.round, schedule, file, model),
+            request,
             members,
             list(active(members)),
             strategy_state=job.state["strategy"].tobytes() if "strategy" in job.state else None,
             extra_config=job.config,
         )
         round_result = trained.round_result
-        state = {
-            _COUNTED + key: np.array(member.last_counted)
-            for key, member in round_result.members.items()
-        }
+        counted = with_counted_updates(round_result.members, trained.updates)
+        state = {_COUNTED + key: np.array(member.last_counted) for key, member in counted.items()}
         state["strategy"] = np.frombuffer(trained.strategy_state, np.uint8)
         metrics = combining.mean_metrics(round_result)
-        return _local_result(round_result, arrays=trained.weights, metrics=metrics, state=state)
+        result = _local_result(round_result, arrays=trained.weights, metrics=metrics, state=state)
+        if not context.wants_score:
+            return result
+        if (sums := self._score(process, context, round_result)) is not None:
+            return replace(result, sums=sums)
+        scored = await self.evaluate(context, model)
+        return replace(result, sums=scored.sums, implied_s=result.implied_s + scored.implied_s)
 
     async def evaluate(self, context: RoundContext, model: Model) -> LocalResult:
         process = self._process(context.training_id, context.task)
@@ -128,17 +136,33 @@ class AreaTrainer:
         members, needed = area.members, self._rules.min_clients
         if len(active(members)) < needed:
             members = await self._refresh_clients(process, None)
-        request = RoundRequest("evaluate", context.round_ind, area.round, file=file, model=model)
+        request = RoundRequest(
+            "evaluate",
+            context.sequence,
+            context.round_ind - 1,
+            file=file,
+            model=model,
+            asks_for_score=True,
+        )
         round_result = await self._rounds(process, context).collect(request, members, list(members))
+        if (sums := self._score(process, context, round_result)) is None:
+            raise CannotContribute("too few clients of its area scored the model")
+        return _local_result(round_result, sums=sums)
+
+    def _score(
+        self, process: _AreaProcess, context: RoundContext, round_result: RoundResult
+    ) -> Sums | None:
+        """The area's sums for the model that was sent, or None without a quorum."""
         # Only sums can be passed on to the server, so a score in whole percents does not count.
         sums = combining.reported_sums(round_result)
         answered, missed = len(round_result.results), len(round_result.stats.missed)
+        needed = self._rules.min_clients
         score = accepted_score([Score(clients=tuple(sums))], answered, missed, needed)
         if score is None:
-            raise CannotContribute("too few clients of its area scored the model")
-        names = list(score.clients)
-        self._nf.emit("area_scored", process=process.ml_corre_id, round=area.round, scored_by=names)
-        return _local_result(round_result, sums=add_by_name(sums[name] for name in names))
+            return None
+        names, round = list(score.clients), context.round_ind - 1
+        self._nf.emit("area_scored", process=process.ml_corre_id, round=round, scored_by=names)
+        return add_by_name(sums[name] for name in names)
 
     async def release(self, training_id: str) -> None:
         if found := self._processes.pop(_area_corre_id(training_id), None):
@@ -179,6 +203,8 @@ class AreaTrainer:
 
     def _rounds(self, process: _AreaProcess, context: RoundContext) -> Rounds:
         async def send(request: RoundRequest, members: Members, ids: Sequence[str]) -> RoundResult:
+            request = replace(request, times_announced=process.times_announced)
+            process.times_announced += 1
             if context.deadline_s:
                 request = replace(request, within_s=_SHARE_OF_DEADLINE * context.deadline_s)
             round_result = await process.remote_clients.exchange(request, members, ids)
@@ -191,7 +217,7 @@ class AreaTrainer:
         if process.last_model is None or process.last_model[0] is not model:
             file = await process.files.put(await asyncio.to_thread(encode_model, model))
             process.files.retain([file])
-            process.last_model = model, file
+            process.last_model, process.times_announced = (model, file), 0
         return process.last_model[1]
 
 

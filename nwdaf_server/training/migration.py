@@ -29,6 +29,9 @@ def _upgrade_format_1(document: Json) -> None:
     _upgrade_members(document)
     if state := document.get("state"):
         _rename(state, tally="stats", trail="delta_history", spent="privacy_loss")
+        _rename(state, round_ind="sequence")
+        if state["phase"] == "evaluate":
+            _rename(state, stats="unscored", failed_attempts="failed_scorings")
         _rename(state["delta_history"], steps="deltas")
         _upgrade_members(state)
         for delivery in state["deliveries"].values():

@@ -10,6 +10,7 @@ from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.types.vendor import ExchangeKind
 from nwdaf_server.clients.interface import Clients
 from nwdaf_server.core.events import (
     Aggregated,
@@ -25,7 +26,7 @@ from nwdaf_server.core.events import (
 from nwdaf_server.core.fine_tuning import is_saturated, scheduled_round
 from nwdaf_server.core.membership import Member, Members, active
 from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
-from nwdaf_server.core.state import ProcessState
+from nwdaf_server.core.state import Aggregation, ProcessState
 from nwdaf_server.core.stored_model import absent_clients, is_resuming, other_data, replaced_clients
 from nwdaf_server.privacy.budget import BudgetSpent, PrivacyLoss
 from nwdaf_server.privacy.noise import noised
@@ -140,7 +141,7 @@ class Phases:
             return Initialised(members, file, stats, delta_history)
         if self._task.needs_statistics and clients_with_statistics(members):
             statistics, round_result = await self._rounds.statistics(
-                state.round_ind, state.round + 1, members
+                state.sequence, state.round + 1, members
             )
             members, stats = round_result.members, round_result.stats
         model = await self._nf.host.compute(self._task.initial_model, statistics, seed)
@@ -152,7 +153,7 @@ class Phases:
     async def _prune(self, state: ProcessState) -> Event:
         assert state.model and self._options.compression
         reason = "saturated" if is_saturated(state, self._options) else "max_rounds"
-        stats = await self._clients.stop(state.members, state.round_ind, reason)
+        stats = await self._clients.stop(state.members, state.round + 1, state.sequence, reason)
         share = self._options.compression.prune
         file, delta_history = await self._models.pruned(state.model, state.delta_history, share)
         return Pruned(state.members, file, stats, delta_history, reason)
@@ -186,16 +187,17 @@ class Phases:
         file, delta_history = await self._models.next(
             state.model, state.delta_history, trained.weights, keep_zeros=fine_tuning
         )
-        return Aggregated(round_result.members, file, strategy, stats, delta_history, privacy_loss)
+        aggregation = Aggregation(file, trained.updates, strategy, delta_history, privacy_loss)
+        scores = combining.scores(self._task, round_result) if state.unscored else ()
+        return Aggregated(round_result.members, aggregation, stats, scores)
 
     def _training_request(self, state: ProcessState, model: Model) -> RoundRequest:
-        schedule = (scheduled_round(state, self._options), state.round_limit)
-        request = RoundRequest(
-            "train", state.round_ind, state.round + 1, schedule, state.model, model
+        compression = self._options.compression
+        return replace(
+            _request("train", state.round + 1, state, model),
+            schedule=(scheduled_round(state, self._options), state.round_limit),
+            coding=compression.coding if compression else None,
         )
-        if compression := self._options.compression:
-            return replace(request, delta_history=state.delta_history, coding=compression.coding)
-        return request
 
     async def _send(
         self, request: RoundRequest, members: Members, asked: Sequence[str]
@@ -207,18 +209,12 @@ class Phases:
         return await self._clients.exchange(request, members, asked)
 
     async def _evaluate(self, state: ProcessState) -> Event:
-        model = await self._global_model(state)
-        round_request = RoundRequest(
-            "evaluate",
-            state.round_ind,
-            state.round,
-            file=state.model,
-            model=model,
-            delta_history=state.delta_history,
-        )
-        round_result = await self._clients.exchange(round_request, state.members, state.chosen)
+        started = time.time()
+        request = _request("evaluate", state.round, state, await self._global_model(state))
+        round_result = await self._clients.exchange(request, state.members, state.chosen)
         scores = combining.scores(self._task, round_result)
-        return Evaluated(round_result.members, scores, round_result.names, round_result.stats)
+        stats = replace(round_result.stats, seconds=time.time() - started)
+        return Evaluated(round_result.members, scores, round_result.names, stats)
 
     async def _global_model(self, state: ProcessState) -> Model:
         assert state.model
@@ -235,6 +231,19 @@ class Phases:
             member.last_round,
             member.misses,
         )
+
+
+def _request(kind: ExchangeKind, round: int, state: ProcessState, model: Model) -> RoundRequest:
+    return RoundRequest(
+        kind,
+        state.sequence,
+        round,
+        file=state.model,
+        model=model,
+        asks_for_score=state.unscored is not None,
+        times_announced=state.times_announced,
+        delta_history=state.delta_history,
+    )
 
 
 def _too_few(members: dict[str, Member], needed: int) -> str:

@@ -9,7 +9,7 @@ from nwdaf_ml.aggregation import Aggregator
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.strategy_settings import StrategySpec
 from nwdaf_ml.training.trainer import CannotContribute
-from nwdaf_server.core.membership import Members, active
+from nwdaf_server.core.membership import CountedUpdate, Members, active
 from nwdaf_server.core.round import RoundRequest, RoundResult
 from nwdaf_server.training import combining
 
@@ -32,7 +32,7 @@ class TrainingRound:
     weights: Arrays
     strategy_state: bytes
     round_result: RoundResult
-    """In its `members`, the updates are marked as counted."""
+    updates: dict[str, CountedUpdate]
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,10 @@ class Rounds:
         return round_result
 
     async def statistics(
-        self, round_ind: int, round: int, members: Members
+        self, sequence: int, round: int, members: Members
     ) -> tuple[Arrays, RoundResult]:
         """The sum of the clients' statistics, from which a task builds its first model."""
-        request = RoundRequest("statistics", round_ind, round)
+        request = RoundRequest("statistics", sequence, round)
         round_result = await self.collect(request, members, clients_with_statistics(members))
         statistics = await asyncio.to_thread(combining.summed_statistics, round_result)
         return statistics, round_result
@@ -86,7 +86,7 @@ class Rounds:
         if before_aggregation:
             round_result = await before_aggregation(round_result)
         weights, counted = await combining.aggregated(aggregator, request, round_result)
-        return TrainingRound(weights, aggregator.state(), replace(round_result, members=counted))
+        return TrainingRound(weights, aggregator.state(), round_result, counted)
 
 
 def clients_with_statistics(members: Members) -> list[str]:

@@ -21,6 +21,7 @@ from nwdaf_server.core.events import (
     Failed,
     LogEvent,
     NotifyConsumer,
+    Selected,
     Started,
     SubscribersChanged,
     UnsubscribeClients,
@@ -153,6 +154,15 @@ class ProcessRunner:
         state, effects = advance(self.state, event, context)
         if not effects and state == self.state:
             return
+        for effect in effects:
+            if isinstance(effect, LogEvent):
+                # Before the commit: a kill in between repeats the line, and never loses it.
+                self._nf.emit(effect.event, process=self.spec.ml_corre_id, **effect.fields)
+        starts_round = isinstance(event, Selected) and state.phase == "train"
+        if starts_round and state.members == self.state.members:
+            # This saves a commit in each round. A restarted server makes the same selection.
+            self.state = state
+            return
         with self._nf.store.transaction() as transaction:
             stored = StoredState.model_construct(state=state)
             self._store.states.put(transaction, self._key, stored, version=self._version)
@@ -172,9 +182,6 @@ class ProcessRunner:
         subscriptions: dict[str, ProcessSubscription],
     ) -> None:
         match effect:
-            case LogEvent():
-                # Before the commit: a kill in between repeats the line, and never loses it.
-                self._nf.emit(effect.event, process=self.spec.ml_corre_id, **effect.fields)
             case UnsubscribeClients():
                 self.clients.release(transaction, effect.members, effect.model)
             case NotifyConsumer(subscriber=subscriber):

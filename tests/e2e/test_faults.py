@@ -40,7 +40,7 @@ def test_stop_takes_the_last_scored_model_and_spares_a_finished_consumer(tmp_pat
         "events": [at(6, "brief", "stop"), at(7, "brief", "stop"), at(8, "consumer", "stop")],
     }
     summary = run_scenario(scenario, tmp_path).summary
-    assert (summary["outcome"], len(summary["rounds"])) == ("stopped", 7)
+    assert (summary["outcome"], len(summary["rounds"])) == ("stopped", 6)
     assert summary["test"] > summary["baseline"]
 
 
@@ -49,7 +49,7 @@ def test_an_nf_that_fails_late_costs_no_model(tmp_path):
     scenario["clients"] = [*SITES["clients"], {"name": "broken", "data": {"samples": -1}}]
     run = run_scenario(scenario, tmp_path, status=1)
     assert run.stderr.startswith("Error: broken: ")
-    assert (run.summary["outcome"], len(run.summary["rounds"])) == ("failed", 4)
+    assert (run.summary["outcome"], len(run.summary["rounds"])) == ("failed", 3)
     assert run.summary["test"] > run.summary["baseline"]
     assert (run.folder / "model.safetensors").exists()
 

@@ -1,6 +1,7 @@
 """Each shipped scenario shows its procedure, and every message of it fits the official files."""
 
 import hashlib
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -50,6 +51,16 @@ def test_selection(show):
     assert all(words in reasons[name] for name, words in expected.items())
     assert {len(each) for each in run.clients_by_round} == {2}
     assert len({name for each in run.clients_by_round for name in each}) == 3
+
+
+def test_a_round_takes_four_requests_for_each_client(show):
+    def requests(rounds):
+        run = show("hierarchy", f"consumer.max_rounds={rounds}", folder=str(rounds))
+        pairs = (sorted((each["from"], each["to"])) for each in run.trace)
+        return Counter(tuple(pair) for pair in pairs if not {"nrf", "consumer"} & set(pair))
+
+    links = [("city", "server"), ("region", "server"), ("farm", "region"), ("region", "village")]
+    assert requests(4) - requests(3) == dict.fromkeys(links, 4)
 
 
 def test_delegation(show):
@@ -163,5 +174,6 @@ def test_bad_updates_and_too_few_clients(show):
     ]
     assert run.summary["outcome"] == "failed"
     assert run.stderr.startswith("Error: too few clients: 1 of the 2 needed")
-    assert run.events("finished", nf="consumer")[0]["round"] == 4
+    assert run.summary["rounds"][3]["validation"] is None, "its clients left before they scored it"
+    assert run.events("finished", nf="consumer")[0]["round"] == 3
     assert (run.folder / "model.safetensors").exists()

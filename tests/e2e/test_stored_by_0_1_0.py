@@ -57,11 +57,24 @@ async def resumed(core):
     return apps
 
 
+def move_to_phase(database, phase):
+    """The state was copied in `select`. Go one step on to `train`, or one back to `evaluate`."""
+    update = """UPDATE documents SET body = json_set(body, '$.state.phase', ?,
+        '$.state.round_ind', json_extract(body, '$.state.round_ind') - ?)
+        WHERE kind = 'process-state'"""
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute(update, [phase, phase == "evaluate"])
+
+
+@pytest.mark.parametrize(("phase", "first_round"), [("evaluate", 3), ("select", 4), ("train", 4)])
 @pytest.mark.parametrize("case", ["compressed", "hierarchy"])
-async def test_a_training_goes_on_to_the_same_model(stored, case):
+async def test_a_training_goes_on_to_the_same_model(stored, case, phase, first_round):
+    move_to_phase(stored / "state" / case / "server" / "state.sqlite", phase)
     async with Core(stored / "state" / case) as core:
         apps = await resumed(core)
-    assert [each["round"] for each in core.events("round_finished")] == [4, 5, 6, 7, 8]
+    rounds = core.events("round_finished")
+    assert [each["round"] for each in rounds] == list(range(first_round, 9))
+    assert all(each["validation"] and not each["missed"] for each in rounds)
     model = decode_model(apps["consumer"].nf.settings.model_path.read_bytes())
     unbroken = decode_model((core.folder / "unbroken.safetensors").read_bytes())
     # Another processor may round differently.

@@ -12,7 +12,7 @@ request = st.integers(1, 3).flatmap(
         machine.Request,
         identity=st.just(number),
         wants_work=st.booleans(),
-        round_ind=st.just(number),
+        number=st.just(number),
         is_ordered=st.booleans(),
         reports_in_response=st.booleans(),
         expires_at=st.none() | st.floats(1, 500),

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from benchmarks.harness.runs import SCENARIOS
-from nwdaf_ml.model import decode_arrays, decode_model
+from nwdaf_ml.model import decode_arrays, decode_model, encode_model
 from nwdaf_testbed.hosting.faults import Faults
 from tests.support.foreign_client import VENDOR
 from tests.support.mtlf import MODEL, Mtlf
@@ -19,6 +19,16 @@ async def test_without_a_correlation_id_it_trains_the_model_that_it_is_handed(fl
     assert "mlCorreId" not in notif
     assert notif["statusReport"]["mlModelAcc"] > 0
     assert decode_model(content).weights["weights"].mean() > MODEL.weights["weights"].mean() + 0.03
+
+
+async def test_under_the_standard_alone_it_scores_the_model_that_it_gets_and_trains(fl_core):
+    mtlf = await Mtlf().meet(fl_core, await fl_core.start("client"))
+    await mtlf.subscribe(mlCorreId="fl", roundInd=1, mLModelInfos=mtlf.models, mLAccChkFlg=True)
+    checked, update = await mtlf.result()
+    await mtlf.patch(roundInd=1, mLAccChkFlg=False)
+    unchecked, same_update = await mtlf.result()
+    assert update == same_update != encode_model(MODEL)
+    assert checked["statusReport"]["mlModelAcc"] < unchecked["statusReport"]["mlModelAcc"]
 
 
 async def test_a_repeated_request_gets_the_same_result_and_a_missed_round_rolls_back(fl_core):

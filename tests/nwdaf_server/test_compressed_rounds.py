@@ -13,6 +13,7 @@ from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_server.core.delta_history import DeltaHistory, ModelDelta
 from nwdaf_testbed.scenario.loading import load_scenario, scenario_from
 from tests.nwdaf_server.matrix_task import SIZE
+from tests.support.core import Core
 from tests.support.foreign_client import VENDOR, ForeignClient
 from tests.support.official_schemas import check_trace
 
@@ -68,6 +69,25 @@ async def test_saturation_stops_training_and_a_pruned_fine_tuned_model_is_delive
         50,
     ]
     assert foreign.requests[-1]["mLModelInfos"] == foreign.requests[-2]["mLModelInfos"]
+
+
+async def test_the_round_that_finds_saturation_leaves_no_trace_in_the_model(tmp_path):
+    """Its updates and the clients' residuals are dropped, as if pruning had been planned."""
+
+    async def pruned(name, rounds, saturation):
+        compression = {"ratio": 20, "prune": 0.4, "fine_tune_rounds": 2}
+        (tmp_path / name).mkdir()
+        async with Core(tmp_path / name) as core:
+            await core.start("nrf")
+            clients = {"a": {}, "b": {}}
+            result, _ = await train(core, compression, rounds, clients, saturation=saturation)
+        (pruning,) = core.events("model_pruned")
+        return result.model_sha256, pruning["after_round"], pruning["reason"]
+
+    digest, after_round, reason = await pruned("found", 50, {"rounds": 2, "min_gain": 0.02})
+    assert reason == "saturated"
+    planned = await pruned("planned", after_round + 2, {"rounds": 99})
+    assert planned == (digest, after_round, "max_rounds")
 
 
 async def test_fine_tuning_fits_within_the_round_limit(fl_core):

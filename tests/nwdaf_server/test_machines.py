@@ -10,7 +10,7 @@ from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_server.core import events as process_events
 from nwdaf_server.core import exchange, process
 from nwdaf_server.core import state as process_state
-from nwdaf_server.core.membership import ClientProfile, Member, after_miss, after_result
+from nwdaf_server.core.membership import ClientProfile, CountedUpdate, Member
 from nwdaf_server.core.quorum import accepted_score
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.settings import MtlfOptions
@@ -76,20 +76,6 @@ def test_a_score_needs_a_quorum_and_is_waived_only_where_none_can_come(
         assert score is not None, "asking the same clients again would change nothing"
 
 
-@given(st.lists(st.booleans(), max_size=12))
-def test_a_client_is_dropped_when_it_misses_scorings_in_a_row_though_it_trains(scorings):
-    member, in_a_row = MEMBERS["a"], 0
-    for scores in scorings:
-        member = after_result(member, "train", 1)
-        if scores:
-            member, in_a_row = after_result(member, "evaluate", 1), 0
-        else:
-            member, in_a_row = after_miss(member, "evaluate", "deadline", 3, 9), in_a_row + 1
-        assert (member.subscription is None) == (in_a_row == 3)
-        if in_a_row == 3:
-            break
-
-
 MEMBERS = {name: Member(ClientProfile(name, name, "http://x", ""), "url") for name in CLIENTS}
 model_requests = st.builds(
     process_state.ModelRequest, st.none() | st.integers(1, 6), st.none() | st.floats(0.1, 0.9)
@@ -97,7 +83,7 @@ model_requests = st.builds(
 
 
 def outcome_of_phase(state, draw, members=MEMBERS):
-    file = StoredFile(name=f"p/{state.round_ind}", size=1, blake3=f"{state.round_ind:013x}")
+    file = StoredFile(name=f"p/{state.sequence}", size=1, blake3=f"{state.sequence:013x}")
     mishap = draw(st.integers(0, 19))
     if mishap == 19:
         return process_events.Failed(state.members, "broken")
@@ -110,15 +96,18 @@ def outcome_of_phase(state, draw, members=MEMBERS):
         return process_events.TooFewResults(state.members, RoundStats())
     if state.phase == "initialise":
         return process_events.Initialised(state.members, file, RoundStats())
-    if state.phase == "train":
-        return process_events.Aggregated(
-            state.members, file, None, RoundStats(clients=state.chosen)
-        )
     missed = draw(st.sets(st.sampled_from(state.chosen))) if mishap > 10 else set()
     answered = tuple(name for name in state.chosen if name not in missed)
     scores = (Score({"m": draw(st.floats(0, 1))}, clients=answered),) if answered else ()
     stats = RoundStats(missed=dict.fromkeys(missed, "deadline"))
-    return process_events.Evaluated(state.members, scores, answered, stats)
+    if state.phase == "evaluate":
+        return process_events.Evaluated(state.members, scores, answered, stats)
+    if not answered:
+        return process_events.TooFewResults(state.members, stats)
+    updates = dict.fromkeys(answered, CountedUpdate(state.sequence, state.round + 1))
+    aggregation = process_state.Aggregation(file, updates)
+    stats = replace(stats, clients=answered)
+    return process_events.Aggregated(state.members, aggregation, stats, scores)
 
 
 @settings(max_examples=60)
@@ -129,6 +118,7 @@ def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_mod
         MtlfOptions(max_rounds=5), Metric("m"), True, wanted, 0, lambda _: True, min_clients
     )
     state, scored, finals, exchanges = process_state.ProcessState(), {}, [], []
+    missed_round, announced = {}, []
     for step in range(400):
         if step < 20 and data.draw(st.integers(0, 9)) == 9:
             wanted[f"late-{step}"] = data.draw(model_requests)
@@ -140,11 +130,16 @@ def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_mod
             if state.phase not in ("verify", "select") and not isinstance(
                 event, process_events.Failed
             ):
-                exchanges.append(state.round_ind)
-            if isinstance(event, process_events.Evaluated):
+                exchanges.append(state.sequence)
+            if state.phase in ("train", "evaluate"):
+                announced.append((state.model, state.times_announced))
+            if isinstance(event, process_events.Evaluated | process_events.Aggregated):
                 scored[state.model] = set(state.chosen)
+            if isinstance(event, process_events.Aggregated):
+                missed_round[event.aggregation.model] = set((state.stats + event.stats).missed)
             state, more = process.advance(state, event, replace(context, now=step))
             effects += more
+        assert all((each.last_round or 0) <= state.round for each in state.members.values())
         for report in (
             effect for effect in effects if isinstance(effect, process_events.NotifyConsumer)
         ):
@@ -157,7 +152,8 @@ def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_mod
             if report.outcome:
                 finals.append(report.subscriber)
             if report.outcome not in (None, "failed"):
-                assert scored[report.model.file] == set(CLIENTS), "everyone is asked at the end"
+                asked = scored[report.model.file] | missed_round[report.model.file]
+                assert asked == set(CLIENTS), "everyone is asked at the end"
         # A restart at any point.
         stored = StoredState(state=state).model_dump_json(exclude_none=True)
         assert StoredState.model_validate_json(stored).state == state
@@ -166,7 +162,8 @@ def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_mod
     assert state.phase == "idle"
     assert len(finals) == len(set(finals))
     assert set(wanted) <= set(finals)
-    assert exchanges == sorted(set(exchanges)), "no roundInd is used twice"
+    assert len(announced) == len(set(announced)), "no modelUniqueId is used twice"
+    assert exchanges == sorted(set(exchanges)), "no sequence number is used twice"
 
 
 @settings(max_examples=100)
@@ -200,10 +197,9 @@ def test_no_subscriber_gets_a_model_of_other_settings_or_data_or_a_damaged_one(d
             members = {k: replace(m, data_version=f"s.{revision}") for k, m in MEMBERS.items()}
             event = outcome_of_phase(state, data.draw, members)
             if isinstance(event, process_events.Initialised | process_events.Aggregated):
-                exchanges.append(state.round_ind)
-                trained_under[event.model] = trained_under.get(state.model, set()) | {
-                    (origin, revision)
-                }
+                exchanges.append(state.sequence)
+                model = getattr(event, "aggregation", event).model
+                trained_under[model] = trained_under.get(state.model, set()) | {(origin, revision)}
             state, more = process.advance(state, event, context)
             effects += more
         for report in (
@@ -214,4 +210,4 @@ def test_no_subscriber_gets_a_model_of_other_settings_or_data_or_a_damaged_one(d
                 assert trained_under[report.model.file] == {(origin, revision)}
                 assert report.stored == ("stored model" in report.reason)
                 assert report.stored or report.model != stored_at[report.subscriber]
-    assert exchanges == sorted(set(exchanges)), "no roundInd is used twice"
+    assert exchanges == sorted(set(exchanges)), "no sequence number is used twice"

@@ -112,6 +112,14 @@ async def test_a_client_keeps_to_what_was_agreed(fl_core, feature, refused, take
     assert (await mtlf.inbox.get())["statusReport"]
 
 
+async def test_a_client_that_sends_updates_only_refuses_to_score_while_it_trains(fl_core):
+    mtlf = await Mtlf().meet(fl_core, await fl_core.start("client"))
+    await mtlf.subscribe({VENDOR: {"taskSettings": {}, "features": ["updates-only/1"]}})
+    order = {VENDOR: {"kind": "train", "updatesOnly": True}}
+    reply = await mtlf.patch(roundInd=1, mLModelInfos=mtlf.models, mLAccChkFlg=True, **order)
+    assert reply.status_code == 403
+
+
 async def test_a_client_with_too_few_samples_does_not_say_how_many(fl_core):
     settings = {"min_samples": 500, "wait_for_clients_s": 0, "min_clients": 1}
     await fl_core.start("client", data={"samples": 123})

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from tests.support.foreign_client import ForeignClient
+from tests.support.foreign_client import VENDOR, ForeignClient
 
 
 def never_scores(notif, request):
@@ -32,16 +32,31 @@ async def test_one_score_in_ten_does_not_end_training(fl_core):
     assert (round["validation"], round["scored_by"], len(round["missed"])) == (None, [], 9)
 
 
-async def test_a_client_that_trains_but_never_scores_is_named_and_dropped(fl_core):
+async def test_a_client_that_fails_to_score_is_named_and_dropped(fl_core):
     await fl_core.start("server", max_misses=2)
     silent = ForeignClient("silent", answer=never_scores)
     await join(fl_core, ForeignClient("a"), ForeignClient("b"), silent)
-    await fl_core.result(max_rounds=3)
+    await fl_core.result(max_rounds=4)
     rounds = fl_core.events("round_finished")
-    assert [list(each["missed"]) for each in rounds] == [["silent"], ["silent"], []]
-    assert rounds[0]["missed"]["silent"].startswith("no score")
-    assert [len(each["clients"]) for each in rounds] == [3, 3, 2]
-    assert [each["scored_by"] for each in rounds] == [["a", "b"]] * 3
+    assert [list(each["missed"]) for each in rounds] == [[], ["silent"], ["silent"], []]
+    assert [len(each["clients"]) for each in rounds] == [3, 2, 2, 2]
+    assert [each["scored_by"] for each in rounds] == [["a", "b"]] * 4
+
+
+async def test_a_round_that_most_clients_miss_counts_once_the_model_before_it_is_scored(fl_core):
+    def fails_to_train_in_round_2(notif, request):
+        trains = (request["roundInd"], request[VENDOR]["kind"]) == (2, "train")
+        return never_scores(notif, request) if trains else [notif]
+
+    await fl_core.start("server")
+    good = ForeignClient("a")
+    others = [ForeignClient(name, answer=fails_to_train_in_round_2) for name in "cde"]
+    await join(fl_core, good, ForeignClient("b"), *others)
+    await fl_core.result(max_rounds=2)
+    rounds = fl_core.events("round_finished")
+    assert [(len(each["clients"]), len(each["scored_by"])) for each in rounds] == [(5, 5), (2, 2)]
+    kinds = [request[VENDOR]["kind"] for request in good.requests if not request["skipFlInd"]]
+    assert kinds == ["train", "train", "evaluate", "evaluate"]
 
 
 @pytest.mark.parametrize("first", [None, without_accuracy])

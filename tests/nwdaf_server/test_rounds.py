@@ -94,6 +94,58 @@ async def test_a_foreign_client_trains_beside_ours(fl_core):
     assert [each["clients"] for each in rounds] == [["ours", "theirs"]] * 2
 
 
+async def test_a_round_is_one_request_that_also_scores_the_model_before_it(fl_core):
+    def by_round(notif, request):
+        return [notif | {"statusReport": {"mlModelAcc": 10 * request["roundInd"]}}]
+
+    clients = [ForeignClient(name, answer=by_round) for name in "ab"]
+    _, rounds = await one_round(fl_core, *clients, rounds=3)
+    assert [each["validation"] for each in rounds] == [0.2, 0.3, 0.4]
+    sent = [each for each in clients[0].requests if not each["skipFlInd"]]
+    assert [(each["roundInd"], each["mLAccChkFlg"], each[VENDOR]["kind"]) for each in sent] == [
+        (1, False, "train"),
+        (2, True, "train"),
+        (3, True, "train"),
+        (4, True, "evaluate"),
+    ]
+
+
+async def test_the_round_whose_request_brings_the_final_score_does_not_count(fl_core):
+    await fl_core.start("server", task=TASK)
+    for name in "ab":
+        await fl_core.start("client", name, task=TASK)
+    result = await fl_core.result(task=TASK, target=0.8, max_rounds=50)
+    rounds, answers = fl_core.events("round_finished"), fl_core.events("client_answered")
+    assert (result.outcome, result.round) == ("target_reached", len(rounds))
+    assert rounds[-2]["validation"] < 0.8 <= rounds[-1]["validation"] == result.validation
+    assert [each["round"] for each in answers].count(result.round + 1) == 2
+    assert sum(each["bytes_up"] for each in rounds) == sum(each["bytes_up"] for each in answers)
+
+
+async def test_a_round_that_is_tried_again_takes_no_answer_to_the_first_try(fl_core):
+    tries = []
+
+    def late(notif, request):
+        if request["roundInd"] > 1:
+            return [notif]
+        tries.append(request)
+        if len(tries) == 1:
+            failure = {"delayEventInd": True, "delayCause": "ML_MODEL_TRAIN_FAILURE"}
+            return [notif | {"delayEventNotif": failure}]
+        reports = [{"sequence": each[VENDOR]["sequence"], "numSamples": 1} for each in tries]
+        reports[0]["numSamples"] = 1000
+        return [notif | {"statusReport": {VENDOR: report}} for report in reports]
+
+    clients = (
+        ForeignClient("a", weights(1, 2), with_samples(1)),
+        ForeignClient("b", weights(3, 4), late),
+    )
+    model, _ = await one_round(fl_core, *clients)
+    assert model == [2, 3]
+    first, second = (each["mLModelInfos"][0] for each in tries)
+    assert first["modelUniqueId"] != second["modelUniqueId"]
+
+
 async def test_a_late_or_repeated_result_enters_no_round(fl_core):
     earlier = []
 

@@ -178,7 +178,7 @@ async def test_a_model_that_release_0_1_0_stored_is_kept_until_the_data_changes(
     store = core.server.nf.store
     ((key, body),) = store.read_all("process-state").items()
     state = json.loads(body)["state"]
-    for newer in ("origin", "data_versions", "last_clients", "awaits_score"):
+    for newer in ("origin", "data_versions", "last_clients", "failed_scorings"):
         del state[newer]
     with store.transaction() as transaction:
         transaction.put("process-state", key, json.dumps({"state": state}))

@@ -91,10 +91,10 @@ async def test_a_new_client_takes_nothing_from_a_subscriber_who_was_served(core)
 def test_no_client_rests_in_a_new_training():
     profile = ClientProfile("a", "a", "http://a", "")
     members = {"a": leave_out(Member(profile), "it declined", rests_until=15)}
-    members["b"] = Member(profile, "url", misses=2, missed_scores=2)
+    members["b"] = Member(profile, "url", misses=2)
     state, _ = restart(ProcessState(round=10, members=members), "other data")
     assert "a" in to_prepare(state.members, round=1)
-    assert (state.members["b"].misses, state.members["b"].missed_scores) == (0, 0)
+    assert state.members["b"].misses == 0
 
 
 @pytest.mark.parametrize("clients", [OTHER_DATA, {"c": {}, "d": {}}])

@@ -77,8 +77,8 @@ class FlClient:
             or subscription.get("skipFlInd")
         ):
             return
-        # The same round with a new deadline is not a new round.
-        this_round = key, str(subscription.get("roundInd", subscription.get("mLModelInfos")))
+        # A new deadline does not start a round again, but another model does.
+        this_round = key, str([subscription.get("roundInd"), subscription.get("mLModelInfos")])
         if this_round not in self._begun:
             self._begun.add(this_round)
             self._s.in_background(partial(self._train, subscription, len(self._begun)))
