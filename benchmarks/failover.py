@@ -142,7 +142,7 @@ async def under_load(core, gate):
 def main(folder):
     os.environ["PYTHONPATH"] = str(ROOT)
     gate = folder / "gate"
-    gate.write_text("1")
+    gate.write_text("2")
     scenario = {
         "task": {"file": GATED_TASK_FILE, "gate": str(gate)},
         "server": {"strategy": {"name": "FedAdam"}, "max_rounds": ROUNDS},

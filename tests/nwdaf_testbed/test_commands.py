@@ -46,14 +46,14 @@ def test_a_killed_launcher_leaves_no_process(tmp_path):
 
 def test_kills_in_the_middle_of_rounds_change_no_bit(tmp_path):
     gate = tmp_path / "gate"
-    gate.write_text("3")
+    gate.write_text("4")
     calm = TWO_CLIENTS | {
         "task": {"file": GATED_TASK_FILE, "gate": str(gate)},
         "server": {"strategy": {"name": "FedAvgM", "server_momentum": 0.5}},
         "consumer": {"max_rounds": 30},
     }
     with started("run", scenario_file(calm, tmp_path), "--out", tmp_path / "run") as process:
-        for round, then_up_to in ((3, 12), (12, 30)):
+        for round, then_up_to in ((3, 13), (12, 30)):
             read_until(process.stdout, f"round {round:3}")
             run = FinishedRun(tmp_path / "run", 0, "", "")
             os.kill(run.events("process_started", process="server")[-1]["pid"], signal.SIGKILL)

@@ -44,19 +44,19 @@ def third_model(three_rounds):
 
 
 def gated(folder):
-    """A scenario whose fourth round never ends."""
-    (folder / "gate").write_text("3")
+    """A scenario whose fifth round never ends, so that its third model is the last one scored."""
+    (folder / "gate").write_text("4")
     task = {"file": GATED_TASK_FILE, "gate": str(folder / "gate")}
     return TWO_CLIENTS | {"task": task, "consumer": {"max_rounds": 9}}
 
 
 @contextmanager
-def in_fourth_round(folder, command="run", **changes):
+def in_fifth_round(folder, command="run", **changes):
     file = scenario_file(gated(folder) | changes, folder)
     with started(command, file, "--out", folder / "run") as process:
         read_until(process.stdout, "round   3")
         run = FinishedRun(folder / "run", 0, "", "")
-        until(lambda: run.events("round_started", round=4))
+        until(lambda: run.events("round_started", round=5))
         family = psutil.Process(process.pid).children(recursive=True)
         try:
             yield process, run, family
@@ -101,7 +101,7 @@ def test_an_ordinary_run_leaves_one_model(three_rounds):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda each: each.name)
 def test_a_signal_to_every_process_stops_the_run_in_order(tmp_path, third_model, number):
-    with in_fourth_round(tmp_path) as (process, run, family):
+    with in_fifth_round(tmp_path) as (process, run, family):
         send([*family, psutil.Process(process.pid)], number)
         assert process.wait() == 130
     assert not run.events("process_died")
@@ -111,7 +111,7 @@ def test_a_signal_to_every_process_stops_the_run_in_order(tmp_path, third_model,
 @pytest.mark.parametrize("label", ["server", "clients-1"])
 def test_a_process_that_keeps_dying_costs_no_consumer_its_model(tmp_path, third_model, label):
     changes = {"processes": 1, "other_consumers": [{"name": "quiet", "report_every": 50}]}
-    with in_fourth_round(tmp_path, **changes) as (process, run, _):
+    with in_fifth_round(tmp_path, **changes) as (process, run, _):
         for deaths in range(4):
             until(lambda n=deaths: len(run.events("process_started", process=label)) > n)
             os.kill(pid_of(run, label), signal.SIGKILL)
@@ -124,7 +124,7 @@ def test_a_process_that_keeps_dying_costs_no_consumer_its_model(tmp_path, third_
 
 
 def test_a_second_ctrl_c_keeps_the_model_of_a_frozen_server(tmp_path, third_model):
-    with in_fourth_round(tmp_path) as (process, run, family):
+    with in_fifth_round(tmp_path) as (process, run, family):
         os.kill(pid_of(run, "server"), signal.SIGSTOP)
         while not run.events("run_stopping"):
             process.send_signal(signal.SIGINT)
@@ -136,7 +136,7 @@ def test_a_second_ctrl_c_keeps_the_model_of_a_frozen_server(tmp_path, third_mode
 
 
 def test_a_killed_launcher_leaves_a_whole_run_folder_and_no_key(tmp_path, third_model):
-    with in_fourth_round(tmp_path, security=True) as (process, run, family):
+    with in_fifth_round(tmp_path, security=True) as (process, run, family):
         process.kill()
         until(lambda: not any(map(is_running, family)))
     assert_concluded(run, third_model)
@@ -144,7 +144,7 @@ def test_a_killed_launcher_leaves_a_whole_run_folder_and_no_key(tmp_path, third_
 
 
 def test_after_a_kill_of_everything_the_report_names_the_model(tmp_path, third_model):
-    with in_fourth_round(tmp_path) as (process, run, family):
+    with in_fifth_round(tmp_path) as (process, run, family):
         send(family, signal.SIGSTOP)
         send([psutil.Process(process.pid), *family], signal.SIGKILL)
     (kept,) = run.folder.glob("last-scored/*-round-3.safetensors")
@@ -153,7 +153,7 @@ def test_after_a_kill_of_everything_the_report_names_the_model(tmp_path, third_m
 
 
 def test_up_keeps_what_its_server_trained(tmp_path, third_model):
-    with in_fourth_round(tmp_path, "up", server={"autostart": True}) as (process, run, _):
+    with in_fifth_round(tmp_path, "up", server={"autostart": True}) as (process, run, _):
         process.send_signal(signal.SIGINT)
         stdout, _ = process.communicate()
     (kept,) = run.folder.glob("last-scored/*")
@@ -196,7 +196,7 @@ def test_a_full_disk_ends_the_run_and_keeps_the_model(tmp_path):
     script = f"""
         mkdir disk && mount -t tmpfs -o size=8m tmpfs disk || exit
         {run} --out disk/run &
-        until grep -qs '"round_started".*"round":4' disk/run/events.jsonl; do sleep 0.05; done
+        until grep -qs '"round_started".*"round":5' disk/run/events.jsonl; do sleep 0.05; done
         cat /dev/zero > disk/filler 2> /dev/null
         echo 9 > gate
         wait $!; status=$?
