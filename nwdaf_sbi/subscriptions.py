@@ -38,8 +38,6 @@ class Subscriber(BaseModel):
 
 class Subscription(BaseModel):
     subscriber: Subscriber
-    expires_at: float | None = None
-    """When the subscriber wants it to end, in seconds since 1970."""
 
 
 def expiry_of(body: NwdafMLModelTrainSubsc | NwdafMLModelProvSubsc, index: int) -> float | None:

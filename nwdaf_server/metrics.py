@@ -8,7 +8,6 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_server.core.membership import active
 from nwdaf_server.training.manager import ProcessManager
 
 _ROUND_SECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
@@ -45,7 +44,7 @@ class FlMetrics(Collector):
             own, metric = [spec.analytics_id, spec.ml_corre_id], runner.task.metric
             training.add_metric(own, state.phase != "idle")
             rounds.add_metric(own, state.round)
-            clients.add_metric(own, len(active(state.members)))
+            clients.add_metric(own, len(state.members.taking_part))
             if metric and state.scored and (value := state.scored.score.value(metric)) is not None:
                 score.add_metric([*own, metric.name], value)
         yield from (training, rounds, clients, score)

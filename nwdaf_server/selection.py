@@ -60,21 +60,17 @@ class SelectionSpec(BaseModel):
             raise InputError(f"selection {kind.__name__}: {error}") from error
 
 
-def choose_clients(
-    selection: Selection | None,
-    cap: int | None,
-    round: int,
-    clients: Sequence[Candidate],
-    seed: int,
-) -> list[str]:
-    random, names = Random(seed), {client.name for client in clients}
-    if selection is not None:
-        chosen = set(selection.choose(round, clients, random))
-        if unknown := chosen - names:
-            raise InputError(
-                f"selection chose {next(iter(unknown))!r}, which is no eligible client"
-            )
-        names = chosen
-    if cap is not None and cap < len(names):
-        return sorted(random.sample(sorted(names), cap))
-    return sorted(names)
+def selected_names(
+    selection: Selection, round: int, clients: Sequence[Candidate], random: Random
+) -> set[str]:
+    chosen = set(selection.choose(round, clients, random))
+    if unknown := chosen - {client.name for client in clients}:
+        raise InputError(f"selection chose {next(iter(unknown))!r}, which is no eligible client")
+    return chosen
+
+
+def sampled(clients: Sequence[str], cap: int | None, random: Random) -> tuple[str, ...]:
+    """At most `cap` of the clients, in the same order. The cost does not grow with their number."""
+    if cap is None or cap >= len(clients):
+        return tuple(clients)
+    return tuple(clients[index] for index in sorted(random.sample(range(len(clients)), cap)))

@@ -44,7 +44,10 @@ class ClientRules(Settings):
     max_load: int = Field(90, ge=0, le=100, description="Clients with more load are left out.")
     max_misses: int = Field(3, ge=1, description="Misses in a row after which a client is dropped.")
     rest_rounds: int = Field(
-        5, ge=1, description="Rounds before a client that declined or was dropped is asked again."
+        5,
+        ge=1,
+        description="Rounds before a client that declined or was dropped is asked again, "
+        "unless it is needed earlier.",
     )
     round_deadline_s: float = Field(60, gt=0, description="How long a client may take to answer.")
     implied_deadline_s: float | None = Field(
@@ -59,7 +62,9 @@ class ClientRules(Settings):
         description="How often per round a slow client gets more time, before it is skipped.",
     )
     wait_for_clients_s: float = Field(
-        30, ge=0, description="How long to wait for `min_clients` before failing."
+        30,
+        ge=0,
+        description="How long to wait for `min_clients`, or retry a round, before failing.",
     )
 
     @property

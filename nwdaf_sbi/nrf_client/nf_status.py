@@ -56,8 +56,12 @@ class StatusWatch:
     @property
     def active(self) -> bool:
         """Whether the subscription is active. While it is not, changes are missed."""
-        # A step of the wall clock can end the subscription before it is due for renewal.
-        return self._active and time.time() < self._valid_until
+        return self._active and not self.has_lapsed
+
+    @property
+    def has_lapsed(self) -> bool:
+        """A step of the wall clock can end the subscription before it is due for renewal."""
+        return self._active and time.time() >= self._valid_until
 
     def notified(self, notification: NotificationData) -> None:
         nf_id = notification.nfInstanceUri.rstrip("/").rpartition("/")[2].lower()

@@ -15,13 +15,16 @@ from nwdaf_ml.compression import apply_change, is_change
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, decode_arrays
 from nwdaf_sbi.background_tasks import BackgroundTasks
+from nwdaf_sbi.clock import steady_time
 from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.http.transport import on_body_progress
 from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.offload import offload_if_large
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_sbi.types.vendor import ClientResultExtension, ImpliedSeconds
 from nwdaf_server.clients.requests import TrainingRequests
+from nwdaf_server.clients.slots import MAX_PARALLEL, Slots
 from nwdaf_server.clients.updates import (
     MEMORY_BUDGET_BYTES,
     Spool,
@@ -33,9 +36,6 @@ from nwdaf_server.core import exchange as machine
 from nwdaf_server.core.membership import FORGOTTEN, UNREACHABLE, Member
 from nwdaf_server.core.round import ClientResult, RoundRequest, RoundStats
 from nwdaf_server.settings import ClientRules
-
-# Bounds the requests in flight, and with them the updates that are in memory unchecked.
-MAX_PARALLEL = 32
 
 _LEAVING_CAUSES = ("NOT_AVAILABLE_FOR_FL_PROCESS_ANYMORE", "OVERLOAD")
 _HEADER_ALLOWANCE_BYTES = 1 << 20
@@ -58,7 +58,7 @@ class ExchangeRunner:
         self._round_request = round_request
         self._asked = asked
         self._emit = emit
-        self._started = time.time()
+        self._started = steady_time()
         self._implied_deadline_s = rules.implied_deadline_s or inf
         self._implied_s = 0.0
         deadline_s = rules.round_deadline_s + (rules.implied_deadline_s or 0)
@@ -67,10 +67,11 @@ class ExchangeRunner:
             round_request.round_ind, asked, time.monotonic(), deadline_s, rules.max_extensions
         )
         self._changed = asyncio.Event()
-        self._slots = asyncio.Semaphore(MAX_PARALLEL)
-        # Small updates on slow links must not queue behind each other.
+        self._slots = Slots.within(deadline_s, len(asked))
+        # This bounds the updates that are in memory unchecked. Many small ones fit.
         fitting = MEMORY_BUDGET_BYTES // round_request.file.size if round_request.file else 0
-        self._fetch_slots = asyncio.Semaphore(max(MAX_PARALLEL, fitting))
+        self._fetch_slots = Slots.within(deadline_s, len(asked), max(MAX_PARALLEL, fitting))
+        self._own_error: OSError | None = None
         self._tasks = BackgroundTasks()
         self._spool = Spool(nf.settings.state_path)
         self._bytes_down: Counter[str] = Counter()
@@ -87,7 +88,7 @@ class ExchangeRunner:
         for client in self._asked:
             self._start(self._ask(client, self._state.deadline_s))
         try:
-            while self._state.waiting:
+            while self._state.waiting and not self._own_error:
                 self._changed.clear()
                 try:
                     async with asyncio.timeout(self._state.next_deadline - time.monotonic()):
@@ -96,8 +97,11 @@ class ExchangeRunner:
                     self._apply(machine.Tick())
         finally:
             self._tasks.cancel()
-        missed = {self._asked[client].name: why for client, why in self._state.missed.items()}
-        for client, reason in self._state.missed.items():
+        if self._own_error:
+            raise self._own_error
+        reasons = {key: self._state.missed[key] for key in self._asked if key in self._state.missed}
+        missed = {self._asked[client].name: why for client, why in reasons.items()}
+        for client, reason in reasons.items():
             name, moved = self._asked[client].name, self._bytes_of(client)
             self._log_event("client_missed", name, reason=reason, started=self._started, **moved)
         results = {key: self._results[key] for key in self._asked if key in self._state.answered}
@@ -107,7 +111,7 @@ class ExchangeRunner:
             bytes_up=self._bytes_up.total(),
             implied_s=self._implied_s,
         )
-        return results, self._state.missed, stats
+        return results, reasons, stats
 
     def lose(self, client: str, reason: str) -> None:
         """Stop waiting for a client, unless its result is already on the way."""
@@ -160,12 +164,20 @@ class ExchangeRunner:
                     self._log_event("result_discarded", member.name, round_ind=effect.round_ind)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(self._nf.spawn(work))
+        task = self._nf.spawn(work)
+        task.add_done_callback(self._on_task_end)
+        self._tasks.add(task)
+
+    def _on_task_end(self, task: asyncio.Task[None]) -> None:
+        """This NF's own failure, such as a full disk, must not pass for a client's miss."""
+        if not task.cancelled() and isinstance(error := task.exception(), OSError):
+            self._own_error = error
+            self._changed.set()
 
     async def _ask(self, client: str, seconds: float) -> None:
         member = self._asked[client]
         try:
-            async with self._slots:
+            async with self._slots.slot():
                 patch = orjson.dumps(
                     self._requests.round_patch(self._round_request, member, seconds).wire()
                 )
@@ -186,9 +198,10 @@ class ExchangeRunner:
             await self._requests.patch(member, patch)
 
     async def _fetch(self, client: str, notif: NwdafMLModelTrainNotif) -> None:
-        reported = time.time()
+        reported = steady_time()
         try:
-            async with self._fetch_slots:
+            async with self._fetch_slots.slot() as report_progress:
+                on_body_progress.set(report_progress)
                 client_result = self._results[client] = await self._checked(client, notif)
         except (InputError, DownloadRefused, ValidationError) as error:
             self._apply(machine.Lost(client, f"invalid result: {str(error).splitlines()[0]}"))
@@ -197,7 +210,7 @@ class ExchangeRunner:
             reason = f"invalid result: {error}" if error.status else UNREACHABLE
             self._apply(machine.Lost(client, reason))
             return
-        self.seconds[client] = round(time.time() - self._started, 4)
+        self.seconds[client] = round(steady_time() - self._started, 4)
         implied = client_result.report.impliedSeconds or ImpliedSeconds()
         self._log_event(
             "client_answered",
@@ -206,7 +219,7 @@ class ExchangeRunner:
             seconds=self.seconds[client],
             download_s=client_result.report.downloadSeconds,
             compute_s=client_result.report.computeSeconds,
-            upload_s=round(time.time() - reported, 4),
+            upload_s=round(steady_time() - reported, 4),
             implied_download_s=round(implied.download, 6),
             implied_compute_s=round(implied.compute, 6),
             implied_upload_s=round(implied.upload, 6),

@@ -3,24 +3,41 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.storage.store import Transaction
-from nwdaf_server.core.membership import Member, Members
+from nwdaf_server.core.membership import Members
+from nwdaf_server.core.membership_events import MembershipEvent, Subscribe, Unsubscribe
 from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
 
 Condition = Callable[[Members], bool]
 
 
+class MembershipOwner(Protocol):
+    """Holds a process's members. It applies the rules, and commits changes with their effects."""
+
+    @property
+    def members(self) -> Members: ...
+
+    def apply(self, event: MembershipEvent) -> None: ...
+
+    def on_answer(self) -> None:
+        """A preparation has ended. After a training, only the owner calls `report_answers`."""
+
+
 class Clients(Protocol):
     """The I/O with the members of one process: remote FL clients, or the MTLF's own data."""
+
+    owner: MembershipOwner
 
     @property
     def min_clients(self) -> int: ...
 
     async def refresh_clients(
-        self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
-    ) -> dict[str, Member]:
-        """Update the membership, waiting a bounded time for `until`, or else `min_clients`."""
+        self, *, look_again: bool, needed: bool = False, until: Condition | None = None
+    ) -> Members:
+        """Find and prepare clients, waiting a bounded time for `until`, or else `min_clients`.
+
+        With `needed`, those that rest are asked from the start.
+        """
 
     async def exchange(
         self, round_request: RoundRequest, members: Members, chosen: Sequence[str]
@@ -33,5 +50,13 @@ class Clients(Protocol):
 
     def profile_of(self, client: str) -> dict[str, Any] | None: ...
 
-    def release(self, transaction: Transaction, members: Members, model: StoredFile | None) -> None:
-        """Tell the members that the process has ended."""
+    def perform(self, transaction: Transaction, effect: Subscribe | Unsubscribe) -> None: ...
+
+    def report_answers(self) -> None:
+        """Tell the owner of the preparations that have ended."""
+
+    def forget_listing(self) -> None:
+        """The training has ended, so the next one starts with a discovery."""
+
+    def close(self) -> None:
+        """Stop all background work. The stored state says what has to be repeated."""

@@ -1,7 +1,6 @@
 """Training without FL, on data that the MTLF may collect."""
 
 from collections.abc import Awaitable, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from nwdaf_ml.model import decode_arrays, encode_arrays
@@ -9,12 +8,12 @@ from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask, ModelTooLarge, TrainingJob
 from nwdaf_ml.training.trainer import CannotContribute, RoundContext, Trainer
 from nwdaf_sbi.models.model_files import ModelFiles
-from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Transaction
 from nwdaf_sbi.types.vendor import ClientResultExtension
-from nwdaf_server.clients.interface import Condition
+from nwdaf_server.clients.interface import Condition, MembershipOwner
 from nwdaf_server.core.membership import ClientProfile, Member, Members
+from nwdaf_server.core.membership_events import OwnDataReady, Subscribe, Unsubscribe
 from nwdaf_server.core.round import ClientResult, RoundRequest, RoundResult, RoundStats
 
 _Result = TypeVar("_Result")
@@ -24,6 +23,7 @@ class LocalClient:
     """The `Clients` of a process that trains without FL. Its one member is the MTLF itself."""
 
     min_clients = 1
+    owner: MembershipOwner
 
     def __init__(
         self,
@@ -40,18 +40,19 @@ class LocalClient:
         self._files = files
 
     async def refresh_clients(
-        self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
-    ) -> dict[str, Member]:
+        self, *, look_again: bool, needed: bool = False, until: Condition | None = None
+    ) -> Members:
         nf = self._nf
         samples = await self._on_own_data(self._trainer.prepare(self._ml_corre_id, self._task, {}))
         profile = ClientProfile(nf.id, nf.name, nf.api_root, "")
         itself = Member(profile, "local", knows_extensions=True, samples=samples)
-        return dict(members) or {nf.id: itself}
+        self.owner.apply(OwnDataReady(itself))
+        return self.owner.members
 
     async def exchange(
         self, round_request: RoundRequest, members: Members, chosen: Sequence[str]
     ) -> RoundResult:
-        nf, member = self._nf, members[self._nf.id]
+        nf, member, kept_state = self._nf, members[self._nf.id], None
         context = RoundContext(
             self._ml_corre_id,
             round_request.round_ind,
@@ -73,12 +74,12 @@ class LocalClient:
                 )
             finally:
                 job.cancelled.set()
-            member = replace(member, kept_state=await self._files.put(encode_arrays(result.state)))
+            kept_state = await self._files.put(encode_arrays(result.state))
         report = ClientResultExtension(
             numSamples=result.samples, metrics=result.metrics, sums=result.sums
         )
-        results = {nf.id: ClientResult(report, result.arrays.copy)}
-        return RoundResult({nf.id: member}, results, RoundStats())
+        results = {nf.id: ClientResult(report, result.arrays.copy, kept_state=kept_state)}
+        return RoundResult(members, results, RoundStats())
 
     async def stop(
         self, members: Members, round_ind: int, sequence: int, reason: str
@@ -88,7 +89,16 @@ class LocalClient:
     def profile_of(self, client: str) -> None:
         return None
 
-    def release(self, transaction: Transaction, members: Members, model: StoredFile | None) -> None:
+    def perform(self, transaction: Transaction, effect: Subscribe | Unsubscribe) -> None:
+        pass
+
+    def report_answers(self) -> None:
+        pass
+
+    def forget_listing(self) -> None:
+        pass
+
+    def close(self) -> None:
         pass
 
     async def _on_own_data(self, work: Awaitable[_Result]) -> _Result:

@@ -1,50 +1,48 @@
-"""The FL clients of one process: finding, preparing, asking and dropping them."""
+"""The FL clients of one process: the I/O around `core.membership_rules`."""
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import orjson
-from pydantic import ValidationError
 
 from nwdaf_ml.task import AnyTask
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.models.model_files import ModelFiles
-from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.nrf_client.discovery import Peer
 from nwdaf_sbi.storage.store import Transaction
-from nwdaf_sbi.types.common import SbiModel, TimeWindow
+from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, MlModelInterInfo
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
-from nwdaf_sbi.types.vendor import COMPRESSION, SECURE_AGGREGATION, Participation
 from nwdaf_server.clients.discovery import ClientDirectory
-from nwdaf_server.clients.exchange_runner import MAX_PARALLEL, ExchangeRunner
-from nwdaf_server.clients.interface import Condition
+from nwdaf_server.clients.exchange_runner import ExchangeRunner
+from nwdaf_server.clients.interface import Condition, MembershipOwner
+from nwdaf_server.clients.preparation import Preparations
 from nwdaf_server.clients.requests import TrainingRequests
-from nwdaf_server.core.membership import (
-    FORGOTTEN,
-    UNREACHABLE,
-    Member,
-    Members,
-    active,
-    after_miss,
-    after_result,
-    leave_out,
-    to_prepare,
-    with_profiles,
+from nwdaf_server.clients.slots import Slots
+from nwdaf_server.core.membership import Member, Members
+from nwdaf_server.core.membership_events import (
+    ClientsAsked,
+    ClientsLeft,
+    ClientsListed,
+    ClientsPrepared,
+    ClientsWanted,
+    Subscribe,
+    Unsubscribe,
 )
+from nwdaf_server.core.membership_rules import GONE
 from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
 from nwdaf_server.settings import ClientRules
 
-_GONE = "the NRF no longer lists it"
 _LOOK_AGAIN_S = 0.5
 _NRF_TIMEOUT_S = 5
+# A client hears from its server within twice this time, which is below its `max_silence_s`.
+KEEP_ALIVE_S = 1200
 
 
 def wanted_profile(
@@ -67,6 +65,8 @@ def wanted_profile(
 
 class RemoteClients:
     """The `Clients` of a process that trains on other NWDAFs, over Nnwdaf_MLModelTraining."""
+
+    owner: MembershipOwner
 
     def __init__(
         self,
@@ -92,6 +92,11 @@ class RemoteClients:
         self._leaving: dict[str, str] = {}
         self._running: ExchangeRunner | None = None
         self._only: str | None = None
+        self._preparations = Preparations(
+            nf, self.requests, rules.round_deadline_s, lambda: self.owner.on_answer()
+        )
+        self._asked_lately: set[str] = set()
+        self._kept_alive_at = time.monotonic()
 
     def make_generic(self, trainer: str) -> None:
         """Plain training by one NWDAF: the same service without `mlCorreId` (TS 29.520)."""
@@ -100,35 +105,36 @@ class RemoteClients:
         self.requests.sends_ml_corre_id = False
 
     async def refresh_clients(
-        self, members: Members, round: int, *, look_again: bool, until: Condition | None = None
-    ) -> dict[str, Member]:
+        self, *, look_again: bool, needed: bool = False, until: Condition | None = None
+    ) -> Members:
         give_up = time.monotonic() + self._rules.wait_for_clients_s
         while True:
             # In this order, so that a client that left and has a new address can rejoin at once.
-            before = members
-            members = self._without_leavers(dict(members), round)
-            members = await self._rediscovered(members, look_again)
-            # First, so that no unsubscription is queued behind a fresh subscription.
-            self._record_changes(before, members, round)
-            before = members
-            members = members | await self._prepared(members, round)
-            self._record_changes(before, members, round)
-            enough = until(members) if until else len(active(members)) >= self.min_clients
-            if enough or time.monotonic() >= give_up:
+            self._report_leavers()
+            await self._rediscover(look_again)
+            if self.owner.members.waiting:
+                self.owner.apply(ClientsWanted(needed))
+            await self._preparations.wait()
+            self.report_answers()
+            members = self.owner.members
+            enough = until(members) if until else len(members.taking_part) >= self.min_clients
+            if enough or (needed and time.monotonic() >= give_up):
                 return members
-            await asyncio.sleep(_LOOK_AGAIN_S)
-            look_again = True
+            if needed:
+                await asyncio.sleep(_LOOK_AGAIN_S)
+            look_again = needed = True
 
     async def exchange(
         self, round_request: RoundRequest, members: Members, chosen: Sequence[str]
     ) -> RoundResult:
-        wanted = set(chosen)
-        asked = {key: member for key, member in active(members).items() if key in wanted}
+        taking_part = [members[key] for key in chosen if members[key].subscription]
+        asked = {each.profile.id: each for each in sorted(taking_part, key=lambda each: each.name)}
+        self._keep_alive(members, asked, round_request)
         runner = ExchangeRunner(
             self._nf, self._rules, self.requests, round_request, asked, self._emit
         )
         self._running = runner
-        lose = partial(runner.lose, reason=_GONE)
+        lose = partial(runner.lose, reason=GONE)
         self._directory.listeners.add(lose)
         try:
             for client, reason in self._leaving.items():
@@ -138,39 +144,39 @@ class RemoteClients:
             self._running = None
             self._directory.listeners.discard(lose)
         self._leaving |= runner.leaving
-        updated, rests_until = dict(members), round_request.round + self._rules.rest_rounds
-        for key, reason in missed.items():
-            updated[key] = after_miss(members[key], reason, self._rules.max_misses, rests_until)
-        for key in results:
-            updated[key] = after_result(members[key], round_request.kind, runner.seconds[key])
-            if round_request.file and COMPRESSION in members[key].features:
-                updated[key] = replace(updated[key], holds=round_request.file.model_id)
-        updated = self._without_leavers(updated, round_request.round)
-        self._record_changes(members, updated, round_request.round)
-        return RoundResult(updated, results, stats)
+        kind, file = round_request.kind, round_request.file
+        seconds = {key: runner.seconds[key] for key in results}
+        self.owner.apply(ClientsAsked(kind, seconds, missed, file.model_id if file else None))
+        self._report_leavers()
+        return RoundResult(self.owner.members, results, stats)
 
     async def stop(
         self, members: Members, round_ind: int, sequence: int, reason: str
     ) -> RoundStats:
         patch = orjson.dumps(self.requests.skip_patch(round_ind, sequence, reason).wire())
-        slots, told = asyncio.Semaphore(MAX_PARALLEL), active(members).values()
-
-        async def tell(member: Member) -> None:
-            # The next exchange finds out about a client that does not listen.
-            with suppress(PeerError, TimeoutError):
-                async with slots, asyncio.timeout(self._rules.round_deadline_s):
-                    await self.requests.patch(member, patch)
-
-        await asyncio.gather(*map(tell, told))
-        return RoundStats(bytes_down=len(patch) * len(told))
+        await self._tell([members[key] for key in members.taking_part], patch)
+        return RoundStats(bytes_down=len(patch) * len(members.taking_part))
 
     def profile_of(self, client: str) -> dict[str, Any] | None:
         return self._peers[client].profile.wire() if client in self._peers else None
 
-    def release(self, transaction: Transaction, members: Members, model: StoredFile | None) -> None:
-        self._seen_changes, self._leaving = -1, {}
-        for member in members.values():
-            self.requests.unsubscribe(transaction, member, model)
+    def perform(self, transaction: Transaction, effect: Subscribe | Unsubscribe) -> None:
+        if isinstance(effect, Unsubscribe):
+            self.requests.unsubscribe(transaction, effect)
+            return
+        # An unsubscription that still waits would end the new subscription.
+        transaction.clear_queue(self.requests.queue(effect.member.profile))
+        self._preparations.start(effect.member)
+
+    def report_answers(self) -> None:
+        if answers := self._preparations.take_answers():
+            self.owner.apply(ClientsPrepared(answers))
+
+    def forget_listing(self) -> None:
+        self._seen_changes, self._peers = -1, {}
+
+    def close(self) -> None:
+        self._preparations.cancel()
 
     def on_notification(self, client: str, notif: NwdafMLModelTrainNotif, size: int) -> None:
         """A result outside an exchange is late, or will be asked for again."""
@@ -181,86 +187,43 @@ class RemoteClients:
             if self._running:
                 self._running.lose(client, self._leaving[client])
 
-    async def _rediscovered(self, members: Members, look_again: bool) -> dict[str, Member]:
-        directory = self._directory
-        # Changes from before the status subscription became active were never reported.
-        changes = directory.changes + directory.watch.active
-        changed = look_again or changes != self._seen_changes
-        if changed or not directory.watch.active:
-            # Training carries on with the known clients while the NRF is down.
-            with suppress(PeerError, TimeoutError):
-                async with asyncio.timeout(_NRF_TIMEOUT_S if members else None):
-                    peers = await directory.find(self._analytics_id, fresh=changed)
-                peers = [peer for peer in peers if self._only in (None, peer.name, peer.id)]
-                self._seen_changes, self._peers = changes, {peer.id: peer for peer in peers}
-                return with_profiles(members, directory.profiles(peers, self._wanted))
-        return dict(members)
-
-    def _without_leavers(self, members: dict[str, Member], round: int) -> dict[str, Member]:
-        leaving, self._leaving = self._leaving, {}
-        rests_until = round + self._rules.rest_rounds
-        return members | {
-            key: leave_out(members[key], reason, rests_until)
-            for key, reason in leaving.items()
-            if key in members
-        }
-
-    async def _prepared(self, members: Members, round: int) -> dict[str, Member]:
-        slots = asyncio.Semaphore(MAX_PARALLEL)
-
-        async def prepare(member: Member) -> Member:
-            async with slots:
-                return await self._prepare(member, round + self._rules.rest_rounds)
-
-        newcomers = to_prepare(members, round)
-        if newcomers:
-            with self._nf.store.transaction() as transaction:
-                for member in newcomers.values():
-                    transaction.clear_queue(self.requests.queue(member))
-        prepared = await asyncio.gather(*map(prepare, newcomers.values()))
-        return dict(zip(newcomers, prepared, strict=True))
-
-    async def _prepare(self, member: Member, rests_until: int) -> Member:
+    async def _rediscover(self, look_again: bool) -> None:
+        directory, changes = self._directory, self._directory.changes
+        changed = look_again or changes != self._seen_changes or directory.watch.has_lapsed
+        if directory.watch.active and not changed:
+            return
         try:
-            async with asyncio.timeout(max(self._rules.round_deadline_s, _NRF_TIMEOUT_S)):
-                reply = await self.requests.prepare(member)
-            joined = self._nf.vendor.read(reply.parse(SbiModel), Participation)
-            offered, taken = self._rules.features, (joined and joined.features) or ()
-            member = replace(
-                member,
-                subscription=reply.location,
-                left_out=None,
-                knows_extensions=joined is not None,
-                features=tuple(feature for feature in offered if feature in taken),
-                holds=None,
-                samples=joined.numSamples if joined else None,
-                data_version=(joined and joined.dataVersion) or "",
-            )
-            if SECURE_AGGREGATION in offered and SECURE_AGGREGATION not in taken:
-                with self._nf.store.transaction() as transaction:
-                    self.requests.unsubscribe(transaction, member, None)
-                return leave_out(member, "it cannot do secure aggregation", rests_until)
-            return member
-        except (TimeoutError, ValidationError):
-            return leave_out(member, "no usable answer to the preparation", rests_until)
-        except PeerError as error:
-            if error.reply is None:
-                return leave_out(member, UNREACHABLE)
-            problem = error.reply.problem
-            return leave_out(member, f"declined: {problem.detail or error}", rests_until)
+            async with asyncio.timeout(_NRF_TIMEOUT_S if self.owner.members else None):
+                found = await directory.find(self._analytics_id, fresh=changed)
+        except (PeerError, TimeoutError):
+            return  # Training carries on with the known clients while the NRF is down.
+        peers = {peer.id: peer for peer in found if self._only in (None, peer.name, peer.id)}
+        if self._seen_changes < 0 or peers != self._peers:
+            self.owner.apply(ClientsListed(directory.profiles(list(peers.values()), self._wanted)))
+        self._seen_changes, self._peers = changes, peers
 
-    def _record_changes(self, before: Members, after: Members, round: int) -> None:
-        """Record who joined or was left out, and end the subscriptions of those dropped."""
-        for key in sorted(before.keys() | after.keys()):
-            old, new = before.get(key), after.get(key)
-            if old is new:
-                continue
-            reason = new.left_out if new else _GONE
-            member = new or before[key]
-            if new and new.subscription and not (old and old.subscription):
-                self._emit("client_joined", round=round, client=new.name, samples=new.samples)
-            elif reason and reason != (old and old.left_out):
-                self._emit("client_left_out", round=round, client=member.name, reason=reason)
-            if old and old.subscription and reason not in (None, UNREACHABLE, FORGOTTEN):
-                with self._nf.store.transaction() as transaction:
-                    self.requests.unsubscribe(transaction, old, None)
+    def _report_leavers(self) -> None:
+        leaving, self._leaving = self._leaving, {}
+        if leaving:
+            self.owner.apply(ClientsLeft(leaving))
+
+    def _keep_alive(self, members: Members, asked: Iterable[str], request: RoundRequest) -> None:
+        """Tell those that were not chosen for a long time that they skip this round."""
+        self._asked_lately.update(asked)
+        if time.monotonic() < self._kept_alive_at + KEEP_ALIVE_S:
+            return
+        unasked = [members[key] for key in members.taking_part if key not in self._asked_lately]
+        self._asked_lately, self._kept_alive_at = set(asked), time.monotonic()
+        patch = self.requests.skip_patch(request.round_ind, request.sequence)
+        self._nf.spawn(self._tell(unasked, orjson.dumps(patch.wire())))
+
+    async def _tell(self, members: Sequence[Member], patch: bytes) -> None:
+        slots = Slots.within(self._rules.round_deadline_s, len(members))
+
+        async def tell(member: Member) -> None:
+            # The next exchange finds out about a client that does not listen.
+            with suppress(PeerError, TimeoutError):
+                async with slots.slot(), asyncio.timeout(self._rules.round_deadline_s):
+                    await self.requests.patch(member, patch)
+
+        await asyncio.gather(*map(tell, members))

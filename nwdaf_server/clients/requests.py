@@ -12,7 +12,6 @@ from nwdaf_sbi.http.client import MERGE_PATCH, Access, Reply
 from nwdaf_sbi.http.idempotency import derived_secret
 from nwdaf_sbi.http.retries import with_retries
 from nwdaf_sbi.models.model_files import ModelFiles
-from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.outgoing_subscriptions import OutgoingSubscription, subscribe
 from nwdaf_sbi.storage.store import Message, Transaction
@@ -34,7 +33,8 @@ from nwdaf_sbi.types.vendor import (
     TaskOffer,
 )
 from nwdaf_server.core.delta_history import ModelDelta
-from nwdaf_server.core.membership import Member
+from nwdaf_server.core.membership import ClientProfile, Member
+from nwdaf_server.core.membership_events import Unsubscribe
 from nwdaf_server.core.round import RoundRequest
 from nwdaf_server.settings import ClientRules
 
@@ -99,7 +99,7 @@ class TrainingRequests:
         _, reply = await subscribe(
             self._nf,
             member.profile.api_root,
-            self._access(member),
+            self._access(member.profile),
             subscription,
             idempotency_key=f"{self._ml_corre_id}-{client}",
         )
@@ -148,17 +148,13 @@ class TrainingRequests:
             member.subscription,
             patch,
             content_type=MERGE_PATCH,
-            access=self._access(member),
+            access=self._access(member.profile),
         )
 
-    def unsubscribe(
-        self, transaction: Transaction, member: Member, model: StoredFile | None
-    ) -> None:
+    def unsubscribe(self, transaction: Transaction, effect: Unsubscribe) -> None:
         """DELETE has no body, so a final model is handed over first."""
-        assert member.subscription
-        queue = self.queue(member)
-        url = member.subscription
-        access = self._access(member)
+        queue, access = self.queue(effect.profile), self._access(effect.profile)
+        url, model = effect.subscription, effect.model
         if model:
             announced = self._files.announce(self.task.analytics_id, model)
             stop = NwdafMLModelTrainSubscPatch(skipFlInd=True, mLModelInfos=[announced]).wire()
@@ -170,15 +166,15 @@ class TrainingRequests:
             )
         OutgoingSubscription(url=url, access=access).queue_unsubscribe(transaction, queue)
 
-    def queue(self, member: Member) -> str:
-        return f"client/{self._ml_corre_id}/{member.profile.id}"
+    def queue(self, client: ClientProfile) -> str:
+        return f"client/{self._ml_corre_id}/{client.id}"
 
     def _announced(self, delta: ModelDelta) -> ModelStep:
         url = self._files.address(delta.file).mLModelUrl if delta.file else None
         return ModelStep(baseModelId=delta.base, url=url, seed=delta.seed, prune=delta.prune)
 
-    def _access(self, member: Member) -> Access:
-        return Access(TRAINING, "NWDAF", member.profile.id, self.task.analytics_id)
+    def _access(self, client: ClientProfile) -> Access:
+        return Access(TRAINING, "NWDAF", client.id, self.task.analytics_id)
 
     def _interval(self) -> str:
         """When the client must be available: the period of interest, or the next round."""

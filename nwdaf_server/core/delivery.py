@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from nwdaf_sbi.types.vendor import Outcome
-from nwdaf_server.core import stored_model
+from nwdaf_server.core import membership_rules, stored_model
 from nwdaf_server.core.delta_history import DeltaHistory
 from nwdaf_server.core.events import (
     Context,
@@ -13,10 +13,8 @@ from nwdaf_server.core.events import (
     NotifyConsumer,
     SubscribersChanged,
     Transition,
-    UnsubscribeClients,
     Verified,
 )
-from nwdaf_server.core.membership import active
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.core.round_log import round_finished
 from nwdaf_server.core.state import Delivery, ModelRequest, OutdatedModel, ProcessState
@@ -110,9 +108,8 @@ def _serve(state: ProcessState, context: Context, note: str = "") -> Transition:
             effects.append(NotifyConsumer(key, model, None, outcome, reason, stored=True))
     if open_model_requests(state, context.model_requests):
         return replace(state, phase="select", ending=None, rounds_without_gain=0), effects
-    if state.members:
-        effects.append(UnsubscribeClients(active(state.members), None))
-    return replace(state, members={}), effects
+    members, releases = membership_rules.release(state.members, None)
+    return replace(state, members=members), effects + releases
 
 
 def _retrain(state: ProcessState, context: Context) -> Transition:
@@ -173,10 +170,10 @@ def _superseded_to_hand_out(state: ProcessState, context: Context) -> OutdatedMo
 
 
 def finish(state: ProcessState, outcome: Outcome, reason: str) -> Transition:
-    effects: list[Effect] = [
-        UnsubscribeClients(active(state.members), state.scored.file if state.scored else None),
-        LogEvent("training_finished", {"round": state.round, "outcome": outcome, "reason": reason}),
-    ]
+    final_model = state.scored.file if state.scored else None
+    members, effects = membership_rules.release(state.members, final_model)
+    fields = {"round": state.round, "outcome": outcome, "reason": reason}
+    effects.append(LogEvent("training_finished", fields))
     return replace(
         state,
         phase="idle",
@@ -185,12 +182,13 @@ def finish(state: ProcessState, outcome: Outcome, reason: str) -> Transition:
         ending=outcome,
         delta_history=DeltaHistory(),
         pruned_after=None,
-        members={},
+        members=members,
         chosen=(),
         pending=None,
         stats=RoundStats(),
         failed_attempts=0,
         failed_scorings=0,
+        retry=None,
     ), effects
 
 

@@ -8,7 +8,7 @@ from nwdaf_ml.task import Metric
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.core.delta_history import DeltaHistory
-from nwdaf_server.core.membership import Member
+from nwdaf_server.core.membership_events import MembershipEvent, Subscribe, Unsubscribe
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.core.state import Aggregation, ModelRequest, ProcessState, ScoredModel
 from nwdaf_server.settings import MtlfOptions
@@ -27,6 +27,8 @@ class Context:
     is_due: Callable[["NotifyConsumer"], bool]
     """Whether the subscriber's reporting condition asks for this notification."""
     min_clients: int = 1
+    steady_now: float = 0.0
+    """For durations: unlike `now`, it does not jump with the wall clock."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,6 @@ class Damaged:
 class Verified:
     """The clients were asked for their data versions, before a stored model is used."""
 
-    members: dict[str, Member]
     too_few: str | None = None
     """Set, with the details, if fewer than `min_clients` take part."""
     budget_spent: str | None = None
@@ -66,14 +67,12 @@ class SubscribersChanged:
 
 @dataclass(frozen=True)
 class Selected:
-    members: dict[str, Member]
     chosen: tuple[str, ...]
     started: float
 
 
 @dataclass(frozen=True)
 class Initialised:
-    members: dict[str, Member]
     model: StoredFile
     stats: RoundStats
     delta_history: DeltaHistory = field(default_factory=DeltaHistory)
@@ -81,7 +80,6 @@ class Initialised:
 
 @dataclass(frozen=True)
 class Pruned:
-    members: dict[str, Member]
     model: StoredFile
     stats: RoundStats
     delta_history: DeltaHistory
@@ -90,7 +88,6 @@ class Pruned:
 
 @dataclass(frozen=True)
 class Aggregated:
-    members: dict[str, Member]
     aggregation: Aggregation
     stats: RoundStats
     scores: tuple[Score, ...] = ()
@@ -101,7 +98,6 @@ class Aggregated:
 class Evaluated:
     """The clients were asked only for the score of the model."""
 
-    members: dict[str, Member]
     scores: tuple[Score, ...]
     """The clients' combined scores, the most precise first."""
     answered: tuple[str, ...]
@@ -111,7 +107,6 @@ class Evaluated:
 
 @dataclass(frozen=True)
 class TooFewResults:
-    members: dict[str, Member]
     stats: RoundStats
 
 
@@ -119,7 +114,6 @@ class TooFewResults:
 class Failed:
     """The phase cannot be done, so the training ends."""
 
-    members: dict[str, Member]
     reason: str
     outcome: Outcome = "failed"
 
@@ -143,17 +137,9 @@ class NotifyConsumer:
     stored: bool = False
 
 
-@dataclass(frozen=True)
-class UnsubscribeClients:
-    """End the clients' subscriptions, handing them the final model."""
-
-    members: dict[str, Member]
-    model: StoredFile | None
-
-
 PhaseResult = (
     Verified | Selected | Initialised | Pruned | Aggregated | Evaluated | TooFewResults | Failed
 )
-Event = Started | Damaged | SubscribersChanged | PhaseResult
-Effect = LogEvent | NotifyConsumer | UnsubscribeClients
+Event = Started | Damaged | SubscribersChanged | MembershipEvent | PhaseResult
+Effect = LogEvent | NotifyConsumer | Subscribe | Unsubscribe
 Transition = tuple[ProcessState, list[Effect]]

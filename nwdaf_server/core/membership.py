@@ -1,10 +1,15 @@
-"""Who takes part in an FL process, and why the others do not (TS 23.288 clause 6.2C.2.3)."""
+"""The clients that an FL process knows. `membership_rules` decides who takes part."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+from rpds import HashTrieMap, HashTrieSet
 
 from nwdaf_sbi.models.stored_file import StoredFile
-from nwdaf_sbi.types.vendor import ExchangeKind
 
 UNREACHABLE = "unreachable"
 FORGOTTEN = "it no longer knows the subscription"
@@ -31,9 +36,14 @@ class Member:
     profile: ClientProfile
     subscription: str | None = None
     """The URL of its training subscription, while it takes part."""
+    suspended_subscription: str | None = None
+    """That URL while it is expected back. It keeps its state, and is unsubscribed at the end."""
+    preparation: Literal["running", "unanswered"] | None = None
+    """In both cases it may hold a subscription whose URL is not known."""
     left_out: str | None = None
     rests_until: int = 0
-    """The first round for which it may be prepared again."""
+    """The first round for which it is prepared again, unless it is needed earlier."""
+    left_out_at: float = 0.0
     knows_extensions: bool = False
     """Whether it understands our vendor extension."""
     features: tuple[str, ...] = ()
@@ -57,6 +67,10 @@ class Member:
     def name(self) -> str:
         return self.profile.name
 
+    @property
+    def held_subscription(self) -> str | None:
+        return self.subscription or self.suspended_subscription
+
 
 @dataclass(frozen=True)
 class CountedUpdate:
@@ -66,71 +80,99 @@ class CountedUpdate:
     round: int
     samples: int | None = None
     loss: float | None = None
+    kept_state: StoredFile | None = None
 
 
-Members = Mapping[str, Member]
-"""By NF instance ID."""
+class Members(Mapping[str, Member]):
+    """An immutable map by NF instance ID, in which a change costs little however many there are."""
+
+    def __init__(self, members: Mapping[str, Member] | None = None) -> None:
+        self._by_id: HashTrieMap[str, Member] = HashTrieMap()
+        self.taking_part: tuple[str, ...] = ()
+        """In the order of their names. It stays the same object until one joins or leaves."""
+        self.waiting: HashTrieSet[str] = HashTrieSet()
+        """Those that could take part, and are not being prepared."""
+        self.unsaved: HashTrieSet[str] = HashTrieSet()
+        """Those that were added, changed or removed since `saved`."""
+        self._change(members or {})
+
+    def updated(self, changes: Mapping[str, Member | None]) -> "Members":
+        """None removes a member."""
+        changes = {key: new for key, new in changes.items() if new != self._by_id.get(key)}
+        if not changes:
+            return self
+        members = copy(self)
+        members._change(changes)
+        return members
+
+    def saved(self) -> "Members":
+        members = copy(self)
+        members.unsaved = HashTrieSet()
+        return members
+
+    def _change(self, changes: Mapping[str, Member | None]) -> None:
+        moved = set()
+        for key, new in changes.items():
+            if _part(new) != _part(self._by_id.get(key)):
+                moved.add(key)
+            self._by_id = self._by_id.insert(key, new) if new else self._by_id.discard(key)
+            if new and not (
+                new.subscription or new.profile.exclusion_reason or new.preparation == "running"
+            ):
+                self.waiting = self.waiting.insert(key)
+            else:
+                self.waiting = self.waiting.discard(key)
+        self.unsaved = self.unsaved.update(changes)
+        if moved:
+            keys = [key for key in self.taking_part if key not in moved]
+            keys += [key for key in moved if _part(changes[key])]
+            self.taking_part = tuple(sorted(keys, key=lambda key: self._by_id[key].name))
+
+    def __getitem__(self, key: str) -> Member:
+        return self._by_id[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._by_id))
+
+    def __len__(self) -> int:
+        return len(self._by_id)
+
+    def __eq__(self, other: object) -> bool:
+        is_same = isinstance(other, Members) and self._by_id is other._by_id
+        return is_same or super().__eq__(other)
+
+    def __repr__(self) -> str:
+        return f"Members({dict(self)})"
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        """In JSON it is an object."""
+        plain = handler.generate_schema(dict[str, Member])
+        as_dict = core_schema.plain_serializer_function_ser_schema(dict, return_schema=plain)
+        return core_schema.no_info_after_validator_function(cls, plain, serialization=as_dict)
+
+
+def _part(member: Member | None) -> tuple[str, str] | None:
+    """Under which name and with which data it takes part, if it does."""
+    return (member.name, member.data_version) if member and member.subscription else None
 
 
 def active(members: Members) -> dict[str, Member]:
-    """Those that take part, in the order of their names."""
-    taking_part = ((key, member) for key, member in members.items() if member.subscription)
-    return dict(sorted(taking_part, key=lambda item: item[1].name))
+    """Those that take part, in the order of their names. It is a copy: not for every round."""
+    return {key: members[key] for key in members.taking_part}
 
 
-def with_profiles(members: Members, profiles: Mapping[str, ClientProfile]) -> dict[str, Member]:
-    """Update the members to the NRF's profiles. A client without a profile is removed."""
-    result = {}
-    for key, profile in profiles.items():
-        member = members.get(key) or Member(profile)
-        before = member.profile
-        if (before.api_root, before.capabilities) != (profile.api_root, profile.capabilities):
-            # Preparing is safe to repeat, and the client keeps its state through it.
-            member = replace(member, subscription=None, rests_until=0, misses=0)
-        member = replace(member, profile=profile)
-        if profile.exclusion_reason:
-            member = leave_out(member, profile.exclusion_reason)
-        result[key] = member
-    return result
-
-
-def to_prepare(members: Members, round: int) -> dict[str, Member]:
-    return {
-        key: member
-        for key, member in members.items()
-        if not (member.subscription or member.profile.exclusion_reason)
-        and member.rests_until <= round
-    }
-
-
-def leave_out(member: Member, reason: str, rests_until: int = 0) -> Member:
-    return replace(member, subscription=None, left_out=reason, rests_until=rests_until, misses=0)
-
-
-def after_result(member: Member, kind: ExchangeKind, seconds: float) -> Member:
-    return replace(member, misses=0, last_seconds=seconds) if kind == "train" else member
-
-
-def after_miss(member: Member, reason: str, max_misses: int, rests_until: int) -> Member:
-    if reason in (UNREACHABLE, FORGOTTEN):
-        # Asking again costs nothing, and it may be back at any time.
-        return leave_out(member, reason)
-    if member.misses + 1 >= max_misses:
-        return leave_out(member, f"missed {max_misses} times in a row", rests_until)
-    return replace(member, misses=member.misses + 1)
-
-
-def with_counted_updates(
-    members: Members, updates: Mapping[str, CountedUpdate]
-) -> dict[str, Member]:
-    return dict(members) | {
+def with_counted_updates(members: Members, updates: Mapping[str, CountedUpdate]) -> Members:
+    counted = {
         key: replace(
             members[key],
             last_counted=update.sequence,
             last_round=update.round,
             samples=update.samples,
             last_loss=update.loss,
+            kept_state=update.kept_state,
         )
         for key, update in updates.items()
         if key in members
     }
+    return members.updated(counted)

@@ -8,7 +8,7 @@ Each phase's work is safe to repeat.
 
 from dataclasses import replace
 
-from nwdaf_server.core import scoring, stored_model
+from nwdaf_server.core import membership_rules, scoring, stored_model
 from nwdaf_server.core.delivery import (
     fail,
     on_subscribers_changed,
@@ -35,7 +35,8 @@ from nwdaf_server.core.events import (
     Verified,
 )
 from nwdaf_server.core.fine_tuning import is_time_to_prune
-from nwdaf_server.core.membership import active
+from nwdaf_server.core.membership_events import MembershipEvent
+from nwdaf_server.core.retrying import after_failure
 from nwdaf_server.core.round import RoundStats
 from nwdaf_server.core.round_log import too_few_answered
 from nwdaf_server.core.state import ProcessState
@@ -50,13 +51,16 @@ def advance(state: ProcessState, event: Event, context: Context) -> Transition:
             # The clients may have been restarted with other data at the same time.
             state = replace(state, phase="verify")
         elif state.phase not in ("idle", "verify"):
-            state = replace(state, resumed_after=state.round)
+            state = replace(state, resumed_after=state.round, retry=None)
+        effects += membership_rules.resume(state.members)
     elif isinstance(event, Damaged):
         state, effects = stored_model.on_damaged(state, event)
     elif isinstance(event, SubscribersChanged):
         state, effects = on_subscribers_changed(state, event, context)
+    elif isinstance(event, MembershipEvent):
+        state, effects = _on_membership(state, event, context)
     else:
-        state, effects = _on_result(replace(state, members=event.members), event, context)
+        state, effects = _on_result(state, event, context)
     effects = [
         each for each in effects if not isinstance(each, NotifyConsumer) or context.is_due(each)
     ]
@@ -67,6 +71,14 @@ def advance(state: ProcessState, event: Event, context: Context) -> Transition:
         reported = files[-context.options.keep_models :]
         state = replace(state, reports=state.reports + 1, reported=reported)
     return state, effects
+
+
+def _on_membership(state: ProcessState, event: MembershipEvent, context: Context) -> Transition:
+    round = state.round if state.phase == "evaluate" else state.round + 1
+    is_over = state.phase == "idle"
+    situation = membership_rules.Situation(context.options, round, context.steady_now, is_over)
+    members, effects = membership_rules.step(state.members, event, situation)
+    return replace(state, members=members), effects
 
 
 def _on_result(state: ProcessState, event: PhaseResult, context: Context) -> Transition:
@@ -87,7 +99,7 @@ def _on_result(state: ProcessState, event: PhaseResult, context: Context) -> Tra
         case Evaluated():
             return scoring.on_evaluated(state, event, context)
         case TooFewResults():
-            return _try_again(replace(state, stats=state.stats + event.stats), context)
+            return _try_again(state, event.stats, context)
         case Failed():
             if _can_still_be_scored(state, context):
                 return scoring.ask_for_score(state, context), []
@@ -110,7 +122,7 @@ def _on_selected(state: ProcessState, event: Selected, context: Context) -> Tran
         stats=state.stats if state.failed_attempts else RoundStats(started=event.started),
     )
     if state.unscored and (state.failed_scorings or scoring.is_final_model(training, context)):
-        return replace(state, phase="evaluate", chosen=tuple(active(state.members))), []
+        return replace(state, phase="evaluate", chosen=state.members.taking_part), []
     if state.model and is_time_to_prune(training, context.options):
         training = replace(training, phase="prune")
     names = sorted(state.members[key].name for key in event.chosen)
@@ -128,11 +140,13 @@ def _with_new_model(state: ProcessState, event: Initialised | Pruned) -> Process
     )
 
 
-def _try_again(state: ProcessState, context: Context) -> Transition:
-    # Clients are dropped after `max_misses` attempts. One further attempt can use other clients.
-    if state.failed_attempts >= context.options.max_misses:
+def _try_again(state: ProcessState, stats: RoundStats, context: Context) -> Transition:
+    state = replace(state, stats=state.stats + stats)
+    attempts = state.failed_attempts
+    retrying = after_failure(state, attempts, state.stats.missed, stats.missed, context)
+    if retrying is None:
         return fail(state, context, too_few_answered(state.stats))
-    state = replace(state, failed_attempts=state.failed_attempts + 1)
+    state = replace(retrying, failed_attempts=attempts + 1)
     if _can_still_be_scored(state, context):
         return scoring.ask_for_score(state, context), []
     return replace(state, phase="select"), []
@@ -141,4 +155,4 @@ def _try_again(state: ProcessState, context: Context) -> Transition:
 def _can_still_be_scored(state: ProcessState, context: Context) -> bool:
     """If a round fails, the model before it may be the last one, and needs its score first."""
     was_due = state.unscored and state.phase in ("select", "train") and not state.failed_scorings
-    return bool(was_due) and len(active(state.members)) >= context.min_clients
+    return bool(was_due) and len(state.members.taking_part) >= context.min_clients

@@ -11,7 +11,7 @@ from nwdaf_ml.training.update_vector import Vector
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import ClientResultExtension, ExchangeKind, SecureStep
 from nwdaf_server.core.delta_history import DeltaHistory
-from nwdaf_server.core.membership import Member
+from nwdaf_server.core.membership import Members
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ class ClientResult:
     """Returns its statistics or its update."""
     percent: int | None = None
     """The accuracy from a client that does not know our vendor extension."""
+    kept_state: StoredFile | None = None
+    """In local training, what to keep if the update counts."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,7 @@ class RoundStats:
 class RoundResult:
     """The results of one exchange, and the members as they are after it."""
 
-    members: dict[str, Member]
+    members: Members
     results: dict[str, ClientResult]
     """By NF instance ID, in the order of the clients' names."""
     stats: RoundStats

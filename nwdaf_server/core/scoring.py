@@ -12,6 +12,7 @@ from nwdaf_server.core.events import Aggregated, Context, Evaluated, NotifyConsu
 from nwdaf_server.core.fine_tuning import is_time_to_prune
 from nwdaf_server.core.membership import active, with_counted_updates
 from nwdaf_server.core.quorum import accepted_score
+from nwdaf_server.core.retrying import after_failure, eligible_clients
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.core.round_log import round_finished, too_few_answered
 from nwdaf_server.core.state import Delivery, ProcessState, ScoredModel
@@ -19,7 +20,9 @@ from nwdaf_server.core.stopping import ending_for, track_gain
 
 
 def on_aggregated(state: ProcessState, event: Aggregated, context: Context) -> Transition:
-    stats = replace(state.stats + event.stats, seconds=context.now - state.stats.started)
+    # Negative only if the clock was set back across a restart.
+    seconds = context.steady_now - state.stats.started
+    stats = replace(state.stats + event.stats, seconds=max(0, seconds))
     state = replace(state, stats=stats, pending=event.aggregation)
     if state.unscored is None:
         return _count_round(state, context)
@@ -40,10 +43,11 @@ def on_evaluated(state: ProcessState, event: Evaluated, context: Context) -> Tra
     score = accepted_score(event.scores, len(answered), len(missed), context.min_clients)
     if score is not None:
         return _on_scored(state, score, context)
-    if state.failed_scorings >= context.options.max_misses:
+    retrying = after_failure(state, state.failed_scorings, stats.missed_scoring, missed, context)
+    if retrying is None:
         return fail(state, context, too_few_answered(stats))
-    state = replace(state, failed_scorings=state.failed_scorings + 1)
-    everyone = tuple(active(state.members))
+    state = replace(retrying, failed_scorings=state.failed_scorings + 1)
+    everyone = tuple(eligible_clients(state.members, state.retry))
     if len(everyone) >= context.min_clients:
         return replace(state, chosen=everyone), []
     return replace(state, phase="select"), []
@@ -90,6 +94,7 @@ def _count_round(state: ProcessState, context: Context) -> Transition:
         unscored=state.stats,
         stats=RoundStats(),
         failed_attempts=0,
+        retry=None,
     )
     if context.metric is None:
         return _on_scored(state, Score(), context)
@@ -120,6 +125,8 @@ def _on_scored(state: ProcessState, score: Score, context: Context) -> Transitio
         # The next round does not count, so its request has served only to score this model.
         stats += state.stats.costs
         state = replace(state, pending=None, stats=RoundStats(), failed_attempts=0)
+    if not state.failed_attempts:
+        state = replace(state, retry=None)
     effects = [round_finished(state, stats, score, context)]
     for key, ending in endings.items():
         outcome, reason = ending or (None, None)

@@ -6,7 +6,7 @@ from typing import Literal
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.core.delta_history import DeltaHistory
-from nwdaf_server.core.membership import CountedUpdate, Member
+from nwdaf_server.core.membership import CountedUpdate, Members
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.privacy.budget import PrivacyLoss
 
@@ -66,7 +66,20 @@ class Aggregation:
     privacy_loss: PrivacyLoss | None = None
 
     def files(self) -> list[StoredFile | None]:
-        return [self.model, self.strategy, *self.delta_history.files()]
+        kept_states = (update.kept_state for update in self.updates.values())
+        return [self.model, self.strategy, *self.delta_history.files(), *kept_states]
+
+
+@dataclass(frozen=True)
+class Retry:
+    """The last exchange had too few results. The times are steady ones."""
+
+    failing_since: float
+    not_before: float = 0.0
+    lacks_clients: bool = False
+    """Whether too few of those that take part have missed nothing."""
+    ruled_out: frozenset[str] = frozenset()
+    """The names of those who still missed when the time for brief faults was over."""
 
 
 @dataclass(frozen=True)
@@ -81,11 +94,12 @@ class ProcessState:
     rounds_before: int = 0
     """The rounds before the last retraining began."""
     round_limit: int = 1
-    members: dict[str, Member] = field(default_factory=dict)
+    members: Members = field(default_factory=Members)
     chosen: tuple[str, ...] = ()
     """Who is asked in the current exchange."""
     failed_attempts: int = 0
     failed_scorings: int = 0
+    retry: Retry | None = None
     stats: RoundStats = field(default_factory=RoundStats)
     """Of the round under way, which is `round` + 1."""
     model: StoredFile | None = None
@@ -148,11 +162,13 @@ class ProcessState:
         models = [self.scored, self.delivered, *(each.model for each in self.deliveries.values())]
         if self.superseded:
             models.append(self.superseded.model)
+        # Only local training keeps a member's state here, and it has one member.
+        local = self.members.values() if len(self.members) == 1 else ()
         return [
             self.model,
             self.strategy,
             *self.delta_history.files(),
             *(self.pending.files() if self.pending else ()),
             *(model.file for model in models if model),
-            *(member.kept_state for member in self.members.values()),
+            *(member.kept_state for member in local),
         ]

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from nwdaf_server.core.events import Damaged, Effect, LogEvent, Started, Transition
 from nwdaf_server.core.membership import Member, Members, active
+from nwdaf_server.core.membership_rules import suspended
 from nwdaf_server.core.state import OutdatedModel, ProcessState, ScoredModel
 
 
@@ -22,8 +23,9 @@ def on_started(state: ProcessState, event: Started) -> Transition:
     if not changed:
         return state, []
     # The clients are prepared again, since they may be offered other features now.
-    members = {key: replace(member, subscription=None) for key, member in state.members.items()}
-    return restart(replace(state, members=members), "the server's settings, code or data changed")
+    members = {key: suspended(member) for key, member in state.members.items()}
+    state = replace(state, members=state.members.updated(members))
+    return restart(state, "the server's settings, code or data changed")
 
 
 def on_damaged(state: ProcessState, event: Damaged) -> Transition:
@@ -48,9 +50,10 @@ def restart(state: ProcessState, reason: str) -> Transition:
     given = state.given
     fields = {"after_round": state.round, "reason": reason}
     effects: list[Effect] = [LogEvent("training_restarted", fields)] if state.model else []
+    members = {key: _without_history(member) for key, member in state.members.items()}
     return ProcessState(
         sequence=state.sequence + 1 if state.members else state.sequence,
-        members={key: _without_history(member) for key, member in state.members.items()},
+        members=state.members.updated(members),
         model=given.file if given else None,
         privacy_loss=state.privacy_loss,
         scored=given,
@@ -76,13 +79,22 @@ def outdated_model(state: ProcessState, cause: str) -> OutdatedModel | None:
 
 
 def with_clients_noted(state: ProcessState) -> ProcessState:
-    members = active(state.members)
-    versions = {key: member.data_version for key, member in members.items()}
-    return replace(state, data_versions=state.data_versions | versions, last_clients=tuple(members))
+    if _is_unchanged(state, state.members):
+        return state
+    versions = {key: member.data_version for key, member in active(state.members).items()}
+    last_clients = state.members.taking_part
+    return replace(state, data_versions=state.data_versions | versions, last_clients=last_clients)
+
+
+def _is_unchanged(state: ProcessState, members: Members) -> bool:
+    """Whether nobody has joined or left since they were noted, without looking at each one."""
+    return state.last_clients is members.taking_part
 
 
 def other_training(state: ProcessState, members: Members) -> str | None:
     """Why a training under way must restart. Clients may come, go or lose their state gradually."""
+    if _is_unchanged(state, members):
+        return None
     if reason := changed_data(state, members):
         return reason
     none_returned = len(state.last_clients) > 1 and not _returned_clients(state, members)
@@ -97,7 +109,7 @@ def is_resuming(state: ProcessState) -> bool:
 def replaced_clients(state: ProcessState, members: Members) -> str | None:
     """Tells if only a minority of the last round's clients are back with their recorded state."""
     returned, count = _returned_clients(state, members), len(state.last_clients)
-    if len(active(members)) == returned:
+    if len(members.taking_part) == returned:
         # Nobody has taken the others' place, so those that the NRF still lists may come back.
         returned = count - gone_clients(state, members)
     if returned >= count / 2:
@@ -128,12 +140,12 @@ def other_data(state: ProcessState, members: Members) -> str | None:
 
 def absent_clients(state: ProcessState, members: Members) -> set[str]:
     """The last round's clients that do not take part now."""
-    return set(state.last_clients) - active(members).keys()
+    return set(state.last_clients) - set(members.taking_part)
 
 
 def gone_clients(state: ProcessState, members: Members) -> int:
     """How many of the last round's clients the NRF no longer lists."""
-    return len(set(state.last_clients) - members.keys())
+    return sum(key not in members for key in state.last_clients)
 
 
 def as_stored(reason: str, model: ScoredModel) -> str:

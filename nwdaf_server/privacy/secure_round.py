@@ -63,7 +63,7 @@ class SecureRound:
         self._range = self._clipping_norm or settings.value_range
         self._round_request = round_request
         self._size = vector_size(round_request.model.weights)
-        self._members = dict(members)
+        self._members = members
         self._stats = RoundStats()
         self._nodes: list[str] = []
         self._remaining: list[str] = []

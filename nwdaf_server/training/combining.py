@@ -49,6 +49,7 @@ async def aggregated(
             round_request.round,
             result.report.numSamples,
             metrics.get("loss"),
+            result.kept_state,
         )
     if round_result.mean is not None:
         mean = await asyncio.to_thread(moved_by, round_request.model.weights, round_result.mean)

@@ -2,31 +2,26 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from nwdaf_ml.fingerprint import fingerprint
 from nwdaf_ml.model import Model, encode_model
 from nwdaf_ml.task import AnyTask, Sums, TrainingJob, add_by_name
 from nwdaf_ml.training.trainer import CannotContribute, LocalResult, RoundContext, Scope
 from nwdaf_sbi.http.idempotency import derived_secret
-from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.storage.store import Documents
-from nwdaf_sbi.types.common import TimeWindow
-from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_server.clients.discovery import ClientDirectory
 from nwdaf_server.clients.remote import RemoteClients
-from nwdaf_server.core.membership import Member, Members, active, with_counted_updates
+from nwdaf_server.core.membership import Members, active
 from nwdaf_server.core.quorum import accepted_score
 from nwdaf_server.core.round import RoundRequest, RoundResult, Score
 from nwdaf_server.settings import ClientRules
 from nwdaf_server.training import combining
-from nwdaf_server.training.migration import VersionedDocument
+from nwdaf_server.training.area_process import AreaProcess, area_documents
 from nwdaf_server.training.rounds import Rounds
 
 _COUNTED = "counted/"
@@ -35,35 +30,20 @@ _COUNTED = "counted/"
 _SHARE_OF_DEADLINE = 0.8
 
 
-class _Area(VersionedDocument):
-    """What is stored about the FL process in the area."""
-
-    members: dict[str, Member] = Field(default_factory=dict)
-    round: int = 1
-    mLEventFilter: EventFilter = EventFilter()
-    mLTargetPeriod: TimeWindow | None = None
-
-
-@dataclass
-class _AreaProcess:
-    """The FL process in the area. There is one for each process of the server above."""
-
-    ml_corre_id: str
-    remote_clients: RemoteClients
-    files: ModelFiles
-    last_model: tuple[Model, StoredFile] | None = None
-    times_announced: int = 0
-
-
 class AreaTrainer:
     """A `Trainer` that passes each request on to its area's clients, under the same `roundInd`."""
 
-    def __init__(self, nf: NetworkFunction, rules: ClientRules, tacs: list[str]) -> None:
+    def __init__(
+        self, nf: NetworkFunction, rules: ClientRules, tacs: list[str], task: AnyTask
+    ) -> None:
+        """`task` serves to end a process that no request has named since a restart."""
+        self._task = task
         self._nf = nf
         self._rules = rules
         self.directory = ClientDirectory(nf, rules.max_load, own_area=tacs)
-        self._areas = Documents(nf.store, "area", _Area)
-        self._processes: dict[str, _AreaProcess] = {}
+        self._areas = area_documents(nf)
+        self._processes: dict[str, AreaProcess] = {}
+        nf.background(self._resume_releases)
 
     def remote_clients(self, ml_corre_id: str) -> RemoteClients | None:
         found = self._processes.get(ml_corre_id)
@@ -74,36 +54,34 @@ class AreaTrainer:
 
     def data_version(self, training_id: str) -> str:
         """Derived from the clients' versions, so that the server sees a change in their data."""
-        area = self._areas.get(_area_corre_id(training_id)) or _Area()
-        versions = {key: member.data_version for key, member in active(area.members).items()}
+        members = self._process(_area_corre_id(training_id), self._task).members
+        versions = {key: member.data_version for key, member in active(members).items()}
         series = fingerprint({key: each.partition(".")[0] for key, each in versions.items()})
         revision = fingerprint(versions, self._rules.strategy, self._nf.settings.seed)
         return f"{series[:16]}.{revision[:16]}"
 
     async def prepare(self, training_id: str, task: AnyTask, scope: Scope) -> int:
-        key = _area_corre_id(training_id)
-        if self._areas.get(key) is None:
-            with self._nf.store.transaction() as transaction:
-                self._areas.put(transaction, key, _Area.model_validate(scope))
-        members = await self._refresh_clients(self._process(training_id, task), None)
+        process = self._process(_area_corre_id(training_id), task, scope)
+        process.begin(task)
+        members = await self._refresh_clients(process, None)
         return sum(member.samples or 1 for member in active(members).values())
 
     async def statistics(self, context: RoundContext) -> LocalResult:
-        process = self._process(context.training_id, context.task)
+        process = self._process(_area_corre_id(context.training_id), context.task)
         members = await self._refresh_clients(process, None)
         rounds = self._rounds(process, context)
         arrays, round_result = await rounds.statistics(context.sequence, context.round_ind, members)
         return _local_result(round_result, arrays=arrays)
 
     async def train(self, context: RoundContext, model: Model, job: TrainingJob) -> LocalResult:
-        process = self._process(context.training_id, context.task)
+        process = self._process(_area_corre_id(context.training_id), context.task)
         members = await self._refresh_clients(process, context.round_ind)
         # Which updates counted is kept in the job's state. If the server did not count this NF's
         # last update, that state is rolled back, and so the clients roll back theirs.
-        members = {
-            key: replace(member, last_counted=int(job.state.get(_COUNTED + key, 0)))
-            for key, member in members.items()
-        }
+        last_counted = {key: int(job.state.get(_COUNTED + key, 0)) for key in members}
+        members = members.updated(
+            {key: replace(members[key], last_counted=each) for key, each in last_counted.items()}
+        )
         file = await self._file(process, model)
         schedule = (job.round, job.rounds)
         request = RoundRequest(
@@ -112,13 +90,13 @@ class AreaTrainer:
         trained = await self._rounds(process, context).train(
             request,
             members,
-            list(active(members)),
+            members.taking_part,
             strategy_state=job.state["strategy"].tobytes() if "strategy" in job.state else None,
             extra_config=job.config,
         )
         round_result = trained.round_result
-        counted = with_counted_updates(round_result.members, trained.updates)
-        state = {_COUNTED + key: np.array(member.last_counted) for key, member in counted.items()}
+        last_counted |= {key: update.sequence for key, update in trained.updates.items()}
+        state = {_COUNTED + key: np.array(each) for key, each in last_counted.items()}
         state["strategy"] = np.frombuffer(trained.strategy_state, np.uint8)
         metrics = combining.mean_metrics(round_result)
         result = _local_result(round_result, arrays=trained.weights, metrics=metrics, state=state)
@@ -130,11 +108,10 @@ class AreaTrainer:
         return replace(result, sums=scored.sums, implied_s=result.implied_s + scored.implied_s)
 
     async def evaluate(self, context: RoundContext, model: Model) -> LocalResult:
-        process = self._process(context.training_id, context.task)
-        area = self._area(process)
+        process = self._process(_area_corre_id(context.training_id), context.task)
         file = await self._file(process, model)
-        members, needed = area.members, self._rules.min_clients
-        if len(active(members)) < needed:
+        members, needed = process.members, self._rules.min_clients
+        if len(members.taking_part) < needed:
             members = await self._refresh_clients(process, None)
         request = RoundRequest(
             "evaluate",
@@ -150,7 +127,7 @@ class AreaTrainer:
         return _local_result(round_result, sums=sums)
 
     def _score(
-        self, process: _AreaProcess, context: RoundContext, round_result: RoundResult
+        self, process: AreaProcess, context: RoundContext, round_result: RoundResult
     ) -> Sums | None:
         """The area's sums for the model that was sent, or None without a quorum."""
         # Only sums can be passed on to the server, so a score in whole percents does not count.
@@ -165,55 +142,46 @@ class AreaTrainer:
         return add_by_name(sums[name] for name in names)
 
     async def release(self, training_id: str) -> None:
-        if found := self._processes.pop(_area_corre_id(training_id), None):
-            members = active(self._area(found).members)
-            with self._nf.store.transaction() as transaction:
-                found.remote_clients.release(transaction, members, None)
-                self._areas.delete(transaction, found.ml_corre_id)
-            found.files.retain([])
+        if self.knows(key := _area_corre_id(training_id)):
+            self._process(key, self._task).release()
 
-    def _process(self, training_id: str, task: AnyTask) -> _AreaProcess:
-        key = _area_corre_id(training_id)
+    async def _resume_releases(self) -> None:
+        for key, area in self._areas.all().items():
+            if area.is_over:
+                self._process(key, self._task)
+
+    def _process(self, key: str, task: AnyTask, scope: Scope | None = None) -> AreaProcess:
         if key not in self._processes:
-            files = ModelFiles(self._nf, key)
-            area = self._areas.get(key) or _Area()
-            scope = area.mLEventFilter, area.mLTargetPeriod
-            remote_clients = RemoteClients(
-                self._nf, self._rules, self.directory, key, task, files, *scope
+            self._processes[key] = AreaProcess(
+                self._nf,
+                self._rules,
+                self.directory,
+                key,
+                task,
+                scope or {},
+                on_end=lambda: self._processes.pop(key, None),
             )
-            self._processes[key] = _AreaProcess(key, remote_clients, files)
         return self._processes[key]
 
-    def _area(self, process: _AreaProcess) -> _Area:
-        return self._areas.get(process.ml_corre_id) or _Area()
-
-    def _save(self, process: _AreaProcess, members: dict[str, Member], round: int) -> None:
-        with self._nf.store.transaction() as transaction:
-            area = self._area(process).model_copy(update={"members": members, "round": round})
-            self._areas.put(transaction, process.ml_corre_id, area)
-
-    async def _refresh_clients(self, process: _AreaProcess, round: int | None) -> dict[str, Member]:
-        area = self._area(process)
-        round = round or area.round
-        members = await process.remote_clients.refresh_clients(area.members, round, look_again=True)
-        self._save(process, members, round)
-        if len(active(members)) < self._rules.min_clients:
+    async def _refresh_clients(self, process: AreaProcess, round: int | None) -> Members:
+        process.area.round = round or process.area.round
+        members = await process.remote_clients.refresh_clients(look_again=True)
+        if len(members.taking_part) < self._rules.min_clients:
             raise CannotContribute("its area has too few clients")
         return members
 
-    def _rounds(self, process: _AreaProcess, context: RoundContext) -> Rounds:
+    def _rounds(self, process: AreaProcess, context: RoundContext) -> Rounds:
         async def send(request: RoundRequest, members: Members, ids: Sequence[str]) -> RoundResult:
             request = replace(request, times_announced=process.times_announced)
             process.times_announced += 1
             if context.deadline_s:
                 request = replace(request, within_s=_SHARE_OF_DEADLINE * context.deadline_s)
-            round_result = await process.remote_clients.exchange(request, members, ids)
-            self._save(process, round_result.members, request.round)
-            return round_result
+            process.area.round = request.round
+            return await process.remote_clients.exchange(request, members, ids)
 
         return Rounds(send, self._rules.min_clients, self._rules.strategy, self._nf.settings.seed)
 
-    async def _file(self, process: _AreaProcess, model: Model) -> StoredFile:
+    async def _file(self, process: AreaProcess, model: Model) -> StoredFile:
         if process.last_model is None or process.last_model[0] is not model:
             file = await process.files.put(await asyncio.to_thread(encode_model, model))
             process.files.retain([file])

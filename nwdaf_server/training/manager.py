@@ -62,7 +62,8 @@ class ProcessManager:
         known = self.store.specs.all()
         wanted = {spec.key for spec in specs}
         limit = self._settings.max_processes
-        for key in list(known):
+        # Last come those that still have to unsubscribe from a client.
+        for key in sorted(known, key=lambda key: len(self.store.members(key))):
             if len(known.keys() | wanted) <= limit:
                 return
             unused = key not in wanted and not len(self.store.subscriptions(key))
@@ -187,6 +188,7 @@ class ProcessManager:
         try:
             await runner.run(started)
         finally:
+            runner.clients.close()
             if self.runners.get(spec.key) is runner:
                 del self.runners[spec.key]
 
@@ -213,7 +215,6 @@ class ProcessManager:
         with self._nf.store.transaction() as transaction:
             if len(self.store.subscriptions(spec.key)):
                 return  # Another replica has just taken a subscription to it.
-            for documents in (self.store.specs, self.store.states, self.store.degradations):
-                documents.delete(transaction, spec.key)
+            self.store.delete(transaction, spec.key)
         self.wake(spec.key)
         ModelFiles(self._nf, spec.ml_corre_id).retain([])

@@ -1,13 +1,15 @@
 """The I/O of each phase of an FL process. Each phase ends in one event for `core.process`."""
 
-import time
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from random import Random
 
 from nwdaf_ml.compression import KEEP_ZEROS
 from nwdaf_ml.model import Arrays, Model
 from nwdaf_ml.seeds import derive_seed
 from nwdaf_ml.task import AnyTask
+from nwdaf_sbi.clock import steady_time
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.types.vendor import ExchangeKind
@@ -24,7 +26,8 @@ from nwdaf_server.core.events import (
     Verified,
 )
 from nwdaf_server.core.fine_tuning import is_saturated, scheduled_round
-from nwdaf_server.core.membership import Member, Members, active
+from nwdaf_server.core.membership import Member, Members
+from nwdaf_server.core.retrying import eligible_clients
 from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
 from nwdaf_server.core.state import Aggregation, ProcessState
 from nwdaf_server.core.stored_model import absent_clients, is_resuming, other_data, replaced_clients
@@ -33,7 +36,7 @@ from nwdaf_server.privacy.noise import noised
 from nwdaf_server.privacy.secure_round import SecureRound
 from nwdaf_server.privacy.statistics import model_without_statistics
 from nwdaf_server.privacy.stored_budget import StoredBudget
-from nwdaf_server.selection import Candidate, choose_clients
+from nwdaf_server.selection import Candidate, sampled, selected_names
 from nwdaf_server.settings import MtlfOptions
 from nwdaf_server.training import combining
 from nwdaf_server.training.global_model import GlobalModels
@@ -77,59 +80,58 @@ class Phases:
             "train": self._train,
             "evaluate": self._evaluate,
         }
+        if state.retry:
+            await asyncio.sleep(state.retry.not_before - steady_time())
         try:
             return await work[state.phase](state)
         except TooFewResultsError as error:
-            return TooFewResults(error.round_result.members, error.round_result.stats)
+            return TooFewResults(error.round_result.stats)
 
     async def _verify(self, state: ProcessState) -> Event:
         def is_decided(members: Members) -> bool:
             if not self._has_subscribers():
                 return True
-            if len(active(members)) < self._clients.min_clients:
+            if len(members.taking_part) < self._clients.min_clients:
                 return False
             return bool(other_data(state, members)) or not absent_clients(state, members)
 
-        members = await self._clients.refresh_clients(
-            state.members, state.round + 1, look_again=True, until=is_decided
-        )
+        members = await self._clients.refresh_clients(look_again=True, until=is_decided)
         needed = self._clients.min_clients
-        too_few = _too_few(members, needed) if len(active(members)) < needed else None
+        too_few = _too_few(members, needed) if len(members.taking_part) < needed else None
         if privacy := self._options.differential_privacy:
             try:
                 await self._budget.check(privacy)
             except BudgetSpent as error:
-                return Verified(members, too_few, str(error))
-        return Verified(members, too_few)
+                return Verified(too_few, str(error))
+        return Verified(too_few)
 
     async def _select(self, state: ProcessState) -> Event:
         round = state.round + 1
         delayed = await self._gate(round) if self._gate else False
-        started = time.time()
+        started = steady_time()
 
         def is_decided(members: Members) -> bool:
             """Clients that start later than the server must not make it train anew."""
-            count = len(active(members))
+            count = len(members.taking_part)
             is_complete = count >= len(state.last_clients) or not replaced_clients(state, members)
             return count >= self._clients.min_clients and is_complete
 
         members = await self._clients.refresh_clients(
-            state.members,
-            round,
             look_again=delayed,
+            needed=bool(state.retry and state.retry.lacks_clients),
             until=is_decided if is_resuming(state) else None,
         )
-        eligible = active(members)
+        eligible = eligible_clients(members, state.retry)
         if len(eligible) < self._clients.min_clients:
-            return Failed(members, _too_few(members, self._clients.min_clients))
-        candidates = [self._candidate(key, member) for key, member in eligible.items()]
-        seed = derive_seed(self._nf.settings.seed, "select", round, state.failed_attempts)
-        cap = self._options.clients_per_round
-        names = set(choose_clients(self._selection, cap, round, candidates, seed))
-        if not names:
-            return Failed(members, "the selection chose no client")
-        chosen = tuple(key for key, member in eligible.items() if member.name in names)
-        return Selected(members, chosen, started)
+            return Failed(_too_few(members, self._clients.min_clients))
+        random = Random(derive_seed(self._nf.settings.seed, "select", round, state.failed_attempts))
+        if self._selection:
+            candidates = [self._candidate(key, members[key]) for key in eligible]
+            names = selected_names(self._selection, round, candidates, random)
+            eligible = [key for key in eligible if members[key].name in names]
+        if not eligible:
+            return Failed("the selection chose no client")
+        return Selected(sampled(eligible, self._options.clients_per_round, random), started)
 
     async def _initialise(self, state: ProcessState) -> Event:
         members, stats = state.members, RoundStats()
@@ -138,17 +140,17 @@ class Phases:
         if self._options.differential_privacy:
             model = await self._nf.host.compute(model_without_statistics, self._task, seed)
             file, delta_history = await self._models.first(model, seed)
-            return Initialised(members, file, stats, delta_history)
+            return Initialised(file, stats, delta_history)
         if self._task.needs_statistics and clients_with_statistics(members):
             statistics, round_result = await self._rounds.statistics(
                 state.sequence, state.round + 1, members
             )
-            members, stats = round_result.members, round_result.stats
+            stats = round_result.stats
         model = await self._nf.host.compute(self._task.initial_model, statistics, seed)
         if columns := self._task.input_names(model):
             self._nf.emit("model_inputs", analytics_id=self._task.analytics_id, columns=columns)
         file, delta_history = await self._models.first(model, seed)
-        return Initialised(members, file, stats, delta_history)
+        return Initialised(file, stats, delta_history)
 
     async def _prune(self, state: ProcessState) -> Event:
         assert state.model and self._options.compression
@@ -156,7 +158,7 @@ class Phases:
         stats = await self._clients.stop(state.members, state.round + 1, state.sequence, reason)
         share = self._options.compression.prune
         file, delta_history = await self._models.pruned(state.model, state.delta_history, share)
-        return Pruned(state.members, file, stats, delta_history, reason)
+        return Pruned(file, stats, delta_history, reason)
 
     async def _train(self, state: ProcessState) -> Event:
         assert state.model
@@ -189,7 +191,7 @@ class Phases:
         )
         aggregation = Aggregation(file, trained.updates, strategy, delta_history, privacy_loss)
         scores = combining.scores(self._task, round_result) if state.unscored else ()
-        return Aggregated(round_result.members, aggregation, stats, scores)
+        return Aggregated(aggregation, stats, scores)
 
     def _training_request(self, state: ProcessState, model: Model) -> RoundRequest:
         compression = self._options.compression
@@ -209,12 +211,12 @@ class Phases:
         return await self._clients.exchange(request, members, asked)
 
     async def _evaluate(self, state: ProcessState) -> Event:
-        started = time.time()
+        started = steady_time()
         request = _request("evaluate", state.round, state, await self._global_model(state))
         round_result = await self._clients.exchange(request, state.members, state.chosen)
         scores = combining.scores(self._task, round_result)
-        stats = replace(round_result.stats, seconds=time.time() - started)
-        return Evaluated(round_result.members, scores, round_result.names, stats)
+        stats = replace(round_result.stats, seconds=steady_time() - started)
+        return Evaluated(scores, round_result.names, stats)
 
     async def _global_model(self, state: ProcessState) -> Model:
         assert state.model
@@ -223,7 +225,7 @@ class Phases:
     def _candidate(self, key: str, member: Member) -> Candidate:
         return Candidate(
             member.name,
-            self._clients.profile_of(key) if self._selection else None,
+            self._clients.profile_of(key),
             member.profile.load,
             member.samples,
             member.last_loss,
@@ -246,7 +248,7 @@ def _request(kind: ExchangeKind, round: int, state: ProcessState, model: Model) 
     )
 
 
-def _too_few(members: dict[str, Member], needed: int) -> str:
+def _too_few(members: Members, needed: int) -> str:
     reasons = [f"{each.name}: {each.left_out}" for each in members.values() if each.left_out]
     details = f" ({'; '.join(sorted(reasons)[:5])})" if reasons else ""
-    return f"too few clients: {len(active(members))} of the {needed} needed{details}"
+    return f"too few clients: {len(members.taking_part)} of the {needed} needed{details}"

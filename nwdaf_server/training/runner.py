@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.task import AnyTask
 from nwdaf_ml.training.trainer import CannotContribute
+from nwdaf_sbi.clock import steady_time
 from nwdaf_sbi.errors import DamagedFile, Unavailable
 from nwdaf_sbi.models.model_files import ModelFiles
 from nwdaf_sbi.network_function import NetworkFunction
-from nwdaf_sbi.storage.store import Transaction
+from nwdaf_sbi.storage.store import Transaction, VersionConflict
 from nwdaf_server.clients.interface import Clients
 from nwdaf_server.core.delivery import open_model_requests
 from nwdaf_server.core.events import (
@@ -24,7 +26,13 @@ from nwdaf_server.core.events import (
     Selected,
     Started,
     SubscribersChanged,
-    UnsubscribeClients,
+)
+from nwdaf_server.core.membership import Members
+from nwdaf_server.core.membership_events import (
+    ClientsAsked,
+    MembershipEvent,
+    Subscribe,
+    Unsubscribe,
 )
 from nwdaf_server.core.process import advance
 from nwdaf_server.core.state import ProcessState
@@ -32,7 +40,7 @@ from nwdaf_server.privacy.budget import BudgetSpent
 from nwdaf_server.provision import notifications
 from nwdaf_server.settings import MtlfOptions
 from nwdaf_server.training.phases import Phases, RoundGate
-from nwdaf_server.training.store import ProcessSpec, ProcessStore, ProcessSubscription, StoredState
+from nwdaf_server.training.store import ProcessSpec, ProcessStore, ProcessSubscription
 
 
 class ProcessRunner:
@@ -64,16 +72,26 @@ class ProcessRunner:
         self._phases = Phases(
             nf, options, task, clients, self._files, gate, lambda: len(subscriptions) > 0
         )
-        stored, self._version = self._store.states.versioned(self._key) or (None, 0)
-        self.state = stored.state if stored else ProcessState()
+        self.state, self._version = self._store.load(self._key)
+        self._saved: ProcessState | None = None
+        self._subscriptions: dict[str, ProcessSubscription] = {}
         self._woken = asyncio.Event()
+        clients.owner = self
+
+    @property
+    def members(self) -> Members:
+        return self.state.members
+
+    def on_answer(self) -> None:
+        if self.state.phase == "idle":
+            self.wake()
 
     def wake(self) -> None:
         """Make the runner read the stored subscriptions again."""
         self._woken.set()
 
     async def run(self, started: Started) -> None:
-        self._apply(started)
+        self.apply(started)
         self._files.know(self.state.files())
         await self._check_files()
         while True:
@@ -81,9 +99,10 @@ class ProcessRunner:
                 await self._check_files()
             self._check_subscribers()
             if self.state.phase == "idle":
+                self.clients.report_answers()
                 await self._woken.wait()
             elif event := await self._perform_while_wanted():
-                self._apply(event)
+                self.apply(event)
 
     def _has_open_model_requests(self) -> bool:
         model_requests = {
@@ -97,12 +116,12 @@ class ProcessRunner:
             if (given := self.state.given) and given.file.name in damage:
                 # Training cannot restore the given model. The next start copies it again.
                 raise DamagedFile(damage[given.file.name])
-            self._apply(Damaged(damage))
+            self.apply(Damaged(damage))
 
     def _check_subscribers(self) -> None:
         self._woken.clear()
         degradation = self._store.degradations.get(self._key)
-        self._apply(SubscribersChanged(degradation.at if degradation else 0.0))
+        self.apply(SubscribersChanged(degradation.at if degradation else 0.0))
 
     async def _perform_while_wanted(self) -> Event | None:
         """Perform the current phase, and abandon it if the last subscriber leaves meanwhile."""
@@ -121,22 +140,24 @@ class ProcessRunner:
 
     async def _perform(self, state: ProcessState) -> Event:
         if self._refusal:
-            return Failed(state.members, self._refusal)
+            return Failed(self._refusal)
         try:
             return await self._phases.perform(state)
-        except Unavailable:
+        except (Unavailable, VersionConflict):
             raise  # The phase is performed again once the storage is back.
         except BudgetSpent as error:
-            return Failed(state.members, str(error), "stopped" if state.scored else "failed")
+            return Failed(str(error), "stopped" if state.scored else "failed")
         except (InputError, CannotContribute, DamagedFile) as error:
-            return Failed(state.members, str(error))
+            return Failed(str(error))
         except Exception as error:
             # The cause may be a user's task or selection, or a full disk. The consumer is told.
             self._nf.log.exception("phase %s failed", state.phase)
-            return Failed(state.members, f"{state.phase} failed: {error!r}")
+            return Failed(f"{state.phase} failed at the server: {error!r}")
 
-    def _apply(self, event: Event) -> None:
-        subscriptions = self._store.subscriptions(self._key).all()
+    def apply(self, event: Event) -> None:
+        if not isinstance(event, MembershipEvent):
+            self._subscriptions = self._store.subscriptions(self._key).all()
+        subscriptions = self._subscriptions
         model_requests = {
             key: subscription.model_request for key, subscription in subscriptions.items()
         }
@@ -150,6 +171,7 @@ class ProcessRunner:
             time.time(),
             lambda effect: notifications.is_due(effect, subscriptions[effect.subscriber]),
             self.clients.min_clients,
+            steady_time(),
         )
         state, effects = advance(self.state, event, context)
         if not effects and state == self.state:
@@ -158,19 +180,22 @@ class ProcessRunner:
             if isinstance(effect, LogEvent):
                 # Before the commit: a kill in between repeats the line, and never loses it.
                 self._nf.emit(effect.event, process=self.spec.ml_corre_id, **effect.fields)
+        only_logs = all(isinstance(effect, LogEvent) for effect in effects)
         starts_round = isinstance(event, Selected) and state.phase == "train"
-        if starts_round and state.members == self.state.members:
-            # This saves a commit in each round. A restarted server makes the same selection.
+        if only_logs and (starts_round or isinstance(event, ClientsAsked)):
+            # Committed with the round's result. A restarted server selects and asks the same.
             self.state = state
             return
         with self._nf.store.transaction() as transaction:
-            stored = StoredState.model_construct(state=state)
-            self._store.states.put(transaction, self._key, stored, version=self._version)
+            self._store.save(transaction, self._key, state, self._version, self._saved)
             for effect in effects:
                 self._perform_effect(transaction, effect, state, subscriptions)
-        self.state, self._version = state, self._version + 1
-        # Subscribers can change during a phase, whose new files the state does not name yet.
-        if not isinstance(event, SubscribersChanged) or state.phase == "idle":
+        self.state = self._saved = replace(state, members=state.members.saved())
+        self._version += 1
+        if state.phase == "idle":
+            self.clients.forget_listing()
+        # These events can come during a phase, whose new files the state does not name yet.
+        if not isinstance(event, SubscribersChanged | MembershipEvent) or state.phase == "idle":
             self._files.retain(state.files())
         self._on_change()
 
@@ -182,8 +207,8 @@ class ProcessRunner:
         subscriptions: dict[str, ProcessSubscription],
     ) -> None:
         match effect:
-            case UnsubscribeClients():
-                self.clients.release(transaction, effect.members, effect.model)
+            case Subscribe() | Unsubscribe():
+                self.clients.perform(transaction, effect)
             case NotifyConsumer(subscriber=subscriber):
                 subscription = subscriptions[subscriber]
                 if subscription.notif_uri:

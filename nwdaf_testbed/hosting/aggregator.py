@@ -31,7 +31,7 @@ class AreaAggregatorApp(FlClientRole, HasFlClients):
             )
         nf = NetworkFunction("NWDAF", settings, host)
         catalog = TaskCatalog([settings.task], settings, main_is_shared=settings.task_is_shared)
-        area = AreaTrainer(nf, settings.aggregates, settings.tacs)
+        area = AreaTrainer(nf, settings.aggregates, settings.tacs, catalog.main)
         super().__init__(
             nf,
             settings,

@@ -89,7 +89,7 @@ async def test_the_state_of_a_process_is_read_whole(stored):
 
         store = ProcessStore(core.build("server", **settings).nf.store)
         ((key, spec),) = store.specs.all().items()
-        state, old_state = store.state(key), json.loads(old["process-state"])["state"]
+        state, old_state = store.load(key)[0], json.loads(old["process-state"])["state"]
         (subscription,) = store.subscriptions(key).all().values()
     assert spec.key == key
     assert spec.ml_corre_id == json.loads(old["process-spec"])["correlation_id"]

@@ -13,7 +13,7 @@ from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_server.core import events, process
 from nwdaf_server.core.delta_history import DeltaHistory, ModelDelta
 from nwdaf_server.core.fine_tuning import scheduled_round
-from nwdaf_server.core.membership import ClientProfile, CountedUpdate, Member
+from nwdaf_server.core.membership import ClientProfile, CountedUpdate, Member, Members
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.core.state import Aggregation, ModelRequest, ProcessState
 from nwdaf_server.settings import MtlfOptions
@@ -31,30 +31,32 @@ def test_a_process_prunes_once_and_fine_tunes_to_the_end_of_the_schedule(limit, 
     )
     model_requests = {"consumer": ModelRequest(limit)}
     context = events.Context(options, Metric("m"), False, model_requests, 0, lambda _: True)
-    state, _ = process.advance(ProcessState(), events.SubscribersChanged(), context)
+    state, _ = process.advance(
+        ProcessState(members=Members(MEMBERS)), events.SubscribersChanged(), context
+    )
     schedule, prunings = {}, []
     while state.phase != "idle":
         file = StoredFile(name=f"p/{state.sequence}", size=1, blake3=f"{state.sequence:013x}")
         delta_history = DeltaHistory((ModelDelta(file=file, seed=1),))
         score = Score({"m": data.draw(st.floats(0, 1))}, clients=("a",))
         if state.phase == "select":
-            event = events.Selected(MEMBERS, ("a",), 0)
+            event = events.Selected(("a",), 0)
         elif state.phase == "initialise":
-            event = events.Initialised(MEMBERS, file, RoundStats(), delta_history)
+            event = events.Initialised(file, RoundStats(), delta_history)
         elif state.phase == "prune":
             prunings.append(state.round)
-            event = events.Pruned(MEMBERS, file, RoundStats(), delta_history, "")
+            event = events.Pruned(file, RoundStats(), delta_history, "")
         elif state.phase == "train" and data.draw(st.integers(0, 7)) == 7:
-            event = events.TooFewResults(MEMBERS, RoundStats())
+            event = events.TooFewResults(RoundStats())
         elif state.phase == "train":
             schedule[state.round + 1] = scheduled_round(state, options)
             updates = {"a": CountedUpdate(state.sequence, state.round + 1)}
             aggregation = Aggregation(file, updates, None, delta_history)
-            event = events.Aggregated(MEMBERS, aggregation, RoundStats(clients=("a",)), (score,))
+            event = events.Aggregated(aggregation, RoundStats(clients=("a",)), (score,))
         else:
-            event = events.Evaluated(MEMBERS, (score,), ("a",), RoundStats())
+            event = events.Evaluated((score,), ("a",), RoundStats())
             if data.draw(st.integers(0, 7)) == 7:
-                event = events.Evaluated(MEMBERS, (), (), RoundStats(missed={"a": "deadline"}))
+                event = events.Evaluated((), (), RoundStats(missed={"a": "deadline"}))
         state, _ = process.advance(state, event, context)
         stored = StoredState(state=state).model_dump_json(exclude_none=True)
         assert StoredState.model_validate_json(stored).state == state

@@ -46,6 +46,18 @@ def test_an_exchange_takes_each_client_once_and_ends_in_bounded_time(events):
     assert not exchange.step(state, exchange.Tick(), 30)[0].waiting
 
 
+@given(st.lists(st.tuples(exchange_events, st.floats(0, 6)), max_size=30))
+def test_what_becomes_of_a_client_depends_on_no_other(events):
+    together, alone, now = exchange.begin(7, CLIENTS, 0, 10, 2), exchange.begin(7, "a", 0, 10, 2), 0
+    for event, pause in events:
+        now += pause
+        together, _ = exchange.step(together, event, now)
+        if getattr(event, "client", "a") == "a":
+            alone, _ = exchange.step(alone, event, now)
+        assert together.missed.get("a") == alone.missed.get("a")
+        assert together.waiting.get("a") == alone.waiting.get("a")
+
+
 def test_a_delay_is_granted_only_if_it_can_be_enough():
     state = exchange.begin(1, "ab", 0, deadline_s=10, max_extensions=1)
     assert exchange.step(state, exchange.Delayed("a", 1, 5), 7)[1] == [exchange.Extend("a", 13)]
@@ -82,32 +94,38 @@ model_requests = st.builds(
 )
 
 
-def outcome_of_phase(state, draw, members=MEMBERS):
+def with_members(state, members=MEMBERS):
+    """As `verify` and `select` find them."""
+    found = state.phase in ("verify", "select")
+    return replace(state, members=state.members.updated(members)) if found else state
+
+
+def outcome_of_phase(state, draw):
     file = StoredFile(name=f"p/{state.sequence}", size=1, blake3=f"{state.sequence:013x}")
     mishap = draw(st.integers(0, 19))
     if mishap == 19:
-        return process_events.Failed(state.members, "broken")
+        return process_events.Failed("broken")
     if state.phase == "verify":
-        return process_events.Verified(members)
+        return process_events.Verified()
     if state.phase == "select":
         chosen = draw(st.lists(st.sampled_from(CLIENTS), min_size=1, unique=True))
-        return process_events.Selected(members, tuple(chosen), 0)
+        return process_events.Selected(tuple(chosen), 0)
     if mishap > 15 and state.phase != "evaluate":
-        return process_events.TooFewResults(state.members, RoundStats())
+        return process_events.TooFewResults(RoundStats())
     if state.phase == "initialise":
-        return process_events.Initialised(state.members, file, RoundStats())
+        return process_events.Initialised(file, RoundStats())
     missed = draw(st.sets(st.sampled_from(state.chosen))) if mishap > 10 else set()
     answered = tuple(name for name in state.chosen if name not in missed)
     scores = (Score({"m": draw(st.floats(0, 1))}, clients=answered),) if answered else ()
     stats = RoundStats(missed=dict.fromkeys(missed, "deadline"))
     if state.phase == "evaluate":
-        return process_events.Evaluated(state.members, scores, answered, stats)
+        return process_events.Evaluated(scores, answered, stats)
     if not answered:
-        return process_events.TooFewResults(state.members, stats)
+        return process_events.TooFewResults(stats)
     updates = dict.fromkeys(answered, CountedUpdate(state.sequence, state.round + 1))
     aggregation = process_state.Aggregation(file, updates)
     stats = replace(stats, clients=answered)
-    return process_events.Aggregated(state.members, aggregation, stats, scores)
+    return process_events.Aggregated(aggregation, stats, scores)
 
 
 @settings(max_examples=60)
@@ -126,6 +144,7 @@ def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_mod
             del wanted[min(wanted)]
         state, effects = process.advance(state, process_events.SubscribersChanged(), context)
         if state.phase != "idle":
+            state = with_members(state)
             event = outcome_of_phase(state, data.draw)
             if state.phase not in ("verify", "select") and not isinstance(
                 event, process_events.Failed
@@ -137,7 +156,9 @@ def test_a_process_ends_serves_each_subscriber_once_and_delivers_only_scored_mod
                 scored[state.model] = set(state.chosen)
             if isinstance(event, process_events.Aggregated):
                 missed_round[event.aggregation.model] = set((state.stats + event.stats).missed)
-            state, more = process.advance(state, event, replace(context, now=step))
+            state, more = process.advance(
+                state, event, replace(context, now=step, steady_now=10 * step)
+            )
             effects += more
         assert all((each.last_round or 0) <= state.round for each in state.members.values())
         for report in (
@@ -195,7 +216,8 @@ def test_no_subscriber_gets_a_model_of_other_settings_or_data_or_a_damaged_one(d
         effects += more
         if state.phase != "idle":
             members = {k: replace(m, data_version=f"s.{revision}") for k, m in MEMBERS.items()}
-            event = outcome_of_phase(state, data.draw, members)
+            state = with_members(state, members)
+            event = outcome_of_phase(state, data.draw)
             if isinstance(event, process_events.Initialised | process_events.Aggregated):
                 exchanges.append(state.sequence)
                 model = getattr(event, "aggregation", event).model

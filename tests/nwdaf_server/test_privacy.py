@@ -129,7 +129,7 @@ async def test_a_client_with_too_few_samples_does_not_say_how_many(fl_core):
 
 async def test_one_client_alone_is_not_asked_for_its_update(fl_core):
     await fl_core.start("client")
-    await fl_core.start("server", secure_aggregation=True, min_clients=1)
+    await fl_core.start("server", secure_aggregation=True, min_clients=1, wait_for_clients_s=0)
     assert "needs 2 clients in a round" in (await fl_core.result()).reason
     assert not fl_core.events("client_answered", kind="train")
 

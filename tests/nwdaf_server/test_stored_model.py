@@ -181,6 +181,7 @@ async def test_a_model_that_release_0_1_0_stored_is_kept_until_the_data_changes(
     for newer in ("origin", "data_versions", "last_clients", "failed_scorings"):
         del state[newer]
     with store.transaction() as transaction:
+        transaction.delete("process-clients", key)
         transaction.put("process-state", key, json.dumps({"state": state}))
     kept, changed = await core.result(), await core.result(clients=OTHER_DATA)
     assert (kept.stored, kept.model_sha256) == (True, first.model_sha256)

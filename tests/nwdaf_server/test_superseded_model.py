@@ -8,7 +8,7 @@ import pytest
 
 import fl_consumer
 from benchmarks.harness.runs import LINE_TASK
-from nwdaf_server.core.membership import ClientProfile, Member, leave_out, to_prepare
+from nwdaf_server.core.membership import ClientProfile, Member, Members
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.core.stored_model import restart
 from tests.support.restartable import OTHER_DATA, Restartable
@@ -90,11 +90,10 @@ async def test_a_new_client_takes_nothing_from_a_subscriber_who_was_served(core)
 
 def test_no_client_rests_in_a_new_training():
     profile = ClientProfile("a", "a", "http://a", "")
-    members = {"a": leave_out(Member(profile), "it declined", rests_until=15)}
+    members = {"a": Member(profile, left_out="it declined", rests_until=15)}
     members["b"] = Member(profile, "url", misses=2)
-    state, _ = restart(ProcessState(round=10, members=members), "other data")
-    assert "a" in to_prepare(state.members, round=1)
-    assert state.members["b"].misses == 0
+    state, _ = restart(ProcessState(round=10, members=Members(members)), "other data")
+    assert (state.members["a"].rests_until, state.members["b"].misses) == (0, 0)
 
 
 @pytest.mark.parametrize("clients", [OTHER_DATA, {"c": {}, "d": {}}])

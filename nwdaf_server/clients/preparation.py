@@ -1,0 +1,88 @@
+"""Prepares FL clients in the background (TS 23.288 clause 6.2C.2.1)."""
+
+import asyncio
+from collections.abc import Callable
+
+from pydantic import ValidationError
+
+from nwdaf_sbi.http.client import PeerError
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.types.common import SbiModel
+from nwdaf_sbi.types.vendor import Participation
+from nwdaf_server.clients.requests import TrainingRequests
+from nwdaf_server.clients.slots import Slots
+from nwdaf_server.core.membership import FORGOTTEN, UNREACHABLE, Member
+from nwdaf_server.core.membership_events import Accepted, NotAccepted
+
+_NO_ANSWER = "no usable answer to the preparation"
+_SHORTEST_WAIT_S = 5
+_STALLED_AFTER_S = 0.25
+
+
+class Preparations:
+    """They outlast a cancelled phase, because only the answer names the subscription to delete."""
+
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        requests: TrainingRequests,
+        deadline_s: float,
+        on_answer: Callable[[], None],
+    ) -> None:
+        self._nf = nf
+        self._requests = requests
+        self._timeout_s = max(deadline_s, _SHORTEST_WAIT_S)
+        self._on_answer = on_answer
+        self._slots = Slots(_STALLED_AFTER_S)
+        self._awaited: list[asyncio.Task[None]] = []
+        self._awaited_briefly: list[asyncio.Task[None]] = []
+        self._answers: dict[str, Accepted | NotAccepted] = {}
+        self._latest: dict[str, asyncio.Task[None]] = {}
+
+    def start(self, member: Member) -> None:
+        if earlier := self._latest.get(member.profile.id):
+            earlier.cancel()  # The client has moved, or has left the NRF and come back.
+        task = self._latest[member.profile.id] = self._nf.spawn(self._prepare(member))
+        was_dropped = member.left_out not in (None, UNREACHABLE, FORGOTTEN)
+        (self._awaited_briefly if was_dropped else self._awaited).append(task)
+
+    async def wait(self) -> None:
+        """Wait for all answers. A client that was dropped may be frozen, and can join later."""
+        if self._awaited_briefly:
+            await asyncio.wait(self._awaited_briefly, timeout=_SHORTEST_WAIT_S)
+        if self._awaited:
+            await asyncio.wait(self._awaited)
+        self._awaited, self._awaited_briefly = [], []
+
+    def take_answers(self) -> tuple[Accepted | NotAccepted, ...]:
+        answers, self._answers = self._answers, {}
+        return tuple(answers.values())
+
+    def cancel(self) -> None:
+        for task in self._latest.values():
+            task.cancel()
+
+    async def _prepare(self, member: Member) -> None:
+        async with self._slots.slot():
+            self._answers[member.profile.id] = await self._answer_of(member)
+        del self._latest[member.profile.id]
+        self._on_answer()
+
+    async def _answer_of(self, member: Member) -> Accepted | NotAccepted:
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                reply = await self._requests.prepare(member)
+        except TimeoutError:
+            return NotAccepted(member.profile, _NO_ANSWER)
+        except PeerError as error:
+            if error.reply is None:
+                return NotAccepted(member.profile, UNREACHABLE)
+            detail = error.reply.problem.detail or error
+            return NotAccepted(member.profile, f"declined: {detail}", declined=True)
+        try:
+            stated = self._nf.vendor.read(reply.parse(SbiModel), Participation)
+        except (PeerError, ValidationError):
+            return NotAccepted(
+                member.profile, _NO_ANSWER, declined=True, subscription=reply.location
+            )
+        return Accepted(member.profile, reply.location, stated)

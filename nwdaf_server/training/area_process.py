@@ -1,0 +1,112 @@
+"""The FL process that an aggregator runs in its area: its members, and what is stored of it."""
+
+from collections.abc import Callable
+
+from pydantic import Field
+
+from nwdaf_ml.model import Model
+from nwdaf_ml.task import AnyTask
+from nwdaf_ml.training.trainer import Scope
+from nwdaf_sbi.clock import steady_time
+from nwdaf_sbi.models.model_files import ModelFiles
+from nwdaf_sbi.models.stored_file import StoredFile
+from nwdaf_sbi.network_function import NetworkFunction
+from nwdaf_sbi.storage.store import Documents
+from nwdaf_sbi.types.common import TimeWindow
+from nwdaf_sbi.types.provision import EventFilter
+from nwdaf_server.clients.discovery import ClientDirectory
+from nwdaf_server.clients.remote import RemoteClients
+from nwdaf_server.core import membership_rules
+from nwdaf_server.core.events import Effect, LogEvent
+from nwdaf_server.core.membership import Member, Members
+from nwdaf_server.core.membership_events import MembershipEvent, Subscribe, Unsubscribe
+from nwdaf_server.settings import ClientRules
+from nwdaf_server.training.migration import VersionedDocument
+from nwdaf_server.training.store import MemberStore
+
+
+class Area(VersionedDocument):
+    members: dict[str, Member] = Field(default_factory=dict, exclude=True)
+    """Only format 1 stored them here."""
+    round: int = 1
+    is_over: bool = False
+    """The server above has unsubscribed, and some preparations have yet to end."""
+    mLEventFilter: EventFilter = EventFilter()
+    mLTargetPeriod: TimeWindow | None = None
+
+
+def area_documents(nf: NetworkFunction) -> Documents[Area]:
+    return Documents(nf.store, "area", Area)
+
+
+class AreaProcess:
+    """There is one for each process of the server above. It is a `MembershipOwner`."""
+
+    def __init__(
+        self,
+        nf: NetworkFunction,
+        rules: ClientRules,
+        directory: ClientDirectory,
+        ml_corre_id: str,
+        task: AnyTask,
+        scope: Scope,
+        on_end: Callable[[], object],
+    ) -> None:
+        self._nf = nf
+        self._rules = rules
+        self._on_end = on_end
+        self._areas = area_documents(nf)
+        self._store = MemberStore(nf.store, ml_corre_id)
+        self.ml_corre_id = ml_corre_id
+        self.area = self._areas.get(ml_corre_id) or Area.model_validate(scope)
+        self.files = ModelFiles(nf, ml_corre_id)
+        self.last_model: tuple[Model, StoredFile] | None = None
+        self.times_announced = 0
+        wanted = self.area.mLEventFilter, self.area.mLTargetPeriod
+        self.remote_clients = RemoteClients(
+            nf, rules, directory, ml_corre_id, task, self.files, *wanted
+        )
+        self.remote_clients.owner = self
+        self.members = self._store.load(self.area.members)
+        self._commit(self.members, membership_rules.resume(self.members))
+
+    def begin(self, task: AnyTask) -> None:
+        """The server above prepares this NF, perhaps again after it had unsubscribed."""
+        self.area.is_over = False
+        self.remote_clients.forget_listing()
+        self.remote_clients.requests.task = task
+        self._commit(self.members, [])
+
+    def apply(self, event: MembershipEvent) -> None:
+        area = self.area
+        situation = membership_rules.Situation(self._rules, area.round, steady_time(), area.is_over)
+        members, effects = membership_rules.step(self.members, event, situation)
+        if effects or members is not self.members:
+            self._commit(members, effects)
+
+    def on_answer(self) -> None:
+        if self.area.is_over:
+            self.remote_clients.report_answers()
+
+    def release(self) -> None:
+        self.area.is_over, self.last_model = True, None
+        self._commit(*membership_rules.release(self.members, None))
+        self.remote_clients.report_answers()
+        self.files.retain([])
+
+    def _commit(self, members: Members, effects: list[Effect]) -> None:
+        has_ended = self.area.is_over and not members
+        with self._nf.store.transaction() as transaction:
+            self._store.save(transaction, members)
+            if has_ended:
+                self._areas.delete(transaction, self.ml_corre_id)
+            else:
+                self._areas.put(transaction, self.ml_corre_id, self.area)
+            for effect in effects:
+                if isinstance(effect, LogEvent):
+                    self._nf.emit(effect.event, process=self.ml_corre_id, **effect.fields)
+                elif isinstance(effect, Subscribe | Unsubscribe):
+                    self.remote_clients.perform(transaction, effect)
+        self.members = members.saved()
+        if has_ended:
+            self._on_end()
