@@ -11,6 +11,7 @@ from nwdaf_testbed.lite import is_lite
 
 _FOLDERS = ("scenarios", "examples", "deploy", "openapi")
 _FOR_THE_IMAGE = (".dockerignore", "constraints.txt")
+_FOR_EDITORS = ("docs/scenario.schema.json", "docs/sweep.schema.json")
 
 
 @click.command()
@@ -46,7 +47,7 @@ def _source() -> Path:
 
 
 def _files(source: Path) -> Iterator[Path]:
-    yield from map(Path, _FOR_THE_IMAGE)
+    yield from map(Path, _FOR_THE_IMAGE + _FOR_EDITORS)
     for folder in _FOLDERS:
         for path in sorted((source / folder).rglob("*")):
             # pip compiles the examples when it installs them.
