@@ -112,25 +112,20 @@ async def get_model_file(folder: str, secret: str, request: Request) -> Response
         file = await offload_if_large(size, nf.files.open, name)
     except FileNotFoundError:
         raise Problem(404, "RESOURCE_NOT_FOUND", "there is no such model, or no longer") from None
-    if (known := nf.known_files.get(name)) and not _is_intact(file, size, known):
+    # A large file is not hashed for each download, but at the start and before its delivery.
+    content = file.read() if size < INLINE_BYTES else None
+    known = nf.known_files.get(name)
+    if known and not (size == known.size if content is None else known.has_content(content)):
         file.close()
         nf.log.error("%s", _damaged(known, size))
         raise Problem(404, "RESOURCE_NOT_FOUND", _damaged(known, size))
     seconds = max(0, nf.slow_files.get(name, 0) - asked)
-    if size < INLINE_BYTES and not seconds:
-        with file:
-            return Response(file.read(), media_type=_MEDIA_TYPE)
+    if content is not None and not seconds:
+        file.close()
+        return Response(content, media_type=_MEDIA_TYPE)
+    file.seek(0)
     pieces = _pieces(file, size, asked, seconds)
     return StreamingResponse(pieces, 200, {"content-length": str(size)}, _MEDIA_TYPE)
-
-
-def _is_intact(file: BinaryIO, size: int, stored: StoredFile) -> bool:
-    """A large file is not hashed for each download, but at the start and before its delivery."""
-    if size >= INLINE_BYTES:
-        return size == stored.size
-    content = file.read()
-    file.seek(0)
-    return stored.has_content(content)
 
 
 def _describe(file: StoredFile) -> str:
