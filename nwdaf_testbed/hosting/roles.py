@@ -50,8 +50,12 @@ def create_app(
     gate: "RoundGate | None" = None,
     wrap_trainer: "Callable[[Trainer], Trainer] | None" = None,
     start: Callable[[], Awaitable[object]] | None = None,
+    nf_count: int = 1,
 ) -> "NfApp":
-    """Only a server uses `gate`, only a client `wrap_trainer`, and only a consumer `start`."""
+    """Only a server uses `gate`, only a client `wrap_trainer`, and only a consumer `start`.
+
+    `nf_count` is the number of NFs in this process.
+    """
     app: NfApp
     match role:
         case "nrf":
@@ -82,7 +86,8 @@ def create_app(
 
             app = PcfApp(checked_cast(PcfSettings, settings), host)
     # Start-up is over. Except in the NRF, a few objects in a cycle can keep whole models alive.
-    gc.set_threshold(_DEFAULT_GC_THRESHOLD)
+    # So each NF gets as many new objects between collections as if it were alone, and no more.
+    gc.set_threshold(min(nf_count * _DEFAULT_GC_THRESHOLD, STARTUP_GC_THRESHOLD))
     return app
 
 

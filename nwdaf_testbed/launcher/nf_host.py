@@ -155,6 +155,7 @@ class NfHost:
                 gate=partial(self._gate, name),
                 wrap_trainer=self._faults_of(name).wrap if role == "client" else None,
                 start=self._training_started.wait,
+                nf_count=len(self._serving),
             )
             if role == "server":
                 from nwdaf_server.app import FlServerApp
