@@ -10,6 +10,7 @@ from typing import ParamSpec, TypeVar
 import httpx
 from sqlalchemy import Engine
 
+from nwdaf_sbi.compute_queue import queued
 from nwdaf_sbi.http.transport import build_http_client
 from nwdaf_sbi.openapi.official_files import OfficialFiles
 from nwdaf_sbi.settings import SecuritySettings
@@ -63,4 +64,4 @@ class Host:
     ) -> _Result:
         """Run a task's work off the event loop, so that heartbeats and probes go on."""
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._worker, partial(job, *args, **kwargs))
+        return await loop.run_in_executor(self._worker, queued(partial(job, *args, **kwargs)))

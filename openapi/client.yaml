@@ -489,6 +489,9 @@ components:
           $ref: '#/components/schemas/ImpliedSeconds'
         failure:
           type: string
+        queued:
+          description: 'With a delay notice: the work waits for that of other clients in the same process.'
+          type: boolean
         secureStep:
           description: The `id` of the stage that this answers.
           type: string

@@ -10,6 +10,7 @@ from nwdaf_client.local_training.round import LocalRounds, ResultNotification
 from nwdaf_client.state import TrainingSubscription
 from nwdaf_ml.task import ModelTooLarge
 from nwdaf_ml.training.trainer import CannotContribute
+from nwdaf_sbi.compute_queue import QueueTime, current_queue_time
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.models.model_files import DownloadRefused
 from nwdaf_sbi.network_function import NetworkFunction
@@ -50,12 +51,13 @@ class SubscriptionRunner:
         self._warning: asyncio.TimerHandle | None = None
         self._timing: EmulatedTiming | None = None
         self._started = 0.0
+        self._queue_time = QueueTime()
         self._longest_s = 0.0
 
     def work_on(self, subscription: TrainingSubscription) -> None:
         """Start on the request unless that is under way, and count its deadline from now."""
         if self._job is None:
-            self._started = time.monotonic()
+            self._started, self._queue_time = time.monotonic(), QueueTime()
             self._timing = self.rounds.timing(subscription)
             self._job = self._nf.spawn(self._run(subscription, self._timing))
         self._cancel_warning()
@@ -70,8 +72,13 @@ class SubscriptionRunner:
         self._job = None
         self._cancel_warning()
 
+    @property
+    def _worked_s(self) -> float:
+        return time.monotonic() - self._started - self._queue_time.seconds
+
     async def _run(self, subscription: TrainingSubscription, timing: EmulatedTiming) -> None:
         current_ml_corre_id.set(subscription.body.mlCorreId)
+        current_queue_time.set(self._queue_time)
         has_result = False
         try:
             result = await self.rounds.perform(subscription, timing)
@@ -85,7 +92,7 @@ class SubscriptionRunner:
             self._nf.log.exception("training failed")
             self._report_failure(subscription, f"{type(error).__name__} (see the client's log)")
         else:
-            self._longest_s = max(self._longest_s, time.monotonic() - self._started)
+            self._longest_s = max(self._longest_s, self._worked_s)
             self._report(result)
             has_result = True
         finally:
@@ -111,12 +118,13 @@ class SubscriptionRunner:
 
     def _warn(self) -> None:
         if self._job and (subscription := self._subscriptions.get(self._key)):
-            left_s = self._longest_s - (time.monotonic() - self._started)
-            expected = math.ceil(left_s) if left_s > 0 else None
+            left_s = self._longest_s - self._worked_s
+            queued = self._queue_time.is_waiting
+            expected = math.ceil(left_s) if left_s > 0 and not queued else None
             delay = DelayEventNotif(
                 delayEventInd=True, delayCause="NEED_MORE_TIME", expCompTime=expected
             )
-            self._send(subscription, delay, ClientResultExtension())
+            self._send(subscription, delay, ClientResultExtension(queued=queued or None))
 
     def _send(
         self,

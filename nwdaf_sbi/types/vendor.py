@@ -153,6 +153,8 @@ class ClientResultExtension(Extension):
     downloadBytes: Uinteger = 0
     impliedSeconds: ImpliedSeconds | None = None
     failure: str | None = None
+    queued: bool | None = None
+    """With a delay notice: the work waits for that of other clients in the same process."""
     secureStep: str | None = None
     """The `id` of the stage that this answers."""
 

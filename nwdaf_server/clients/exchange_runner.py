@@ -135,7 +135,8 @@ class ExchangeRunner:
                 return
         if (delay := notif.delayEventNotif) and delay.delayEventInd:
             if delay.delayCause != "ML_MODEL_TRAIN_FAILURE":
-                self._apply(machine.Delayed(client, round_ind, delay.expCompTime))
+                queued = bool(report and report.queued)
+                self._apply(machine.Delayed(client, round_ind, delay.expCompTime, queued))
             elif round_ind == self._round_request.round_ind:
                 self.lose(client, f"failed: {(report and report.failure) or 'no reason given'}")
         elif notif.mLModelInfos or notif.statusReport:

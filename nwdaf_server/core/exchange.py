@@ -15,6 +15,8 @@ class Awaited:
     deadline: float
     extensions: int = 0
     fetching: bool = False
+    answers_seen: int = 0
+    """How many clients had answered when it last got more time for being queued."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Delayed:
     client: str
     round_ind: int | None
     needs_s: float | None
+    queued: bool = False
+    """It waits for other clients that share its process."""
 
 
 @dataclass(frozen=True)
@@ -138,9 +142,14 @@ def _on_delay(
     exchange: Exchange, notice: Delayed, awaited: Awaited, now: float
 ) -> tuple[Exchange, list[Effect]]:
     """Grant another full deadline if that can be enough. Skip a client that has no chance."""
+    if notice.queued and len(exchange.answered) > awaited.answers_seen:
+        # The queue moves, and the wait is not this client's fault. It uses up no extension.
+        deadline = max(awaited.deadline, now + exchange.deadline_s)
+        extended = replace(awaited, deadline=deadline, answers_seen=len(exchange.answered))
+        return _await(exchange, notice.client, extended), [Extend(notice.client, deadline - now)]
     deadline = awaited.deadline + exchange.deadline_s
     if awaited.extensions < exchange.max_extensions and now + (notice.needs_s or 0) <= deadline:
-        extended = Awaited(deadline, awaited.extensions + 1)
+        extended = replace(awaited, deadline=deadline, extensions=awaited.extensions + 1)
         return _await(exchange, notice.client, extended), [Extend(notice.client, deadline - now)]
     if now + (notice.needs_s or 0) <= awaited.deadline:
         return exchange, []
