@@ -99,9 +99,9 @@ def read_report(page, run):
         chart.get_by_label(label, exact=True).select_option(label=wanted)
     arrows = chart.locator(".arrows button")
     steps = [re.search(r"Training (.*) ·", text)[1] for text in arrows.all_inner_texts()]
-    assert steps[-4:] == ["Update: train", "Notify", "Update: evaluate", "Notify"]
+    assert steps[-4:] == ["Update: statistics", "Notify", "Update: train", "Notify"]
     arrows.first.focus()
-    for _ in steps[:-4]:
+    for _ in steps[:-2]:
         page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     request, reply = page.locator("dialog pre").first, page.locator("dialog pre").last
