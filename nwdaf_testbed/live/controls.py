@@ -114,13 +114,26 @@ class LiveControls:
         """Inject the waiting events in the held round, or at once if no round is about to start."""
         run, record = self._run, self._record
         requests, self.waiting = self.waiting, []
-        when: dict[str, Any] = {"at_round": held_round or len(record.rounds) + 1}
+        when: dict[str, Any] = {"at_round": held_round or self._next_round()}
         if run.scenario.server.external:
             when = {"at_s": round(steady_time() - record["core_ready"][0]["time"], 1)}
         events = [event for request in requests for event in self._events_of(request, when)]
         run.scenario.events += events
         run.save_scenario()
         run.inject(list(self._with_faults_kept(events, when)), now=held_round is None)
+
+    def _next_round(self) -> int:
+        """The first round without a model. A round is logged as finished only once it is scored."""
+        record = self._record
+        started = record.busy.get(record.process or "")
+        if started is None:
+            return len(record.rounds) + 1
+        answers = record.of_process("client_answered")
+        updates = sum(
+            each["kind"] == "train" and each["time"] > started["time"] for each in answers
+        )
+        needed = min(self._run.scenario.server.min_clients, len(started["clients"]))
+        return int(started["round"]) + (updates >= needed)
 
     def _events_of(self, request: ControlRequest, when: dict[str, Any]) -> list[EventEntry]:
         run = self._run
