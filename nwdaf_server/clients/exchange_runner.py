@@ -123,9 +123,7 @@ class ExchangeRunner:
             return
         self._bytes_up[client] += size
         report = self._nf.vendor.read(notif.statusReport, ClientResultExtension)
-        # A round that is tried again keeps its `roundInd`, so that alone does not identify it.
-        is_late = report and report.sequence not in (None, self._round_request.sequence)
-        round_ind = None if is_late else notif.roundInd
+        round_ind = None if report and self._is_late(client, report) else notif.roundInd
         if report and round_ind == self._round_request.round_ind:
             self._downloaded[client] = max(self._downloaded.get(client, 0), report.downloadBytes)
             implied_s = report.impliedSeconds.total if report.impliedSeconds else 0
@@ -143,6 +141,14 @@ class ExchangeRunner:
             secure = self._round_request.secure
             is_current = secure is None or (report and report.secureStep == secure.id)
             self._apply(machine.Reported(client, round_ind if is_current else None), notif)
+
+    def _is_late(self, client: str, report: ClientResultExtension) -> bool:
+        """A round that is tried again keeps its `roundInd`, so that alone does not identify it."""
+        member = self._asked[client]
+        if report.sequence is None and member.knows_extensions:
+            self._nf.log.warning("%s sent a result of release 0.1.0: is it upgraded?", member.name)
+            return True
+        return report.sequence not in (None, self._round_request.sequence)
 
     def _apply(self, event: machine.Event, notif: NwdafMLModelTrainNotif | None = None) -> None:
         self._state, effects = machine.step(self._state, event, time.monotonic())
@@ -238,8 +244,6 @@ class ExchangeRunner:
         self._downloaded[client] = report.downloadBytes
         if report.numSamples is not None and report.numSamples < 1:
             raise InputError(f"its sample count is {report.numSamples}")
-        if member.knows_extensions and report.sequence is None:
-            raise InputError("it gives no `sequence`, like a client of release 0.1.0")
         if round_request.file and report.baseModelId not in (None, round_request.model_id):
             raise InputError("it worked on another model")
         percent = notif.statusReport.mlModelAcc if notif.statusReport else None

@@ -29,7 +29,8 @@ def _upgrade_format_1(document: Json) -> None:
     _upgrade_members(document)
     if state := document.get("state"):
         _rename(state, tally="stats", trail="delta_history", spent="privacy_loss")
-        _rename(state, round_ind="sequence")
+        # The request under way is made again in another form, so it takes the next number.
+        state["sequence"] = state.pop("round_ind") + 1
         if state["phase"] == "evaluate":
             _rename(state, stats="unscored", failed_attempts="failed_scorings")
         _rename(state["delta_history"], steps="deltas")

@@ -180,6 +180,7 @@ async def test_a_model_that_release_0_1_0_stored_is_kept_until_the_data_changes(
     state = json.loads(body)["state"]
     for newer in ("origin", "data_versions", "last_clients", "failed_scorings"):
         del state[newer]
+    state["round_ind"] = state.pop("sequence")
     with store.transaction() as transaction:
         transaction.delete("process-clients", key)
         transaction.put("process-state", key, json.dumps({"state": state}))
