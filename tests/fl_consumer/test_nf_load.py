@@ -117,7 +117,7 @@ def test_a_replay_is_read_as_a_spreadsheet_saves_it(tmp_path):
         ("load\n1\n", {}, "more rows"),
         ("load\n1\nn/a\n3\n4\n", {"missing": "drop"}, "row 4 comes after a gap"),
         ("nf,load\nsmf,1\nsfm,2\nsmf,3\n", {"series": "nf"}, "there are 1 of 'sfm'"),
-        ("# In percent, by the hour\nnf,use\nsmf,1\n", {}, "among 'nf', 'use'"),
+        ("# In percent, by the hour\nnf,use\nsmf,1\n", {}, "choose from 'nf', 'use'"),
         ("load\n1\n2\n", {"seris": "nf"}, "analytics.replay.seris"),
     ],
 )
