@@ -138,8 +138,13 @@ class Members(Mapping[str, Member]):
         return len(self._by_id)
 
     def __eq__(self, other: object) -> bool:
-        is_same = isinstance(other, Members) and self._by_id is other._by_id
-        return is_same or super().__eq__(other)
+        if isinstance(other, Members):
+            if self._by_id is other._by_id:
+                return True
+            # A difference is nearly always among the few that changed last.
+            if any(self.get(key) != other.get(key) for key in (*self.unsaved, *other.unsaved)):
+                return False
+        return super().__eq__(other)
 
     def __repr__(self) -> str:
         return f"Members({dict(self)})"
