@@ -1,8 +1,6 @@
 """What the NFs of one process share."""
 
-import asyncio
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import ParamSpec, TypeVar
@@ -10,7 +8,7 @@ from typing import ParamSpec, TypeVar
 import httpx
 from sqlalchemy import Engine
 
-from nwdaf_sbi.compute_queue import queued
+from nwdaf_sbi.compute_queue import ComputeQueue
 from nwdaf_sbi.http.transport import build_http_client
 from nwdaf_sbi.openapi.official_files import OfficialFiles
 from nwdaf_sbi.settings import SecuritySettings
@@ -37,8 +35,7 @@ class Host:
         self._engines: dict[tuple[str, bool], Engine] = {}
         self._http_clients: dict[tuple[bool, Path | None, Path | None], httpx.AsyncClient] = {}
         self._official_files: dict[Path, OfficialFiles] = {}
-        # One job at a time: torch's and Sionna's random state is process-wide.
-        self._worker = ThreadPoolExecutor(1, "compute")
+        self._compute_queue = ComputeQueue()
 
     def engine(self, url: str, *, synced: bool) -> Engine:
         if (url, synced) not in self._engines:
@@ -63,5 +60,4 @@ class Host:
         **kwargs: _Arguments.kwargs,
     ) -> _Result:
         """Run a task's work off the event loop, so that heartbeats and probes go on."""
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._worker, queued(partial(job, *args, **kwargs)))
+        return await self._compute_queue.run(partial(job, *args, **kwargs))

@@ -21,6 +21,8 @@ from nwdaf_sbi.types.vendor import ClientResultExtension
 
 # A delay notice must arrive before the deadline.
 _WARN_AT_SHARE = 0.7
+# A shorter wait for the compute thread is not reported once it is over.
+_NOTABLE_WAIT_SHARE = 0.1
 
 
 def reason_to_tell(error: Exception) -> str:
@@ -57,14 +59,14 @@ class SubscriptionRunner:
     def work_on(self, subscription: TrainingSubscription) -> None:
         """Start on the request unless that is under way, and count its deadline from now."""
         if self._job is None:
-            self._started, self._queue_time = time.monotonic(), QueueTime()
+            self._started, self._queue_time = time.monotonic(), QueueTime(self._nf.id)
             self._timing = self.rounds.timing(subscription)
             self._job = self._nf.spawn(self._run(subscription, self._timing))
         self._cancel_warning()
         limit = subscription.body.mLTrainRepInfo
         if limit and limit.maxResTime:
             wait_s = _WARN_AT_SHARE * limit.maxResTime
-            self._warning = asyncio.get_running_loop().call_later(wait_s, self._warn)
+            self._warning = asyncio.get_running_loop().call_later(wait_s, self._warn, wait_s)
 
     def abandon(self) -> None:
         if self._job:
@@ -116,10 +118,12 @@ class SubscriptionRunner:
         delay = DelayEventNotif(delayEventInd=True, delayCause="ML_MODEL_TRAIN_FAILURE")
         self._send(subscription, delay, ClientResultExtension(failure=reason))
 
-    def _warn(self) -> None:
+    def _warn(self, after_s: float) -> None:
         if self._job and (subscription := self._subscriptions.get(self._key)):
             left_s = self._longest_s - self._worked_s
-            queued = self._queue_time.is_waiting
+            queue, asked_at = self._queue_time, time.monotonic() - after_s
+            waited_s = min(queue.seconds, queue.ended_at - asked_at)
+            queued = queue.is_waiting or waited_s > _NOTABLE_WAIT_SHARE * after_s
             expected = math.ceil(left_s) if left_s > 0 and not queued else None
             delay = DelayEventNotif(
                 delayEventInd=True, delayCause="NEED_MORE_TIME", expCompTime=expected

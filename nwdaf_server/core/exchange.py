@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from math import ceil
 
 from rpds import HashTrieMap, HashTrieSet
+
+from nwdaf_sbi.compute_queue import ABANDONED_GRACE_S
 
 DEADLINE = "deadline"
 
@@ -15,8 +18,9 @@ class Awaited:
     deadline: float
     extensions: int = 0
     fetching: bool = False
-    answers_seen: int = 0
-    """How many clients had answered when it last got more time for being queued."""
+    settled_seen: int = -1
+    """How many clients had answered or missed when it last said that it is queued."""
+    may_queue_until: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Delayed:
     round_ind: int | None
     needs_s: float | None
     queued: bool = False
-    """It waits for other clients that share its process."""
+    """It waits, or has just waited, for other clients that share its process."""
 
 
 @dataclass(frozen=True)
@@ -142,11 +146,16 @@ def _on_delay(
     exchange: Exchange, notice: Delayed, awaited: Awaited, now: float
 ) -> tuple[Exchange, list[Effect]]:
     """Grant another full deadline if that can be enough. Skip a client that has no chance."""
-    if notice.queued and len(exchange.answered) > awaited.answers_seen:
-        # The queue moves, and the wait is not this client's fault. It uses up no extension.
-        deadline = max(awaited.deadline, now + exchange.deadline_s)
-        extended = replace(awaited, deadline=deadline, answers_seen=len(exchange.answered))
-        return _await(exchange, notice.client, extended), [Extend(notice.client, deadline - now)]
+    settled = len(exchange.answered) + len(exchange.missed)
+    if notice.queued and settled > awaited.settled_seen:
+        # The queue moves. The job that is now ahead ends, or is abandoned, within this time.
+        longest_s = (2 + exchange.max_extensions) * exchange.deadline_s + 3 * ABANDONED_GRACE_S
+        awaited = replace(awaited, settled_seen=settled, may_queue_until=now + longest_s)
+    if notice.queued and now < awaited.may_queue_until:
+        # The wait uses up no extension. The client times its next notice by whole seconds.
+        seconds = ceil(max(awaited.deadline - now, exchange.deadline_s))
+        extended = replace(awaited, deadline=now + seconds)
+        return _await(exchange, notice.client, extended), [Extend(notice.client, seconds)]
     deadline = awaited.deadline + exchange.deadline_s
     if awaited.extensions < exchange.max_extensions and now + (notice.needs_s or 0) <= deadline:
         extended = replace(awaited, deadline=deadline, extensions=awaited.extensions + 1)
