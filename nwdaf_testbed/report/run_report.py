@@ -103,7 +103,10 @@ def _scores(summary: dict[str, Any]) -> list[tuple[str, str]]:
     test, baseline, metric = summary["test"], summary["baseline"], metric_label(summary["metric"])
     if test is None:
         return []
-    facts = [(f"{test:.4f}", f"{metric} on the test data")]
+    label = f"{metric} on the test data"
+    if summary["rounds"] and summary["model_round"] not in (None, summary["rounds"][-1]["round"]):
+        label += f", for the model of round {summary['model_round']}"
+    facts = [(f"{test:.4f}", label)]
     if baseline is not None:
         facts.append((f"{baseline:.4f}", f"Baseline: {summary['baseline_label']}"))
         facts.append((f"{test - baseline:+.4f}", "against the baseline"))

@@ -164,6 +164,13 @@ class Terminal:
     def _on_client_left_out(self, event: Event) -> None:
         self._note(event, f"{event['client']} is left out: {event['reason']}")
 
+    def _on_client_missed(self, event: Event) -> None:
+        # An area has no line for each round that would name its misses.
+        if event["process"] not in self._processes:
+            self._note(
+                event, f"{event['client']} missed round {event['round']} ({event['reason']})"
+            )
+
     def _on_deadline_extended(self, event: Event) -> None:
         self._note(
             event, f"{event['client']} asked for more time, and has {event['seconds']:.1f} s"

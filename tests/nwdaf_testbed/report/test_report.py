@@ -106,3 +106,11 @@ def test_csi_figures_show_the_scores_of_real_reports():
     assert of_codebook.label == f"eType II, {ETypeII(1, geometry, 8, 1).bits} bits"
     labels = [row[1].label[-4:] for row in channels.images]
     assert labels == [f"{score:.2f}" for score in scores[[9, 5, 1]]]
+
+
+@pytest.mark.parametrize("model_round", [1, 2])
+def test_the_test_score_names_its_round_unless_that_is_the_last(tmp_path, model_round):
+    rounds = [{"event": "progress", "process": "p", "round": n, "validation": 0.5} for n in (1, 2)]
+    ending = {"event": "finished", "outcome": "failed", "reason": "too few", "test": 0.25}
+    view = view_of(tmp_path, STARTED, *rounds, ending | {"round": model_round, "baseline": None})
+    assert ("the model of round" in str(view["facts"])) == (model_round == 1)
