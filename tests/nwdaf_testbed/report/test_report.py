@@ -112,5 +112,6 @@ def test_csi_figures_show_the_scores_of_real_reports():
 def test_the_test_score_names_its_round_unless_that_is_the_last(tmp_path, model_round):
     rounds = [{"event": "progress", "process": "p", "round": n, "validation": 0.5} for n in (1, 2)]
     ending = {"event": "finished", "outcome": "failed", "reason": "too few", "test": 0.25}
-    view = view_of(tmp_path, STARTED, *rounds, ending | {"round": model_round, "baseline": None})
+    ending |= {"round": model_round, "baseline": None, "test_metrics": {}}
+    view = view_of(tmp_path, STARTED, *rounds, ending)
     assert ("the model of round" in str(view["facts"])) == (model_round == 1)
