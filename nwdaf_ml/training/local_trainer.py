@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from nwdaf_ml.data import Samples, Split
 from nwdaf_ml.model import Model
@@ -38,9 +39,10 @@ class LocalTrainer:
 
     async def train(self, context: RoundContext, model: Model, job: TrainingJob) -> LocalResult:
         samples = await self._samples(context.task, "train")
-        validation = (
-            await self._samples(context.task, "validation") if context.wants_score else None
-        )
+        validation = None
+        if context.wants_score:
+            with suppress(CannotContribute):  # It can train all the same.
+                validation = await self._samples(context.task, "validation")
 
         def run() -> LocalResult:
             sums = {} if validation is None else context.task.evaluate(model, validation)
