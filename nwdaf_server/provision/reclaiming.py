@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from nwdaf_server.provision.subscriptions import ProvisionSubscriptions
 
 _CHECK_EVERY_S = 30
+# After a longer time without a probe, the consumer may have been back in between.
+_SAME_OUTAGE_WITHIN_S = 4 * _CHECK_EVERY_S
 _PROBE_TIMEOUT_S = 2
 _PROBES_AT_ONCE = 256
 
@@ -105,9 +107,11 @@ class Reclaimer:
             self._asked_at[key] = steady_time()
         if subscription != self._subscriptions.get(key):
             return False  # Its consumer has called meanwhile.
-        since = None if status else subscription.unreachable_since or steady_time()
-        if since != subscription.unreachable_since:
-            subscription.unreachable_since = since
+        now = steady_time()
+        is_same_outage = now - subscription.unreachable_at <= _SAME_OUTAGE_WITHIN_S
+        since = None if status else (is_same_outage and subscription.unreachable_since) or now
+        if since or subscription.unreachable_since:
+            subscription.unreachable_since, subscription.unreachable_at = since, now
             with self._nf.store.transaction() as transaction:
                 self._subscriptions.put(transaction, key, subscription)
         return since is not None and steady_time() - since >= self._settings.consumer_patience_s
@@ -155,7 +159,8 @@ class Reclaimer:
                     self._provision.end_events(key, expired)
                 wait_s = min([wait_s, *(seconds for seconds in left_s.values() if seconds > 0)])
             in_use = {each for held in subscriptions.values() for each in held.process_keys}
-            if len(in_use) >= self._settings.max_processes:
+            is_full = len(subscriptions) >= self._nf.settings.limits.subscriptions
+            if is_full or len(in_use) >= self._settings.max_processes:
                 # Starts the count early, so that the next consumer need not wait it out.
                 self._nf.spawn(self._probe(subscriptions, resend=False))
             with suppress(TimeoutError):

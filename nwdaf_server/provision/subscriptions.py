@@ -44,6 +44,8 @@ class ProvisionSubscription(Subscription):
     expiries: dict[str, float] = Field(default_factory=dict)
     """When the subscription to an event ends, by process key and in seconds since 1970."""
     unreachable_since: float | None = None
+    unreachable_at: float = 0
+    """When a probe last failed."""
 
 
 class ProvisionSubscriptions:

@@ -3,6 +3,7 @@
 import pytest
 
 from nwdaf_sbi.http.serving import listening
+from nwdaf_server.provision import reclaiming
 from tests.support.core import Inbox, until
 from tests.support.provision_api import PATH, subscription
 from tests.support.times import hence
@@ -38,6 +39,16 @@ async def test_a_vanished_consumer_loses_its_place_also_after_a_restart(fl_core)
     assert (await http.post(url, json=for_slice(uri, 2))).status_code == 201
     await inbox.get()
     assert (await http.delete(location)).status_code == 404
+
+
+async def test_two_outages_days_apart_are_not_one_long_outage(fl_core, monkeypatch):
+    _, url, http = await start(fl_core, consumer_patience_s=100)
+    await served_and_gone(fl_core, http, url)
+    uri, _ = await fl_core.inbox()
+    now, days = reclaiming.steady_time(), 3 * 24 * 3600
+    for later_s, status in [(0, 503), (days, 503), (days + 60, 503), (days + 120, 201)]:
+        monkeypatch.setattr(reclaiming, "steady_time", lambda at=now + later_s: at)
+        assert (await http.post(url, json=for_slice(uri, 2))).status_code == status
 
 
 @pytest.mark.parametrize(("answer", "status"), [(204, 503), (404, 201)])
