@@ -81,7 +81,8 @@ class Outbox:
             while first := self._store.first_in_queue(queue):
                 message_id, message = first
                 try:
-                    await self._deliver(queue, message_id, message)
+                    if not await self._deliver(queue, message_id, message):
+                        continue
                 except PeerError as error:
                     self._undeliverable(queue, message, error)
                 with self._store.transaction() as transaction:
@@ -90,13 +91,21 @@ class Outbox:
             self._busy_queues.discard(queue)
             self._queue_done.set()
 
-    async def _deliver(self, queue: str, message_id: int, message: Message) -> None:
-        def no_longer_wanted(_: object) -> bool:
-            first = self._store.first_in_queue(queue)
-            withdrawn = first is None or first[0] != message_id
-            return withdrawn or steady_time() > message.queued_at + GIVE_UP_AFTER_S
+    async def _deliver(self, queue: str, message_id: int, message: Message) -> bool:
+        """Return False if the message was taken out of the queue before it could be sent."""
 
-        await with_retries(no_longer_wanted, longest_wait_s=5)(self._send)(message)
+        def is_too_old(_: object) -> bool:
+            return steady_time() > message.queued_at + GIVE_UP_AFTER_S
+
+        @with_retries(is_too_old, longest_wait_s=5)
+        async def send_unless_withdrawn() -> bool:
+            first = self._store.first_in_queue(queue)
+            if first is None or first[0] != message_id:
+                return False
+            await self._send(message)
+            return True
+
+        return await send_unless_withdrawn()
 
     async def _send(self, message: Message) -> None:
         await self._client.call(

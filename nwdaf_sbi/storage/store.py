@@ -37,6 +37,10 @@ _FIRST_IN_QUEUE = (
 _QUEUES = sql.select(outbox.c.queue).where(outbox.c.owner == sql.bindparam("nf")).distinct()
 _DEQUEUE = outbox.delete().where(outbox.c.id == sql.bindparam("message_id"))
 _CLEAR_QUEUE = outbox.delete().where(_IN_QUEUE)
+_MOVE_QUEUE = outbox.update().where(_IN_QUEUE).values(queue=sql.bindparam("to_queue"))
+
+# Messages in a queue with this prefix are stored, and not sent.
+_HELD = "held/"
 
 Apply = Callable[[str, str | None], None]
 """Takes a document's key and its body, or None if it is gone."""
@@ -103,6 +107,11 @@ class Transaction:
     def clear_queue(self, queue: str) -> None:
         self.connection.execute(_CLEAR_QUEUE, {"nf": self._owner, "in_queue": queue})
 
+    def hold_queue(self, queue: str) -> None:
+        """Set the messages that wait aside until `Store.release_held`."""
+        moved = {"nf": self._owner, "in_queue": queue, "to_queue": _HELD + queue}
+        self.connection.execute(_MOVE_QUEUE, moved)
+
     def dequeue(self, message_id: int) -> None:
         self.connection.execute(_DEQUEUE, {"message_id": message_id})
 
@@ -156,7 +165,16 @@ class Store:
         return value
 
     def waiting_queues(self) -> list[str]:
-        return [queue for (queue,) in self._query(_QUEUES)]
+        return [queue for (queue,) in self._query(_QUEUES) if not queue.startswith(_HELD)]
+
+    def release_held(self, queue: str, except_url: str | None) -> None:
+        """Queue the messages that were set aside again, but drop those for one URL."""
+        while first := self.first_in_queue(_HELD + queue):
+            message_id, message = first
+            with self.transaction() as transaction:
+                transaction.dequeue(message_id)
+                if message.url != except_url:
+                    transaction.send(queue, message)
 
     def first_in_queue(self, queue: str) -> tuple[int, Message] | None:
         rows = self._query(_FIRST_IN_QUEUE, in_queue=queue)

@@ -24,7 +24,7 @@ from nwdaf_sbi.offload import offload_if_large
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
 from nwdaf_sbi.types.vendor import ClientResultExtension, ImpliedSeconds
 from nwdaf_server.clients.requests import TrainingRequests
-from nwdaf_server.clients.slots import MAX_PARALLEL, Slots
+from nwdaf_server.clients.slots import MAX_PARALLEL, Slot, Slots
 from nwdaf_server.clients.updates import (
     MEMORY_BUDGET_BYTES,
     Spool,
@@ -123,7 +123,8 @@ class ExchangeRunner:
             return
         self._bytes_up[client] += size
         report = self._nf.vendor.read(notif.statusReport, ClientResultExtension)
-        round_ind = None if report and self._is_late(client, report) else notif.roundInd
+        is_late = report and self._is_late(client, report)
+        round_ind = None if is_late else self._round_of(client, notif)
         if report and round_ind == self._round_request.round_ind:
             self._downloaded[client] = max(self._downloaded.get(client, 0), report.downloadBytes)
             implied_s = report.impliedSeconds.total if report.impliedSeconds else 0
@@ -141,6 +142,13 @@ class ExchangeRunner:
             secure = self._round_request.secure
             is_current = secure is None or (report and report.secureStep == secure.id)
             self._apply(machine.Reported(client, round_ind if is_current else None), notif)
+
+    def _round_of(self, client: str, notif: NwdafMLModelTrainNotif) -> int | None:
+        """The exchange's `round_ind` only if the notification has the one sent to this client."""
+        request = self._round_request
+        if notif.roundInd == request.round_ind_for(self._asked[client]):
+            return request.round_ind
+        return None if notif.roundInd == request.round_ind else notif.roundInd
 
     def _is_late(self, client: str, report: ClientResultExtension) -> bool:
         """A round that is tried again keeps its `roundInd`, so that alone does not identify it."""
@@ -195,26 +203,28 @@ class ExchangeRunner:
                 return  # It may be working on this very request, sent before a restart.
             if error.cause in _LEAVING_CAUSES:
                 self.leaving[client] = f"declined: {error.cause}"
-            reasons = {None: UNREACHABLE, 404: FORGOTTEN}
-            self.lose(client, reasons.get(error.status, f"refused: {error.cause or error.status}"))
+            refusal = (
+                FORGOTTEN if error.status == 404 else f"refused: {error.cause or error.status}"
+            )
+            self.lose(client, UNREACHABLE if error.retryable else refusal)
 
     async def _skip(self, member: Member) -> None:
         request = self._round_request
-        patch = self._requests.skip_patch(request.round_ind, request.sequence)
+        patch = self._requests.skip_patch(request.round_ind_for(member), request.sequence)
         with suppress(PeerError):
             await self._requests.patch(member, patch)
 
     async def _fetch(self, client: str, notif: NwdafMLModelTrainNotif) -> None:
         reported = steady_time()
         try:
-            async with self._fetch_slots.slot() as report_progress:
-                on_body_progress.set(report_progress)
-                client_result = self._results[client] = await self._checked(client, notif)
+            async with self._fetch_slots.slot() as slot:
+                on_body_progress.set(slot.report_progress)
+                client_result = self._results[client] = await self._checked(client, notif, slot)
         except (InputError, DownloadRefused, ValidationError) as error:
             self._apply(machine.Lost(client, f"invalid result: {str(error).splitlines()[0]}"))
             return
         except PeerError as error:
-            reason = f"invalid result: {error}" if error.status else UNREACHABLE
+            reason = UNREACHABLE if error.retryable else f"invalid result: {error}"
             self._apply(machine.Lost(client, reason))
             return
         self.seconds[client] = round(steady_time() - self._started, 4)
@@ -236,7 +246,9 @@ class ExchangeRunner:
         )
         self._apply(machine.Checked(client))
 
-    async def _checked(self, client: str, notif: NwdafMLModelTrainNotif) -> ClientResult:
+    async def _checked(
+        self, client: str, notif: NwdafMLModelTrainNotif, slot: Slot
+    ) -> ClientResult:
         round_request, member = self._round_request, self._asked[client]
         base_size = round_request.file.size if round_request.file else 0
         report = self._nf.vendor.read(notif.statusReport, ClientResultExtension)
@@ -260,6 +272,7 @@ class ExchangeRunner:
             announced_by=[member.profile.api_root],
             max_bytes=2 * base_size + _HEADER_ALLOWANCE_BYTES if bounded else None,
         )
+        slot.keep()
         self._bytes_up[client] += len(content)
         load = await offload_if_large(max(base_size, len(content)), self._keep, content)
         return ClientResult(report, load, percent)

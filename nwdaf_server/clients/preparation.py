@@ -64,7 +64,8 @@ class Preparations:
 
     async def _prepare(self, member: Member) -> None:
         async with self._slots.slot():
-            self._answers[member.profile.id] = await self._answer_of(member)
+            answer = self._answers[member.profile.id] = await self._answer_of(member)
+        self._nf.store.release_held(self._requests.queue(member.profile), answer.subscription)
         del self._latest[member.profile.id]
         self._on_answer()
 
@@ -75,7 +76,7 @@ class Preparations:
         except TimeoutError:
             return NotAccepted(member.profile, _NO_ANSWER)
         except PeerError as error:
-            if error.reply is None:
+            if error.reply is None or error.retryable:
                 return NotAccepted(member.profile, UNREACHABLE)
             detail = error.reply.problem.detail or error
             return NotAccepted(member.profile, f"declined: {detail}", declined=True)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,7 @@ from nwdaf_server.clients.exchange_runner import ExchangeRunner
 from nwdaf_server.clients.interface import Condition, MembershipOwner
 from nwdaf_server.clients.preparation import Preparations
 from nwdaf_server.clients.requests import TrainingRequests
+from nwdaf_server.clients.round_numbers import RoundNumbers
 from nwdaf_server.clients.slots import Slots
 from nwdaf_server.core.membership import Member, Members
 from nwdaf_server.core.membership_events import (
@@ -86,6 +88,7 @@ class RemoteClients:
         self._wanted = wanted_profile(nf, "FL_CLIENT", task.analytics_id, event_filter, period)
         self._emit = partial(nf.emit, process=ml_corre_id)
         self.requests = TrainingRequests(nf, rules, ml_corre_id, task, event_filter, period, files)
+        self.round_numbers = RoundNumbers(nf.store, ml_corre_id)
         self.min_clients = rules.min_clients
         self._peers: dict[str, Peer] = {}
         self._seen_changes = -1
@@ -129,6 +132,9 @@ class RemoteClients:
     ) -> RoundResult:
         taking_part = [members[key] for key in chosen if members[key].subscription]
         asked = {each.profile.id: each for each in sorted(taking_part, key=lambda each: each.name)}
+        if not all(member.knows_extensions for member in taking_part):
+            offset = self.round_numbers.reserve(round_request)
+            round_request = replace(round_request, standard_offset=offset)
         self._keep_alive(members, asked, round_request)
         runner = ExchangeRunner(
             self._nf, self._rules, self.requests, round_request, asked, self._emit
@@ -153,9 +159,8 @@ class RemoteClients:
     async def stop(
         self, members: Members, round_ind: int, sequence: int, reason: str
     ) -> RoundStats:
-        patch = orjson.dumps(self.requests.skip_patch(round_ind, sequence, reason).wire())
-        await self._tell([members[key] for key in members.taking_part], patch)
-        return RoundStats(bytes_down=len(patch) * len(members.taking_part))
+        taking_part = [members[key] for key in members.taking_part]
+        return RoundStats(bytes_down=await self._skip(taking_part, round_ind, sequence, reason))
 
     def profile_of(self, client: str) -> dict[str, Any] | None:
         return self._peers[client].profile.wire() if client in self._peers else None
@@ -164,8 +169,8 @@ class RemoteClients:
         if isinstance(effect, Unsubscribe):
             self.requests.unsubscribe(transaction, effect)
             return
-        # An unsubscription that still waits would end the new subscription.
-        transaction.clear_queue(self.requests.queue(effect.member.profile))
+        # An unsubscription that still waits would end the new subscription, if it has its URL.
+        transaction.hold_queue(self.requests.queue(effect.member.profile))
         self._preparations.start(effect.member)
 
     def report_answers(self) -> None:
@@ -214,16 +219,24 @@ class RemoteClients:
             return
         unasked = [members[key] for key in members.taking_part if key not in self._asked_lately]
         self._asked_lately, self._kept_alive_at = set(asked), time.monotonic()
-        patch = self.requests.skip_patch(request.round_ind, request.sequence)
-        self._nf.spawn(self._tell(unasked, orjson.dumps(patch.wire())))
+        self._nf.spawn(self._skip(unasked, request.round_ind, request.sequence))
 
-    async def _tell(self, members: Sequence[Member], patch: bytes) -> None:
+    async def _skip(
+        self, members: Sequence[Member], round_ind: int, sequence: int, stop: str | None = None
+    ) -> int:
+        """Tell these members to skip a round. Return the bytes sent."""
+        ours, standard = (
+            orjson.dumps(self.requests.skip_patch(round_ind + offset, sequence, stop).wire())
+            for offset in (0, self.round_numbers.offset)
+        )
         slots = Slots.within(self._rules.round_deadline_s, len(members))
 
-        async def tell(member: Member) -> None:
+        async def tell(member: Member) -> int:
+            patch = ours if member.knows_extensions else standard
             # The next exchange finds out about a client that does not listen.
             with suppress(PeerError, TimeoutError):
                 async with slots.slot(), asyncio.timeout(self._rules.round_deadline_s):
                     await self.requests.patch(member, patch)
+            return len(patch)
 
-        await asyncio.gather(*map(tell, members))
+        return sum(await asyncio.gather(*map(tell, members)))

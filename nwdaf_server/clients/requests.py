@@ -115,7 +115,7 @@ class TrainingRequests:
             mLPreFlag=False,
             skipFlInd=False,
             mLAccChkFlg=round_request.asks_for_score,
-            roundInd=round_request.round_ind,
+            roundInd=round_request.round_ind_for(member),
             mLTrainRepInfo=MLTrainReportInfo(maxResTime=math.ceil(seconds)),
             mLModelInfos=[announced] if announced else None,
         )

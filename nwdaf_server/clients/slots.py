@@ -1,7 +1,7 @@
 """Limits the requests in flight, without letting frozen peers block the others."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from math import ceil
 
@@ -9,6 +9,39 @@ MAX_PARALLEL = 32
 
 # The share of its deadline that a request may spend in the queue if all before it are stalled.
 _SHARE_IN_QUEUE = 0.1
+
+
+class Slot:
+    """One acquired place of a semaphore. It is released early if its holder stalls."""
+
+    def __init__(self, free: asyncio.Semaphore, stalled_after_s: float) -> None:
+        self._free = free
+        self._stalled_after_s = stalled_after_s
+        self._is_held = True
+        self._watch()
+
+    def report_progress(self) -> None:
+        self._has_progressed = True
+
+    def keep(self) -> None:
+        """The peer has done its part, so any further wait is no stall."""
+        self._timer.cancel()
+
+    def release(self) -> None:
+        self._timer.cancel()
+        if self._is_held:
+            self._is_held = False
+            self._free.release()
+
+    def _watch(self) -> None:
+        self._has_progressed = False
+        self._timer = asyncio.get_running_loop().call_later(self._stalled_after_s, self._check)
+
+    def _check(self) -> None:
+        if self._has_progressed:
+            self._watch()
+        else:
+            self.release()
 
 
 class Slots:
@@ -24,31 +57,10 @@ class Slots:
         return cls(_SHARE_IN_QUEUE * deadline_s / max(1, ceil(requests / size)), size)
 
     @asynccontextmanager
-    async def slot(self) -> AsyncIterator[Callable[[], None]]:
-        """Yields a function with which the holder reports progress."""
+    async def slot(self) -> AsyncIterator[Slot]:
         await self._free.acquire()
-        loop = asyncio.get_running_loop()
-        is_held = True
-        has_progressed = False
-        timer: asyncio.TimerHandle
-
-        def report_progress() -> None:
-            nonlocal has_progressed
-            has_progressed = True
-
-        def check() -> None:
-            nonlocal is_held, has_progressed, timer
-            if has_progressed:
-                has_progressed = False
-                timer = loop.call_later(self._stalled_after_s, check)
-            else:
-                is_held = False
-                self._free.release()
-
-        timer = loop.call_later(self._stalled_after_s, check)
+        slot = Slot(self._free, self._stalled_after_s)
         try:
-            yield report_progress
+            yield slot
         finally:
-            timer.cancel()
-            if is_held:
-                self._free.release()
+            slot.release()

@@ -11,7 +11,7 @@ from nwdaf_ml.training.update_vector import Vector
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import ClientResultExtension, ExchangeKind, SecureStep
 from nwdaf_server.core.delta_history import DeltaHistory
-from nwdaf_server.core.membership import Members
+from nwdaf_server.core.membership import Member, Members
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,16 @@ class RoundRequest:
     secure: SecureStage | None = None
     within_s: float = inf
     """The most time that it may take, extensions included."""
+    standard_offset: int = 0
+    """What is added to the `roundInd` for clients without our vendor extension."""
 
     @property
     def round_ind(self) -> int:
         """Round n names model n-1, also if only its score is asked for."""
         return self.round + 1 if self.kind == "evaluate" else self.round
+
+    def round_ind_for(self, member: Member) -> int:
+        return self.round_ind + (0 if member.knows_extensions else self.standard_offset)
 
     @property
     def model_id(self) -> int | None:

@@ -29,6 +29,8 @@ class Area(VersionedDocument):
     members: dict[str, Member] = Field(default_factory=dict, exclude=True)
     """Only format 1 stored them here."""
     round: int = 1
+    sequence_offset: int = 0
+    """How far the area's `sequence` is ahead of the server's, because of exchanges of its own."""
     is_over: bool = False
     """The server above has unsubscribed, and some preparations have yet to end."""
     mLEventFilter: EventFilter = EventFilter()
@@ -77,6 +79,19 @@ class AreaProcess:
         self.remote_clients.requests.task = task
         self._commit(self.members, [])
 
+    def sequence(self, of_server: int) -> int:
+        """The `sequence` under which a request of the server above is passed on."""
+        return of_server + self.area.sequence_offset
+
+    def extra_sequence(self, of_server: int) -> int:
+        """The `sequence` of a second exchange for that request.
+
+        All later ones are higher, also if a restart repeats the first exchange.
+        """
+        self.area.sequence_offset += 2
+        self._commit(self.members, [])
+        return self.sequence(of_server) - 1
+
     def apply(self, event: MembershipEvent) -> None:
         area = self.area
         situation = membership_rules.Situation(self._rules, area.round, steady_time(), area.is_over)
@@ -100,6 +115,7 @@ class AreaProcess:
             self._store.save(transaction, members)
             if has_ended:
                 self._areas.delete(transaction, self.ml_corre_id)
+                self.remote_clients.round_numbers.delete(transaction)
             else:
                 self._areas.put(transaction, self.ml_corre_id, self.area)
             for effect in effects:

@@ -1,6 +1,7 @@
 """An aggregator: it is the FL server of the clients in its area, and one client of its server."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -70,10 +71,12 @@ class AreaTrainer:
         process = self._process(_area_corre_id(context.training_id), context.task)
         members = await self._refresh_clients(process, None)
         rounds = self._rounds(process, context)
-        arrays, round_result = await rounds.statistics(context.sequence, context.round_ind, members)
+        sequence = process.sequence(context.sequence)
+        arrays, round_result = await rounds.statistics(sequence, context.round_ind, members)
         return _local_result(round_result, arrays=arrays)
 
     async def train(self, context: RoundContext, model: Model, job: TrainingJob) -> LocalResult:
+        started = time.monotonic()
         process = self._process(_area_corre_id(context.training_id), context.task)
         members = await self._refresh_clients(process, context.round_ind)
         # Which updates counted is kept in the job's state. If the server did not count this NF's
@@ -84,8 +87,9 @@ class AreaTrainer:
         )
         file = await self._file(process, model)
         schedule = (job.round, job.rounds)
+        sequence = process.sequence(context.sequence)
         request = RoundRequest(
-            "train", context.sequence, context.round_ind, schedule, file, model, context.wants_score
+            "train", sequence, context.round_ind, schedule, file, model, context.wants_score
         )
         trained = await self._rounds(process, context).train(
             request,
@@ -104,18 +108,33 @@ class AreaTrainer:
             return result
         if (sums := self._score(process, context, round_result)) is not None:
             return replace(result, sums=sums)
-        scored = await self.evaluate(context, model)
+        if context.deadline_s:
+            left_s = context.deadline_s - (time.monotonic() - started)
+            if left_s <= 0:
+                return result
+            context = replace(context, deadline_s=left_s)
+        try:
+            scored = await self._evaluate(
+                process, context, model, process.extra_sequence(context.sequence)
+            )
+        except CannotContribute:
+            return result  # The update is valid without a score.
         return replace(result, sums=scored.sums, implied_s=result.implied_s + scored.implied_s)
 
     async def evaluate(self, context: RoundContext, model: Model) -> LocalResult:
         process = self._process(_area_corre_id(context.training_id), context.task)
+        return await self._evaluate(process, context, model, process.sequence(context.sequence))
+
+    async def _evaluate(
+        self, process: AreaProcess, context: RoundContext, model: Model, sequence: int
+    ) -> LocalResult:
         file = await self._file(process, model)
         members, needed = process.members, self._rules.min_clients
         if len(members.taking_part) < needed:
             members = await self._refresh_clients(process, None)
         request = RoundRequest(
             "evaluate",
-            context.sequence,
+            sequence,
             context.round_ind - 1,
             file=file,
             model=model,

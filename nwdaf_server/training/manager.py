@@ -16,6 +16,7 @@ from nwdaf_server.clients.discovery import ClientDirectory
 from nwdaf_server.clients.interface import Clients
 from nwdaf_server.clients.local import LocalClient
 from nwdaf_server.clients.remote import RemoteClients
+from nwdaf_server.clients.round_numbers import RoundNumbers
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.core.stored_model import on_started
 from nwdaf_server.privacy.stored_budget import StoredBudget
@@ -216,5 +217,6 @@ class ProcessManager:
             if len(self.store.subscriptions(spec.key)):
                 return  # Another replica has just taken a subscription to it.
             self.store.delete(transaction, spec.key)
+            RoundNumbers(self._nf.store, spec.ml_corre_id).delete(transaction)
         self.wake(spec.key)
         ModelFiles(self._nf, spec.ml_corre_id).retain([])

@@ -4,6 +4,9 @@ import uuid
 
 import pytest
 
+from nwdaf_ml.training.local_trainer import LocalTrainer
+from nwdaf_ml.training.trainer import CannotContribute
+from tests.nwdaf_server import matrix_task
 from tests.support.foreign_client import VENDOR, ForeignClient
 
 
@@ -100,6 +103,66 @@ async def test_an_area_is_not_scored_by_a_minority_of_its_clients(fl_core):
         await client.register()
     result = await fl_core.result(max_rounds=1)
     assert (result.outcome, result.model_sha256) == ("failed", None)
+
+
+async def test_an_area_without_a_score_still_gives_its_update(fl_core):
+    await fl_core.start("server", min_clients=1)
+    await fl_core.start("client", "area", tacs=["000001"], aggregates={"min_clients": 1})
+    for name, tac in {"ours": "000001", "city": "000002", "town": "000002"}.items():
+        await fl_core.start("client", name, tacs=[tac])
+    for name in "ab":
+        client = await ForeignClient(name, answer=never_scores).join(fl_core)
+        client.entry["trackingAreaList"] = [
+            {"plmnId": {"mcc": "001", "mnc": "01"}, "tac": "000001"}
+        ]
+        await client.register()
+    await fl_core.result(max_rounds=3)
+    rounds = fl_core.events("round_finished")
+    assert ["area" in each["clients"] for each in rounds] == [True] * 3
+    assert rounds[0]["scored_by"] == ["city", "town"]
+    asked = [each for each in client.requests if not each["skipFlInd"]]
+    assert [each[VENDOR]["kind"] for each in asked[:4]] == ["train", "train", "evaluate", "train"]
+    sequences = [each[VENDOR]["sequence"] for each in asked]
+    assert sequences == sorted(set(sequences))
+    assert asked[2]["mLTrainRepInfo"]["maxResTime"] <= asked[1]["mLTrainRepInfo"]["maxResTime"]
+
+
+async def test_a_client_without_validation_samples_trains(fl_core, monkeypatch):
+    await fl_core.start("server")
+    await join(fl_core, ForeignClient("a"), ForeignClient("b"))
+    await fl_core.start("client", "ours")
+    samples = LocalTrainer._samples
+
+    async def only_for_training(trainer, task, split):
+        if split == "validation":
+            raise CannotContribute("it has no validation samples that it may use")
+        return await samples(trainer, task, split)
+
+    monkeypatch.setattr(LocalTrainer, "_samples", only_for_training)
+    await fl_core.result(max_rounds=3)
+    rounds = fl_core.events("round_finished")
+    assert [(len(each["clients"]), each["scored_by"]) for each in rounds] == [(3, ["a", "b"])] * 3
+
+
+async def test_a_repeated_score_does_not_count_for_the_pruned_model(fl_core):
+    scores = []
+
+    def repeats_its_first_score(notif, request):
+        if request[VENDOR]["kind"] == "evaluate":
+            del notif["mLModelInfos"]
+            scores.append(notif)
+        return [*scores[:1], notif]
+
+    task = {"file": matrix_task.__file__}
+    compression = {"prune": 0.5, "bits": 8, "fine_tune_rounds": 2}
+    await fl_core.start("server", task=task, compression=compression)
+    client = ForeignClient("c", answer=repeats_its_first_score)
+    await join(fl_core, ForeignClient("a"), ForeignClient("b"), client)
+    await fl_core.result(task=task, max_rounds=4)
+    assert fl_core.events("model_pruned")
+    assert not fl_core.events("client_missed")
+    numbers = [each["roundInd"] for each in client.requests if not each["skipFlInd"]]
+    assert numbers == [1, 2, 3, 4, 5, 6]
 
 
 async def test_a_client_that_lost_its_state_counts_once(fl_core):
