@@ -36,6 +36,8 @@ class Client:
     failing_until: float = 0
     listed: bool = True
     subscribed: bool = False
+    unsubscription_waits: bool = False
+    """Its DELETE is delayed or fails, until it gets through or an acceptance withdraws it."""
 
 
 @dataclass
@@ -63,7 +65,7 @@ class World:
                 case membership.Subscribe(member=Member(profile=profile)):
                     self.answers[profile.id] = self.prepare(profile)
                 case membership.Unsubscribe():
-                    self.clients[effect.profile.id].subscribed = False
+                    self.clients[effect.profile.id].unsubscription_waits = True
                 case events.NotifyConsumer():
                     self.check_notification(effect)
                 case events.LogEvent(event="client_left_out") if not self.brief_fault_used:
@@ -85,7 +87,13 @@ class World:
         client.subscribed = True
         if client.health == "frozen":
             return membership.NotAccepted(profile, "no answer")
+        client.unsubscription_waits = False
         return membership.Accepted(profile, f"http://{profile.id}/1")
+
+    def deliver_unsubscription(self, name):
+        client = self.clients[name]
+        if client.unsubscription_waits:
+            client.subscribed = client.unsubscription_waits = False
 
     def report_answers(self):
         answers, self.answers = self.answers, {}
@@ -102,6 +110,8 @@ class World:
                     self.apply(membership.ClientsLeft({name: "it asked to leave"}))
             case "forget" if name in self.clients:
                 self.clients[name].subscribed = False
+            case "unsubscribed" if name in self.clients:
+                self.deliver_unsubscription(name)
             case "brief fault" if not self.brief_fault_used:
                 self.brief_fault_used = True
                 self.clients["s1"].failing_until = self.now + BRIEF_FAULT_S
@@ -185,13 +195,15 @@ class World:
         for _ in range(2000):
             self.step()
             if self.state.phase == "idle" and not self.state.members:
+                for name in self.clients:
+                    self.deliver_unsubscription(name)
                 return
         raise AssertionError("the training does not end")
 
 
 HAPPENINGS = [
     *("healthy", "failing", "declining", "unscoring", "frozen", "leave", "forget", "brief fault"),
-    *("subscribe", "subscribe", "cancel", "degrade", "restart"),
+    *("subscribe", "subscribe", "cancel", "degrade", "restart", "unsubscribed"),
 ]
 happening = st.tuples(st.sampled_from(HAPPENINGS), st.sampled_from(OTHERS), st.integers(0, 4))
 
