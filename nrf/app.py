@@ -13,12 +13,12 @@ from nrf.management.registry import Registry
 from nrf.management.subscriptions import StatusSubscriptions
 from nrf.metrics import RegistryMetrics
 from nrf.settings import NrfSettings
+from nwdaf_sbi.clock import StallDetector
 from nwdaf_sbi.host import Host
 from nwdaf_sbi.http.app import NfApp
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.security.token_check import TokenCheck
 
-_SUPERVISION_S = 0.25
 _SAVE_LOADS_S = 30
 
 
@@ -44,13 +44,12 @@ class NrfApp(NfApp):
 
     async def _supervise(self) -> None:
         self.registry.restart_heartbeat_timers()
-        saved_at = checked_at = time.monotonic()
+        saved_at, stalls = time.monotonic(), StallDetector()
         while True:
-            await asyncio.sleep(_SUPERVISION_S)
+            await asyncio.sleep(stalls.INTERVAL_S)
             now = time.monotonic()
             # While the NRF itself was stalled, it could not hear heartbeats.
-            self.registry.extend_heartbeat_timers(max(0, now - checked_at - 2 * _SUPERVISION_S))
-            checked_at = now
+            self.registry.extend_heartbeat_timers(stalls.stalled_s())
             try:
                 await self.registry.supervise(now)
                 await self.subscriptions.expire(time.time())

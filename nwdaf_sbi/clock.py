@@ -1,4 +1,4 @@
-"""The clock for records and for durations that outlast a process."""
+"""Clocks for records, for durations that outlast a process, and for waiting on peers."""
 
 import time
 
@@ -11,3 +11,18 @@ def steady_time() -> float:
     A time that a peer states or reads, such as an expiry, still needs `time.time`.
     """
     return _EPOCH_OF_MONOTONIC + time.monotonic()
+
+
+class StallDetector:
+    """Measures how long this process was stalled. It could not hear its peers in that time."""
+
+    INTERVAL_S = 0.25
+    """Ask at least this often."""
+
+    def __init__(self) -> None:
+        self._asked_at = time.monotonic()
+
+    def stalled_s(self) -> float:
+        """The stall since the last call."""
+        before, self._asked_at = self._asked_at, time.monotonic()
+        return max(0, self._asked_at - before - 2 * self.INTERVAL_S)

@@ -15,7 +15,7 @@ from nwdaf_ml.compression import apply_change, is_change
 from nwdaf_ml.errors import InputError
 from nwdaf_ml.model import Arrays, decode_arrays
 from nwdaf_sbi.background_tasks import BackgroundTasks
-from nwdaf_sbi.clock import steady_time
+from nwdaf_sbi.clock import StallDetector, steady_time
 from nwdaf_sbi.http.client import PeerError
 from nwdaf_sbi.http.transport import on_body_progress
 from nwdaf_sbi.models.model_files import DownloadRefused, fetch_model
@@ -63,8 +63,10 @@ class ExchangeRunner:
         self._implied_s = 0.0
         deadline_s = rules.round_deadline_s + (rules.implied_deadline_s or 0)
         deadline_s = min(deadline_s, round_request.within_s / (1 + rules.max_extensions))
+        self._stalls = StallDetector()
+        self._stalled_s = 0.0
         self._state = machine.begin(
-            round_request.round_ind, asked, time.monotonic(), deadline_s, rules.max_extensions
+            round_request.round_ind, asked, self._now(), deadline_s, rules.max_extensions
         )
         self._changed = asyncio.Event()
         self._slots = Slots.within(deadline_s, len(asked))
@@ -90,8 +92,9 @@ class ExchangeRunner:
         try:
             while self._state.waiting and not self._own_error:
                 self._changed.clear()
+                left_s = self._state.next_deadline - self._now()
                 try:
-                    async with asyncio.timeout(self._state.next_deadline - time.monotonic()):
+                    async with asyncio.timeout(min(left_s, self._stalls.INTERVAL_S)):
                         await self._changed.wait()
                 except TimeoutError:
                     self._apply(machine.Tick())
@@ -158,8 +161,13 @@ class ExchangeRunner:
             return True
         return report.sequence not in (None, self._round_request.sequence)
 
+    def _now(self) -> float:
+        """The clock of the deadlines. It stands still while this NF is stalled."""
+        self._stalled_s += self._stalls.stalled_s()
+        return time.monotonic() - self._stalled_s
+
     def _apply(self, event: machine.Event, notif: NwdafMLModelTrainNotif | None = None) -> None:
-        self._state, effects = machine.step(self._state, event, time.monotonic())
+        self._state, effects = machine.step(self._state, event, self._now())
         if not self._state.waiting:
             self._changed.set()
         for effect in effects:
