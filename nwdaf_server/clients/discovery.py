@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 
 import orjson
@@ -16,6 +16,7 @@ from nwdaf_sbi.types.training import TRAINING
 from nwdaf_server.core.membership import ClientProfile
 
 _REPLACED = "a newer NF instance has registered at its address"
+BYPASSED = "it did not answer, so the clients of its area take part directly"
 
 
 class ClientDirectory:
@@ -51,7 +52,10 @@ class ClientDirectory:
         self._known[analytics_id] = found
         return list(found.values())
 
-    def profiles(self, peers: Sequence[Peer], wanted: MlAnalyticsInfo) -> dict[str, ClientProfile]:
+    def profiles(
+        self, peers: Sequence[Peer], wanted: MlAnalyticsInfo, bypassed: Collection[str] = ()
+    ) -> dict[str, ClientProfile]:
+        """An aggregator that is `bypassed` is left out in place of the clients of its area."""
         entries = {peer.id: _entries(peer, wanted) for peer in peers}
         areas = {key: _area(own) for key, own in entries.items()}
         current = _newest_at_each_address(peers)
@@ -61,6 +65,8 @@ class ClientDirectory:
             else _REPLACED
             for peer in peers
         }
+        for key in current.intersection(bypassed):
+            exclusion_reasons[key] = BYPASSED
         aggregators = [
             p for p in peers if not exclusion_reasons[p.id] and _aggregates(entries[p.id])
         ]
@@ -107,6 +113,10 @@ class ClientDirectory:
                 known.pop(client, None)
             for listener in list(self.listeners):
                 listener(client)
+
+
+def is_aggregator(peer: Peer, wanted: MlAnalyticsInfo) -> bool:
+    return _aggregates(_entries(peer, wanted))
 
 
 def _newest_at_each_address(peers: Sequence[Peer]) -> set[str]:

@@ -20,7 +20,7 @@ from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo, MlModelInterInfo
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_sbi.types.training import NwdafMLModelTrainNotif
-from nwdaf_server.clients.discovery import ClientDirectory
+from nwdaf_server.clients.discovery import BYPASSED, ClientDirectory, is_aggregator
 from nwdaf_server.clients.exchange_runner import ExchangeRunner
 from nwdaf_server.clients.interface import Condition, MembershipOwner
 from nwdaf_server.clients.preparation import Preparations
@@ -37,12 +37,14 @@ from nwdaf_server.core.membership_events import (
     Subscribe,
     Unsubscribe,
 )
-from nwdaf_server.core.membership_rules import GONE
+from nwdaf_server.core.membership_rules import ASKED_TO_LEAVE, GONE
 from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
 from nwdaf_server.settings import ClientRules
 
 _LOOK_AGAIN_S = 0.5
 _NRF_TIMEOUT_S = 5
+# An aggregator that restarts within this time keeps its area, so the model stays the same.
+_AGGREGATOR_PATIENCE_S = 5
 # A client hears from its server within twice this time, which is below its `max_silence_s`.
 KEEP_ALIVE_S = 1200
 
@@ -111,6 +113,9 @@ class RemoteClients:
         self, *, look_again: bool, needed: bool = False, until: Condition | None = None
     ) -> Members:
         give_up = time.monotonic() + self._rules.wait_for_clients_s
+        patience_s = min(_AGGREGATOR_PATIENCE_S, self._rules.wait_for_clients_s / 2)
+        # A stored training needs the same clients, so it waits for them as long as it may.
+        bypass_at = give_up if until else time.monotonic() + patience_s
         while True:
             # In this order, so that a client that left and has a new address can rejoin at once.
             self._report_leavers()
@@ -121,6 +126,15 @@ class RemoteClients:
             self.report_answers()
             members = self.owner.members
             enough = until(members) if until else len(members.taking_part) >= self.min_clients
+            lacks_clients = len(members.taking_part) < self.min_clients
+            if lacks_clients and needed and time.monotonic() >= bypass_at:
+                bypass_at = time.monotonic() + patience_s
+                if silent := self._silent_aggregators():
+                    self._report_listing(self._bypassed() | silent)
+                    continue
+                if self._bypassed():
+                    # Their areas have too few clients, and the aggregators may be back.
+                    self._report_listing(set())
             if enough or (needed and time.monotonic() >= give_up):
                 return members
             if needed:
@@ -188,7 +202,7 @@ class RemoteClients:
         if self._running:
             self._running.on_notification(client, notif, size)
         if notif.termTrainReq:
-            self._leaving[client] = f"it asked to leave: {notif.termTrainReq}"
+            self._leaving[client] = f"{ASKED_TO_LEAVE}: {notif.termTrainReq}"
             if self._running:
                 self._running.lose(client, self._leaving[client])
 
@@ -204,8 +218,25 @@ class RemoteClients:
             return  # Training carries on with the known clients while the NRF is down.
         peers = {peer.id: peer for peer in found if self._only in (None, peer.name, peer.id)}
         if self._seen_changes < 0 or peers != self._peers:
-            self.owner.apply(ClientsListed(directory.profiles(list(peers.values()), self._wanted)))
-        self._seen_changes, self._peers = changes, peers
+            self._seen_changes, self._peers = -1, peers
+            self._report_listing(self._bypassed())
+        self._seen_changes = changes
+
+    def _report_listing(self, bypassed: set[str]) -> None:
+        """One event swaps an aggregator and its area's clients, so none is counted twice."""
+        profiles = self._directory.profiles(list(self._peers.values()), self._wanted, bypassed)
+        self.owner.apply(ClientsListed(profiles))
+
+    def _bypassed(self) -> set[str]:
+        members = self.owner.members
+        listed = filter(members.__contains__, self._peers)
+        return {key for key in listed if members[key].profile.exclusion_reason == BYPASSED}
+
+    def _silent_aggregators(self) -> set[str]:
+        members = self.owner.members
+        silent = (key for key in members.waiting if members[key].preparation == "unanswered")
+        listed = filter(self._peers.__contains__, silent)
+        return {key for key in listed if is_aggregator(self._peers[key], self._wanted)}
 
     def _report_leavers(self) -> None:
         leaving, self._leaving = self._leaving, {}

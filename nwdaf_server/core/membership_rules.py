@@ -28,6 +28,7 @@ from nwdaf_server.core.membership_events import (
 from nwdaf_server.settings import ClientRules
 
 GONE = "the NRF no longer lists it"
+ASKED_TO_LEAVE = "it asked to leave"
 
 _LONGEST_REST_WHEN_NEEDED_S = 2
 
@@ -220,7 +221,8 @@ def _drop(member: Member, reason: str, situation: Situation, *, rests: bool = Tr
 
 def _leave_out(member: Member, reason: str, situation: Situation, *, rests: bool) -> Change:
     fields = {"round": situation.round, "client": member.name, "reason": reason}
-    is_news = reason != member.left_out
+    was_announced = reason == GONE and (member.left_out or "").startswith(ASKED_TO_LEAVE)
+    is_news = reason != member.left_out and not was_announced
     effects: list[Effect] = [LogEvent("client_left_out", fields)] if is_news else []
     rests_until = situation.round + situation.rules.rest_rounds if rests else 0
     at = situation.now if rests else 0.0
