@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
 
-ABANDONED_GRACE_S = 1
+_ABANDONED_GRACE_S = 1
 
 
 @dataclass
@@ -55,7 +55,7 @@ class ComputeQueue:
                     continue  # The queue has moved.
                 if client and not future.cancel():
                     self._abandoned[client] = future
-                    task.get_loop().call_later(ABANDONED_GRACE_S, self._move_past, future)
+                    task.get_loop().call_later(_ABANDONED_GRACE_S, self._move_past, future)
                 raise
 
     def _move_past(self, abandoned: Future[Any]) -> None:

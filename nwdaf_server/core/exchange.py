@@ -6,9 +6,10 @@ from math import ceil
 
 from rpds import HashTrieMap, HashTrieSet
 
-from nwdaf_sbi.compute_queue import ABANDONED_GRACE_S
-
 DEADLINE = "deadline"
+
+# A process gives an abandoned job a second to return. The rest is for messages and rounding.
+_QUEUE_RECOVERY_S = 3
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def _on_delay(
     settled = len(exchange.answered) + len(exchange.missed)
     if notice.queued and settled > awaited.settled_seen:
         # The queue moves. The job that is now ahead ends, or is abandoned, within this time.
-        longest_s = (2 + exchange.max_extensions) * exchange.deadline_s + 3 * ABANDONED_GRACE_S
+        longest_s = (2 + exchange.max_extensions) * exchange.deadline_s + _QUEUE_RECOVERY_S
         awaited = replace(awaited, settled_seen=settled, may_queue_until=now + longest_s)
     if notice.queued and now < awaited.may_queue_until:
         # The wait uses up no extension. The client times its next notice by whole seconds.
