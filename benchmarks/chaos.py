@@ -86,7 +86,9 @@ def short_freeze(trial: Trial) -> FinishedRun:
         await_random_moment(live, trial.random)
         live.freeze(target, trial.random.uniform(0.5, 3))
 
-    scenario = CALM | VICTIM_APART | {"nrf": {"heartbeat_s": 30}}
+    # Slow clients keep the run going until the freeze has begun. They do not change the model.
+    slow = CALM["clients"][0] | {"compute": {"seconds": 0.4}}
+    scenario = CALM | VICTIM_APART | {"nrf": {"heartbeat_s": 30}, "clients": [slow]}
     run = run_disturbed(scenario, trial.folder, disturb)
     check_ending(run)
     assert run.summary["model_sha256"] == trial.unbroken_sha256, "the model differs"
