@@ -59,7 +59,10 @@ def crowd(folder: Path, registered: int = 10_000) -> None:
 
 
 def model(folder: Path) -> None:
-    scenario = synthetic(2, 150_000_000, 2) | {"nrf": {"heartbeat_s": 1}}
+    weights = 150_000_000
+    scenario = synthetic(2, weights, 2, max_weights=weights) | {"nrf": {"heartbeat_s": 1}}
+    for nf in (scenario["consumer"], *scenario["clients"]):
+        nf["max_weights"] = weights
     run, samples = watched_run(scenario, folder, every_s=0.1)
     assert all(len(each) == 2 for each in run.clients_by_round)
     beats = defaultdict(list)
