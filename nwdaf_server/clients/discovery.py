@@ -13,7 +13,7 @@ from nwdaf_sbi.nrf_client.matching import unmet
 from nwdaf_sbi.nrf_client.nf_status import StatusWatch
 from nwdaf_sbi.types.nrf import MlAnalyticsInfo
 from nwdaf_sbi.types.training import TRAINING
-from nwdaf_server.core.membership import ClientProfile
+from nwdaf_server.core.membership.members import ClientProfile
 
 _REPLACED = "a newer NF instance has registered at its address"
 BYPASSED = "it did not answer, so the clients of its area take part directly"

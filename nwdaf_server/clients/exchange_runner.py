@@ -33,7 +33,7 @@ from nwdaf_server.clients.updates import (
     finite,
 )
 from nwdaf_server.core import exchange as machine
-from nwdaf_server.core.membership import FORGOTTEN, UNREACHABLE, Member
+from nwdaf_server.core.membership.members import FORGOTTEN, UNREACHABLE, Member
 from nwdaf_server.core.round import ClientResult, RoundRequest, RoundStats
 from nwdaf_server.settings import ClientRules
 

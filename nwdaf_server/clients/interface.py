@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from nwdaf_sbi.storage.store import Transaction
-from nwdaf_server.core.membership import Members
-from nwdaf_server.core.membership_events import MembershipEvent, Subscribe, Unsubscribe
+from nwdaf_server.core.membership.events import MembershipEvent, Subscribe, Unsubscribe
+from nwdaf_server.core.membership.members import Members
 from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
 
 Condition = Callable[[Members], bool]

@@ -12,8 +12,8 @@ from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_sbi.storage.store import Transaction
 from nwdaf_sbi.types.vendor import ClientResultExtension
 from nwdaf_server.clients.interface import Condition, MembershipOwner
-from nwdaf_server.core.membership import ClientProfile, Member, Members
-from nwdaf_server.core.membership_events import OwnDataReady, Subscribe, Unsubscribe
+from nwdaf_server.core.membership.events import OwnDataReady, Subscribe, Unsubscribe
+from nwdaf_server.core.membership.members import ClientProfile, Member, Members
 from nwdaf_server.core.round import ClientResult, RoundRequest, RoundResult, RoundStats
 
 _Result = TypeVar("_Result")

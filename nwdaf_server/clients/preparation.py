@@ -11,8 +11,8 @@ from nwdaf_sbi.types.common import SbiModel
 from nwdaf_sbi.types.vendor import Participation
 from nwdaf_server.clients.requests import TrainingRequests
 from nwdaf_server.clients.slots import Slots
-from nwdaf_server.core.membership import FORGOTTEN, UNREACHABLE, Member
-from nwdaf_server.core.membership_events import Accepted, NotAccepted
+from nwdaf_server.core.membership.events import Accepted, NotAccepted
+from nwdaf_server.core.membership.members import FORGOTTEN, UNREACHABLE, Member
 
 _NO_ANSWER = "no usable answer to the preparation"
 _SHORTEST_WAIT_S = 5

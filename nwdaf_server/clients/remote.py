@@ -27,8 +27,7 @@ from nwdaf_server.clients.preparation import Preparations
 from nwdaf_server.clients.requests import TrainingRequests
 from nwdaf_server.clients.round_numbers import RoundNumbers
 from nwdaf_server.clients.slots import Slots
-from nwdaf_server.core.membership import Member, Members
-from nwdaf_server.core.membership_events import (
+from nwdaf_server.core.membership.events import (
     ClientsAsked,
     ClientsLeft,
     ClientsListed,
@@ -37,7 +36,8 @@ from nwdaf_server.core.membership_events import (
     Subscribe,
     Unsubscribe,
 )
-from nwdaf_server.core.membership_rules import ASKED_TO_LEAVE, GONE
+from nwdaf_server.core.membership.members import Member, Members
+from nwdaf_server.core.membership.rules import ASKED_TO_LEAVE, GONE
 from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
 from nwdaf_server.settings import ClientRules
 

@@ -33,8 +33,8 @@ from nwdaf_sbi.types.vendor import (
     TaskOffer,
 )
 from nwdaf_server.core.delta_history import ModelDelta
-from nwdaf_server.core.membership import ClientProfile, Member
-from nwdaf_server.core.membership_events import Unsubscribe
+from nwdaf_server.core.membership.events import Unsubscribe
+from nwdaf_server.core.membership.members import ClientProfile, Member
 from nwdaf_server.core.round import RoundRequest
 from nwdaf_server.settings import ClientRules
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from nwdaf_sbi.types.vendor import Outcome
-from nwdaf_server.core import membership_rules, stored_model
+from nwdaf_server.core import stored_model
 from nwdaf_server.core.delta_history import DeltaHistory
 from nwdaf_server.core.events import (
     Context,
@@ -15,6 +15,7 @@ from nwdaf_server.core.events import (
     Transition,
     Verified,
 )
+from nwdaf_server.core.membership import rules as membership_rules
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.core.round_log import round_finished
 from nwdaf_server.core.state import Delivery, ModelRequest, OutdatedModel, ProcessState

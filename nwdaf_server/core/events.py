@@ -8,7 +8,7 @@ from nwdaf_ml.task import Metric
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.core.delta_history import DeltaHistory
-from nwdaf_server.core.membership_events import MembershipEvent, Subscribe, Unsubscribe
+from nwdaf_server.core.membership.events import MembershipEvent, Subscribe, Unsubscribe
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.core.state import Aggregation, ModelRequest, ProcessState, ScoredModel
 from nwdaf_server.settings import MtlfOptions

@@ -8,7 +8,7 @@ Each phase's work is safe to repeat.
 
 from dataclasses import replace
 
-from nwdaf_server.core import membership_rules, scoring, stored_model
+from nwdaf_server.core import scoring, stored_model
 from nwdaf_server.core.delivery import (
     fail,
     on_subscribers_changed,
@@ -35,7 +35,8 @@ from nwdaf_server.core.events import (
     Verified,
 )
 from nwdaf_server.core.fine_tuning import is_time_to_prune
-from nwdaf_server.core.membership_events import MembershipEvent
+from nwdaf_server.core.membership import rules as membership_rules
+from nwdaf_server.core.membership.events import MembershipEvent
 from nwdaf_server.core.retrying import after_failure
 from nwdaf_server.core.round import RoundStats
 from nwdaf_server.core.round_log import too_few_answered

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from nwdaf_server.core.events import Context
-from nwdaf_server.core.membership import Members
+from nwdaf_server.core.membership.members import Members
 from nwdaf_server.core.state import ProcessState, Retry
 
 _FIRST_PAUSE_S = 0.5

@@ -11,7 +11,7 @@ from nwdaf_ml.training.update_vector import Vector
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import ClientResultExtension, ExchangeKind, SecureStep
 from nwdaf_server.core.delta_history import DeltaHistory
-from nwdaf_server.core.membership import Member, Members
+from nwdaf_server.core.membership.members import Member, Members
 
 
 @dataclass(frozen=True)

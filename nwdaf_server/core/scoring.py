@@ -10,7 +10,7 @@ from dataclasses import replace
 from nwdaf_server.core.delivery import fail, finish, open_model_requests, with_delivery
 from nwdaf_server.core.events import Aggregated, Context, Evaluated, NotifyConsumer, Transition
 from nwdaf_server.core.fine_tuning import is_time_to_prune
-from nwdaf_server.core.membership import active, with_counted_updates
+from nwdaf_server.core.membership.members import active, with_counted_updates
 from nwdaf_server.core.quorum import accepted_score
 from nwdaf_server.core.retrying import after_failure, eligible_clients
 from nwdaf_server.core.round import RoundStats, Score

@@ -6,7 +6,7 @@ from typing import Literal
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import Outcome
 from nwdaf_server.core.delta_history import DeltaHistory
-from nwdaf_server.core.membership import CountedUpdate, Members
+from nwdaf_server.core.membership.members import CountedUpdate, Members
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.privacy.budget import PrivacyLoss
 

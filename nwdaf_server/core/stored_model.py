@@ -8,8 +8,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from nwdaf_server.core.events import Damaged, Effect, LogEvent, Started, Transition
-from nwdaf_server.core.membership import Member, Members, active
-from nwdaf_server.core.membership_rules import suspended
+from nwdaf_server.core.membership.members import Member, Members, active
+from nwdaf_server.core.membership.rules import suspended
 from nwdaf_server.core.state import OutdatedModel, ProcessState, ScoredModel
 
 

@@ -25,7 +25,7 @@ from nwdaf_ml.model import Arrays
 from nwdaf_ml.training.update_vector import Vector, vector_size
 from nwdaf_sbi.types.vendor import SecureStep
 from nwdaf_server.clients.interface import Clients
-from nwdaf_server.core.membership import Members
+from nwdaf_server.core.membership.members import Members
 from nwdaf_server.core.round import (
     ClientResult,
     RoundRequest,

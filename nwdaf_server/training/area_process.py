@@ -16,10 +16,10 @@ from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter
 from nwdaf_server.clients.discovery import ClientDirectory
 from nwdaf_server.clients.remote import RemoteClients
-from nwdaf_server.core import membership_rules
 from nwdaf_server.core.events import Effect, LogEvent
-from nwdaf_server.core.membership import Member, Members
-from nwdaf_server.core.membership_events import MembershipEvent, Subscribe, Unsubscribe
+from nwdaf_server.core.membership import rules as membership_rules
+from nwdaf_server.core.membership.events import MembershipEvent, Subscribe, Unsubscribe
+from nwdaf_server.core.membership.members import Member, Members
 from nwdaf_server.settings import ClientRules
 from nwdaf_server.training.migration import VersionedDocument
 from nwdaf_server.training.store import MemberStore

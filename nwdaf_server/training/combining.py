@@ -10,7 +10,7 @@ from nwdaf_ml.model import Arrays
 from nwdaf_ml.task import AnyTask, Sums, add_by_name
 from nwdaf_ml.training.update_vector import moved_by
 from nwdaf_server.clients.updates import exact_metrics
-from nwdaf_server.core.membership import CountedUpdate
+from nwdaf_server.core.membership.members import CountedUpdate
 from nwdaf_server.core.round import RoundRequest, RoundResult, Score
 
 

@@ -17,7 +17,7 @@ from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.network_function import NetworkFunction
 from nwdaf_server.clients.discovery import ClientDirectory
 from nwdaf_server.clients.remote import RemoteClients
-from nwdaf_server.core.membership import Members, active
+from nwdaf_server.core.membership.members import Members, active
 from nwdaf_server.core.quorum import accepted_score
 from nwdaf_server.core.round import RoundRequest, RoundResult, Score
 from nwdaf_server.settings import ClientRules

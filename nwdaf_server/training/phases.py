@@ -26,7 +26,7 @@ from nwdaf_server.core.events import (
     Verified,
 )
 from nwdaf_server.core.fine_tuning import is_saturated, scheduled_round
-from nwdaf_server.core.membership import Member, Members
+from nwdaf_server.core.membership.members import Member, Members
 from nwdaf_server.core.retrying import eligible_clients
 from nwdaf_server.core.round import RoundRequest, RoundResult, RoundStats
 from nwdaf_server.core.state import Aggregation, ProcessState

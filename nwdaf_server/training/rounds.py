@@ -9,7 +9,7 @@ from nwdaf_ml.aggregation import Aggregator
 from nwdaf_ml.model import Arrays
 from nwdaf_ml.strategy_settings import StrategySpec
 from nwdaf_ml.training.trainer import CannotContribute
-from nwdaf_server.core.membership import CountedUpdate, Members, active
+from nwdaf_server.core.membership.members import CountedUpdate, Members, active
 from nwdaf_server.core.round import RoundRequest, RoundResult
 from nwdaf_server.training import combining
 

@@ -27,13 +27,13 @@ from nwdaf_server.core.events import (
     Started,
     SubscribersChanged,
 )
-from nwdaf_server.core.membership import Members
-from nwdaf_server.core.membership_events import (
+from nwdaf_server.core.membership.events import (
     ClientsAsked,
     MembershipEvent,
     Subscribe,
     Unsubscribe,
 )
+from nwdaf_server.core.membership.members import Members
 from nwdaf_server.core.process import advance
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.privacy.budget import BudgetSpent

@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field
 from nwdaf_sbi.storage.store import Documents, Store, Transaction
 from nwdaf_sbi.types.common import TimeWindow
 from nwdaf_sbi.types.provision import EventFilter, MLRepEventCondition
-from nwdaf_server.core.membership import Member, Members
+from nwdaf_server.core.membership.members import Member, Members
 from nwdaf_server.core.state import ModelRequest, ProcessState
 from nwdaf_server.provision.decision import Decision
 from nwdaf_server.training.migration import VersionedDocument

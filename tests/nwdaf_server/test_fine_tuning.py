@@ -13,7 +13,7 @@ from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_server.core import events, process
 from nwdaf_server.core.delta_history import DeltaHistory, ModelDelta
 from nwdaf_server.core.fine_tuning import scheduled_round
-from nwdaf_server.core.membership import ClientProfile, CountedUpdate, Member, Members
+from nwdaf_server.core.membership.members import ClientProfile, CountedUpdate, Member, Members
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.core.state import Aggregation, ModelRequest, ProcessState
 from nwdaf_server.settings import MtlfOptions

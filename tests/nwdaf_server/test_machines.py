@@ -10,7 +10,7 @@ from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_server.core import events as process_events
 from nwdaf_server.core import exchange, process
 from nwdaf_server.core import state as process_state
-from nwdaf_server.core.membership import ClientProfile, CountedUpdate, Member
+from nwdaf_server.core.membership.members import ClientProfile, CountedUpdate, Member
 from nwdaf_server.core.quorum import accepted_score
 from nwdaf_server.core.round import RoundStats, Score
 from nwdaf_server.settings import MtlfOptions

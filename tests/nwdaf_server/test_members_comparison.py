@@ -3,7 +3,7 @@
 from dataclasses import replace
 from unittest.mock import patch
 
-from nwdaf_server.core.membership import ClientProfile, Member, Members
+from nwdaf_server.core.membership.members import ClientProfile, Member, Members
 
 
 def test_a_change_is_found_without_reading_the_other_members():

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from nwdaf_ml.task import Metric
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_server.core import events, process
-from nwdaf_server.core import membership_events as membership
-from nwdaf_server.core.membership import (
+from nwdaf_server.core.membership import events as membership
+from nwdaf_server.core.membership.members import (
     FORGOTTEN,
     UNREACHABLE,
     ClientProfile,

@@ -8,7 +8,7 @@ import pytest
 
 import fl_consumer
 from benchmarks.harness.runs import LINE_TASK
-from nwdaf_server.core.membership import ClientProfile, Member, Members
+from nwdaf_server.core.membership.members import ClientProfile, Member, Members
 from nwdaf_server.core.state import ProcessState
 from nwdaf_server.core.stored_model import restart
 from tests.support.restartable import OTHER_DATA, Restartable

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import ExchangeKind, Participation
-from nwdaf_server.core.membership import ClientProfile, Member
+from nwdaf_server.core.membership.members import ClientProfile, Member
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The clients that an FL process knows. `membership_rules` decides who takes part."""
+"""The clients that an FL process knows. `rules` decides who takes part."""
 
 from collections.abc import Iterator, Mapping
 from copy import copy

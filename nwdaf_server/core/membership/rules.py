@@ -11,8 +11,7 @@ from math import inf
 from nwdaf_sbi.models.stored_file import StoredFile
 from nwdaf_sbi.types.vendor import COMPRESSION, SECURE_AGGREGATION
 from nwdaf_server.core.events import Effect, LogEvent
-from nwdaf_server.core.membership import FORGOTTEN, UNREACHABLE, ClientProfile, Member, Members
-from nwdaf_server.core.membership_events import (
+from nwdaf_server.core.membership.events import (
     Accepted,
     ClientsAsked,
     ClientsLeft,
@@ -24,6 +23,13 @@ from nwdaf_server.core.membership_events import (
     OwnDataReady,
     Subscribe,
     Unsubscribe,
+)
+from nwdaf_server.core.membership.members import (
+    FORGOTTEN,
+    UNREACHABLE,
+    ClientProfile,
+    Member,
+    Members,
 )
 from nwdaf_server.settings import ClientRules
 
