@@ -141,7 +141,8 @@ class Procedure:
         # After a restart the subscription goes on, also while the NRF is down.
         if not self._subscription.is_open:
             try:
-                await asyncio.wait_for(self._nf.wait_until_ready(), self._settings.patience_s)
+                async with asyncio.timeout(self._settings.patience_s):
+                    await self._nf.wait_until_ready()
             except TimeoutError:
                 reason = f"cannot subscribe: the NRF at {self._settings.nrf} does not register it"
                 return await self._end_early("failed", reason)

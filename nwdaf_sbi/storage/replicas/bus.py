@@ -41,8 +41,11 @@ class Bus:
 
     async def listen(self, on_message: Callable[..., None], on_change: Callable[[], None]) -> None:
         """Pass on the others' messages. None is lost for as long as `subscribed` stays true."""
+        task = asyncio.current_task()
+        assert task
         try:
-            while True:
+            # An error in closing a broken connection can take the place of a cancellation.
+            while not task.cancelling():
                 with suppress(redis.RedisError, OSError):
                     await self._receive(on_message, on_change)
                 self.subscribed = False

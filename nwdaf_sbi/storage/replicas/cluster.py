@@ -120,8 +120,10 @@ class Cluster(Replicas):
                         listener()
             except Unavailable as error:
                 self._suspend(error)
+            # Python 3.11's `wait_for` would drop a cancellation that arrives with the event.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._check_now.wait(), self._period_s)
+                async with asyncio.timeout(self._period_s):
+                    await self._check_now.wait()
 
     async def _check_bus(self) -> None:
         if self._bus:
