@@ -1,4 +1,4 @@
-"""Reads the documents that a server stored in format 1. Format 2 renamed some of their fields."""
+"""Reads the documents that a server stored in format 1: older names, two exchanges a round."""
 
 from typing import Any, Literal
 
